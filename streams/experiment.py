@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from streams.cache import Cache, Part
 from streams.combination import BothSides, combine, unlabeled_names
 from streams.datasets import Dataset, Subset, checked_rows
-from streams.datasets.derived import SparseTargets, beside, numbered
+from streams.datasets.computed import SparseTargets, beside, numbered
 from streams.errors import unknown_name
 from streams.loader import Loader
 from streams.parts import Parts, inputs

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streams.elements import ElementSpec, SpecLike
+from streams.datasets.elements import ElementSpec, SpecLike
 from streams.errors import whole_number
 from streams.origins import KeyedLoad, Load, Origin, Position, Request, Run, step_draws
 from streams.seeding import Keys, generator, make_key, row_keys

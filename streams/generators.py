@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from streams.elements import ElementSpec, SpecLike
+from streams.datasets.elements import ElementSpec, SpecLike
 from streams.errors import whole_number
 from streams.origins import Load, Origin, Position, Request, Run, step_draws
 from streams.spec import INFINITE, UNKNOWN, Batch, Cardinality, Length, Spec, row_count

@@ -10,7 +10,7 @@ import h5py
 from streams import builders, hdf5
 from streams.builders.registry import ENTRIES, Entry, name_of_file
 from streams.datasets import ArrayDataset, Dataset, Reader, Subset
-from streams.datasets.views import View
+from streams.datasets.wrappers import View
 from streams.errors import listed, unknown_name
 from streams.files import PathLike
 from streams.spec import Array

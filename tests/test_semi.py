@@ -12,7 +12,7 @@ from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 import streams
 from streams import Loader, Shuffled, Stream, semi_supervised, transforms
 from streams.builders import build
-from streams.datasets.views import View
+from streams.datasets.wrappers import View
 from tests.helpers import numbered, numbered_arrays, plains, rows_of
 
 KEYS = ["features_labeled", "targets_labeled", "features_unlabeled"]

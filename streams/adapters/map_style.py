@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streams.datasets import ArrayDataset, Dataset, Reader
-from streams.datasets.derived import beside
-from streams.elements import ElementSpec, SpecLike
+from streams.datasets.computed import beside
+from streams.datasets.elements import ElementSpec, SpecLike
 from streams.errors import unknown_name
 from streams.spec import Batch, Rows
 from streams.transforms.specs import no_rows

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from streams.adapters import ranks
 from streams.adapters.checks import check_ends, check_tensors, checked_keys, checked_loader
-from streams.elements import SpecLike
+from streams.datasets.elements import SpecLike
 from streams.errors import listed, require
 from streams.generators import from_generator
 from streams.loader import Loader

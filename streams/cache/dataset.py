@@ -8,7 +8,7 @@ import numpy as np
 
 from streams.cache.stores import Records, Table, record
 from streams.datasets import Dataset, Reader
-from streams.datasets.views import View
+from streams.datasets.wrappers import View
 from streams.errors import listed
 from streams.progress import progress_bar
 from streams.settings import memory_budget

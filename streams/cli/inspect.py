@@ -25,9 +25,9 @@ from streams.hdf5.fuel_format import has_split_table, provenance
 from streams.hdf5.opening import Opener
 from streams.hdf5.places import AmbiguousFileError
 from streams.hdf5.readers.choice import Budget
+from streams.labels.reading import Reading, look_measured, read_classes
+from streams.labels.values import OptionNeeded
 from streams.opening import open_dataset
-from streams.selection.reading import Reading, look_measured, read_classes
-from streams.selection.values import OptionNeeded
 from streams.settings import memory_budget
 from streams.spec import Array
 

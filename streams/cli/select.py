@@ -17,10 +17,10 @@ from streams.cli.selection_options import (
 )
 from streams.datasets import Dataset
 from streams.errors import printable
+from streams.labels.classes import Classes
 from streams.opening import open_dataset
 from streams.report.render import class_table
 from streams.selection import Selection, select
-from streams.selection.labels import Classes
 from streams.selection.quotas import Budget
 
 

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from streams.cli.file_options import add_file_options, in_command_words
+from streams.labels.values import OptionNeeded
 from streams.selection import long_tailed, per_class
 from streams.selection.order import PROTOCOLS
 from streams.selection.quotas import Budget
-from streams.selection.values import OptionNeeded
 
 BUDGETS = "100, 0.1, 10%, all, per_class:4, long_tailed:1500:100 or cat=5,dog=3"
 

@@ -3,7 +3,7 @@
 from streams.datasets.arrays import ArrayColumn, ArrayDataset, gathering
 from streams.datasets.base import Dataset, Reader, checked_rows
 from streams.datasets.columns import Column, ColumnDataset, Take
-from streams.datasets.views import Concatenated, Joined, Resident, Subset
+from streams.datasets.wrappers import Concatenated, Joined, Resident, Subset
 
 __all__ = [
     "ArrayColumn",

@@ -1,102 +1,97 @@
-"""Sources that are computed rather than stored: row numbers, and which rows have a label."""
+"""Columns made from the rows of other columns."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from streams.datasets.base import Dataset, Reader
-from streams.datasets.columns import Column, ColumnDataset, Take
-from streams.datasets.views import Joined
-from streams.spec import Array, Batch, Rows, Spec, ragged
+from streams.datasets import Column, Take
+from streams.hdf5.fuel_format import text
+from streams.spec import Array, Rows, Spec, native, ragged
 
 
-class _Numbers(Column):
-    spec = Spec((), np.int64)
-    storage = "computed"
+class Derived(Column):
+    """`convert(*batches)` of the same rows of `parts`. `convert` must pickle."""
 
-    def __init__(self, length: int, among: Rows | None) -> None:
-        self.length, self.among = length, among
+    def __init__(self, parts: Sequence[Column], convert: Callable[..., Array], spec: Spec) -> None:
+        self.parts = tuple(parts)
+        self.convert = convert
+        self.spec = spec
+        self.storage = parts[0].storage
 
     def __len__(self) -> int:
-        return self.length
+        return len(self.parts[0])
 
     def open(self) -> Take:
-        if self.among is None or len(self.among) == self.length:
-            return np.ndarray.copy
-        return self.among.searchsorted
-
-
-def numbered(dataset: Dataset, source: str, among: Rows | None = None) -> Dataset:
-    """Add `source`: each row's number, or its position `among` some ascending rows."""
-    return beside(dataset, ColumnDataset({source: _Numbers(len(dataset), among)}))
-
-
-def beside(dataset: Dataset, extra: Dataset) -> Dataset:
-    """Add the sources of `extra`, refusing to hide one that `dataset` has."""
-    if taken := set(dataset.sources) & set(extra.sources):
-        raise ValueError(
-            f"The dataset has a source called {min(taken)!r}, a name that the loader needs here. "
-            "Leave it out, or give it another name, with sources=."
-        )
-    return Joined(dataset, extra)
-
-
-class SparseTargets(Dataset):
-    """`is_labeled` and `targets` for `length` rows, of which only `labeled` have a target.
-
-    `known` holds those rows' targets, in the same ascending order. The others get -1 (so unsigned
-    and boolean targets become signed), NaN, empty text, or an empty row where targets are ragged.
-    """
-
-    def __init__(self, length: int, labeled: Rows, known: Dataset) -> None:
-        self.length, self.labeled, self.known = length, labeled, known
-        row = known.spec["targets"]
-        dtype = row.dtype
-        if dtype.kind in "ub":
-            dtype = np.dtype(np.int64) if dtype.itemsize == 8 else np.promote_types(dtype, np.int8)
-        self.spec = {
-            "targets": Spec(row.shape, dtype, row.axes, row.class_names),
-            "is_labeled": Spec((), bool),
-        }
-
-    def __len__(self) -> int:
-        return self.length
-
-    def _open(self, keys: Mapping[str, str]) -> Reader:
-        read_known = self.known.reader({"targets": "targets"})
-        blank = _blank(self.spec["targets"].dtype, read_known(np.zeros(1, np.int64))["targets"][0])
-
-        def read(rows: Rows) -> Batch:
-            slots = np.minimum(self.labeled.searchsorted(rows), len(self.labeled) - 1)
-            is_labeled = self.labeled[slots] == rows
-            targets = self._filled(read_known(slots[is_labeled])["targets"], is_labeled, blank)
-            found = {"targets": targets, "is_labeled": is_labeled}
-            return {key: found[source] for key, source in keys.items()}
-
-        return read
-
-    def _filled(self, known: Array, is_labeled: Array, blank: object) -> Array:
-        row = self.spec["targets"]
-        shape = [size or 0 for size in row.shape]
-        if row.ragged:
-            rows = iter(known)
-            return ragged(
-                next(rows).astype(row.dtype) if has_label else np.full(shape, blank, row.dtype)
-                for has_label in is_labeled
-            )
-        # The text of a user's own dataset may be wider than in the row that gave its spec.
-        dtype = np.promote_types(row.dtype, known.dtype) if row.dtype.kind in "US" else row.dtype
-        targets = np.full((len(is_labeled), *shape), blank, dtype)
-        targets[is_labeled] = known
-        return targets
+        takes, convert = [part.open() for part in self.parts], self.convert
+        return lambda rows: convert(*[take(rows) for take in takes])
 
     def check(self) -> None:
-        self.known.check()
+        for part in self.parts:
+            part.check()
 
 
-def _blank(dtype: np.dtype[Any], example: object) -> object:
-    """The value that stands for no label among targets such as `example`."""
-    if dtype.kind == "O":
-        return example[:0] if isinstance(example, str | bytes) else -1
-    return {"i": -1, "f": np.nan, "c": np.nan}.get(dtype.kind, "")
+class Picked(Column):
+    """The listed `rows` of `base`, numbered from 0."""
+
+    def __init__(self, base: Column, rows: Rows) -> None:
+        self.parts = (base,)
+        self.rows = rows
+        self.spec = base.spec
+        self.storage = base.storage
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def open(self) -> Take:
+        take, pick = self.parts[0].open(), self.rows.take
+        return lambda rows: take(pick(rows))
+
+    def check(self) -> None:
+        self.parts[0].check()
+
+
+def field_of(name: str, records: Array) -> Array:
+    """One field of a table's rows."""
+    return np.ascontiguousarray(records[name], native(records[name].dtype))
+
+
+def cast_to(dtype: np.dtype, batch: Array) -> Array:
+    """`batch` as `dtype`."""
+    return batch.astype(dtype, copy=False)
+
+
+def as_text(strings: Array) -> Array:
+    """Strings of any length as `str`, where h5py gives bytes."""
+    return np.fromiter(map(text, strings.flat), object, strings.size).reshape(strings.shape)
+
+
+def side_by_side(*columns: Array) -> Array:
+    """Columns of numbers, or blocks of them, as one table."""
+    return np.column_stack(columns)
+
+
+def rows_reversed(batch: Array) -> Array:
+    """Each row with its axes in the opposite order."""
+    return np.ascontiguousarray(batch.transpose(0, *range(batch.ndim - 1, 0, -1)))
+
+
+def masked_as(missing: object, dtype: np.dtype, values: Array, mask: Array) -> Array:
+    """`values` as `dtype`, with `missing` where `mask` is set."""
+    values = values.astype(dtype, copy=False)
+    values[mask.astype(bool)] = missing
+    return values
+
+
+def unflattened(title: str, dtype: np.dtype, flat: Array, shapes: Array | None = None) -> Array:
+    """Ragged rows, each a copy, in the `shapes` that Fuel's format keeps beside them."""
+    if shapes is None:
+        return ragged(np.array(row, dtype) for row in flat)
+    pairs = list(zip(flat, shapes.tolist(), strict=True))
+    for row, shape in pairs:
+        if row.size != math.prod(shape):
+            raise ValueError(
+                f"A row of {title} holds {row.size} values, but its stored shape is "
+                f"{tuple(shape)}. Mend the file's 'shapes' scale."
+            )
+    return ragged(np.array(row, dtype).reshape(shape) for row, shape in pairs)

@@ -7,18 +7,17 @@ from typing import Any
 import h5py
 import numpy as np
 
-from streams.datasets import Column
+from streams.datasets import Column, derived
+from streams.datasets.derived import Derived, Picked
+from streams.datasets.sparse import SparseColumn
 from streams.errors import listed
 from streams.hdf5 import anndata, fuel_format
 from streams.hdf5.contents import Entry, readable_entry
 from streams.hdf5.conventions import holds_codes
 from streams.hdf5.files import StoredFile
 from streams.hdf5.places import Order, Place
-from streams.hdf5.readers import derived
 from streams.hdf5.readers.choice import Budget, reader_for, transposed_reader_for
-from streams.hdf5.readers.derived import Derived, Picked
 from streams.hdf5.readers.mapped import MappedColumn
-from streams.hdf5.readers.sparse import SparseColumn
 from streams.hdf5.stored import StoredArray
 from streams.hdf5.writer import VERSION
 from streams.spec import Spec

@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 import h5py
 
 from streams.datasets import Dataset
+from streams.datasets.joining import Part, end_to_end
 from streams.hdf5 import fuel_format, matlab
 from streams.hdf5.columns import ColumnMaker
 from streams.hdf5.contents import Entry, entry_at, readable_entry
 from streams.hdf5.files import FilePath, StoredFile, examining
-from streams.hdf5.joining import Part, end_to_end
 from streams.hdf5.layout import Wanted, file_layout, settled, split_in
 from streams.hdf5.matlab import RowAxis
 from streams.hdf5.per_file import one_row_each

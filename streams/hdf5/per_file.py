@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from streams.datasets import Column, ColumnDataset, Dataset, Take
+from streams.datasets.derived import as_text
 from streams.errors import listed
 from streams.hdf5 import fuel_format
 from streams.hdf5.contents import readable_entry
 from streams.hdf5.files import StoredFile, examining
 from streams.hdf5.layout import Wanted, file_layout, settled, split_in
 from streams.hdf5.readers.decoding import decode_into
-from streams.hdf5.readers.derived import as_text
 from streams.hdf5.stored import StoredArray
 from streams.spec import Array, Rows, Spec, native, ragged
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from streams.combination import Suffix, unlabeled_names
 from streams.datasets import Dataset
+from streams.labels.classes import Classes, Labels
+from streams.labels.reading import Reading, read_classes, row_shape
 from streams.report.overlap import identical_rows, shared_rows
-from streams.selection.labels import Classes, Labels
-from streams.selection.reading import Reading, read_classes, row_shape
 from streams.spec import Array, Rows
 
 if TYPE_CHECKING:

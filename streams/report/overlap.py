@@ -6,11 +6,11 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 import numpy as np
 
 from streams.datasets import ArrayColumn, Column, ColumnDataset, Dataset, Subset
-from streams.datasets.views import View
+from streams.datasets.derived import Picked
+from streams.datasets.wrappers import View
 from streams.hdf5.readers.base import StoredColumn
-from streams.hdf5.readers.derived import Picked
+from streams.labels.values import BLOCK, as_text
 from streams.progress import progress_bar
-from streams.selection.values import BLOCK, as_text
 from streams.spec import Array, Rows, is_ragged
 
 Trained = Mapping[str, tuple[Dataset, Rows]]

@@ -6,17 +6,17 @@ from typing import Any, Literal
 import numpy as np
 
 from streams.datasets import Dataset
-from streams.selection.labels import Classes, Labels
+from streams.labels.classes import Classes, Labels
+from streams.labels.reading import as_dataset, read_labels
+from streams.labels.values import AUTO, OptionNeeded
 from streams.selection.order import ladder_order, usb_order
 from streams.selection.pool import Pool
 from streams.selection.quotas import Budget, Demand
-from streams.selection.reading import as_dataset, read_labels
 from streams.selection.selection import Selection
 from streams.selection.settings import Settings
 from streams.selection.strata import ByClass, Strata
 from streams.selection.stratify import Stratify, by_class, not_classes
 from streams.selection.units import Units, read_groups
-from streams.selection.values import AUTO, OptionNeeded
 from streams.spec import Array
 
 

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streams.files import PathLike, replacing
-from streams.selection.labels import Classes
+from streams.labels.classes import Classes
+from streams.labels.reading import Reading
+from streams.labels.values import marked
+from streams.selection.basis import Origin
 from streams.selection.lists import distinct_rows
-from streams.selection.origin import Origin
 from streams.selection.overrides import Overrides
-from streams.selection.reading import Reading
 from streams.selection.text import LARGEST_FILE, read_text
-from streams.selection.values import marked
 from streams.spec import Rows
 
 if TYPE_CHECKING:

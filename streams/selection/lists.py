@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike
 from streams.datasets import Dataset, checked_rows
 from streams.errors import listed
 from streams.files import PathLike
+from streams.labels.values import as_text, column_blocks
 from streams.selection.text import read_bytes, read_text
 from streams.selection.units import source_of
-from streams.selection.values import as_text, column_blocks
 from streams.spec import Rows
 
 # 17, 17.0, or 1.700000000000000000e+01 from `savetxt`; but 1.000 may mean a thousand.

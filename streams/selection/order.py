@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streams.selection.values import BLOCK, tally
+from streams.labels.values import BLOCK, tally
 from streams.spec import Array, Rows
 
 PROTOCOLS = ("ladder", "usb")

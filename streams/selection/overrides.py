@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from streams.datasets import ArrayColumn, Dataset, Reader, Subset
-from streams.datasets.views import View
-from streams.selection.labels import Labels, class_values
-from streams.selection.origin import Origin
-from streams.selection.reading import hash_values, row_shape
-from streams.selection.values import encode
+from streams.datasets.wrappers import View
+from streams.labels.classes import Labels, class_values
+from streams.labels.reading import hash_values, row_shape
+from streams.labels.values import encode
+from streams.selection.basis import Origin
 from streams.spec import Array, Batch, Rows, Spec, ragged
 
 

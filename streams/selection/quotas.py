@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from streams.errors import whole_number
-from streams.selection.labels import Classes
-from streams.selection.values import OptionNeeded
+from streams.labels.classes import Classes
+from streams.labels.values import OptionNeeded
 from streams.spec import Array
 
 _CLASSES_NAMED = 6

@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 
 from streams.datasets import Dataset
 from streams.files import PathLike
+from streams.labels.classes import Labels
+from streams.labels.reading import Reading, as_dataset, read_labels
+from streams.labels.values import AUTO, marked
+from streams.selection.basis import Origin
 from streams.selection.file import read_selection, write_selection
-from streams.selection.labels import Labels
 from streams.selection.lists import distinct_rows, listed_rows
-from streams.selection.origin import Origin
 from streams.selection.overrides import Overrides, Relabeled
-from streams.selection.reading import Reading, as_dataset, read_labels
 from streams.selection.stratify import Stratify
-from streams.selection.values import AUTO, marked
 from streams.spec import Array, Rows
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streams.labels.classes import Classes
+from streams.labels.values import code_dtype, tally
 from streams.seeding import bits, make_key, row_keys
-from streams.selection.labels import Classes
 from streams.selection.order import earliest, earliest_by_class
 from streams.selection.quotas import Demand, even_quotas
-from streams.selection.values import code_dtype, tally
 from streams.spec import Array
 
 _QUANTILE_LEVELS = 10

@@ -8,8 +8,8 @@ import numpy as np
 
 from streams.datasets import Dataset
 from streams.errors import whole_number
-from streams.selection.labels import Classes, Labels
-from streams.selection.reading import (
+from streams.labels.classes import Classes, Labels
+from streams.labels.reading import (
     Marker,
     Reading,
     look_measured,
@@ -17,9 +17,9 @@ from streams.selection.reading import (
     read_classes,
     row_shape,
 )
+from streams.labels.values import AUTO, OptionNeeded, code_dtype, column_blocks
 from streams.selection.strata import ByClass, ByLabel, ByQuantile, Strata
 from streams.selection.units import Units, source_of
-from streams.selection.values import AUTO, OptionNeeded, code_dtype, column_blocks
 from streams.spec import Array, is_ragged
 
 _KINDS = ("class", "multilabel", "quantile")

@@ -7,8 +7,8 @@ import numpy as np
 
 from streams.datasets import ArrayDataset, Dataset
 from streams.errors import unknown_name
-from streams.selection.reading import row_shape
-from streams.selection.values import column_blocks, encode, marked
+from streams.labels.reading import row_shape
+from streams.labels.values import column_blocks, encode, marked
 from streams.spec import Array
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streams.errors import whole_number
-from streams.selection.labels import class_indices
+from streams.labels.classes import class_indices
 from streams.spec import Array, Batch, Spec
 from streams.transforms.base import Training, Transform
 from streams.transforms.builtin import Builtin

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from streams import ArrayDataset, open_dataset, semi_supervised
+from streams.labels.classes import class_indices
 from streams.selection import select
-from streams.selection.labels import class_indices
 
 CODES = np.arange(30) % 3
 NAMES = np.array(["ant", "bee", "cöw"])

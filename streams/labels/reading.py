@@ -14,8 +14,8 @@ import numpy as np
 
 from streams.datasets import ArrayDataset, Dataset
 from streams.errors import listed
-from streams.selection.labels import Classes, Labels
-from streams.selection.values import (
+from streams.labels.classes import Classes, Labels
+from streams.labels.values import (
     AUTO,
     OptionNeeded,
     as_text,

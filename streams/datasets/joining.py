@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from streams.datasets import Column, ColumnDataset, Concatenated, Dataset
-from streams.hdf5.readers.derived import Derived, cast_to
+from streams.datasets.derived import Derived, cast_to
 from streams.spec import Spec
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streams.errors import listed
-from streams.selection.values import (
+from streams.labels.values import (
     as_text,
     encode,
     hot_columns,

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from streams.datasets import Dataset
-from streams.selection.labels import Classes, Labels
-from streams.selection.reading import Reading, read_labels, row_shape
+from streams.labels.classes import Classes, Labels
+from streams.labels.reading import Reading, read_labels, row_shape
 
 
 @dataclass(frozen=True)

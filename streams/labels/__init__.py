@@ -1,0 +1,1 @@
+"""From stored targets to classes."""
