@@ -7,12 +7,13 @@ from typing import Any
 
 import h5py
 
-from streams import builders, hdf5
+from streams import builders
 from streams.builders.registry import ENTRIES, Entry, name_of_file
 from streams.datasets import ArrayDataset, Dataset, Reader, Subset
 from streams.datasets.wrappers import View
 from streams.errors import listed, unknown_name
 from streams.files import PathLike
+from streams.formats import hdf5
 from streams.spec import Array
 
 Openable = PathLike | Sequence[PathLike] | Mapping[str, Any] | Dataset

@@ -25,7 +25,7 @@ import streams
 from benchmarks.harness import Result, drain, medians, mnist, private_bytes
 from benchmarks.step import bare_gather
 from streams.cli.repack import repack
-from streams.hdf5.opening import Opener
+from streams.formats.hdf5.store import Opener
 from streams.spec import Array
 
 BUDGET_MB = 18

@@ -20,9 +20,9 @@ import numpy as np
 import install_fuel
 import streams
 from benchmarks.harness import Result, drain, medians, mnist
+from streams.formats.hdf5.writer import Split, write_hdf5
 from streams.fuel.datasets import H5PYDataset
 from streams.fuel.tagger import DATASETS, Dataset, setup_data
-from streams.hdf5.writer import Split, write_hdf5
 
 CASE = "Tagger's step, 100 + 100 float32 rows"
 SETTINGS = {"seed": 1, "labeled_samples": 100, "batch_size": 100, "valid_batch_size": 100}

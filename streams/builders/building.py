@@ -7,7 +7,7 @@ from pathlib import Path
 
 from streams.builders.registry import entry
 from streams.files import PathLike, writable
-from streams.hdf5.writer import write_hdf5
+from streams.formats.hdf5.writer import write_hdf5
 from streams.settings import data_folder
 
 
@@ -36,7 +36,7 @@ def build(
     path = data_folder() / known.file_names[0] if output is None else Path(output).expanduser()
     writable(path)  # Before a long download.
     module, function = known.recipe.split(".")
-    recipe = getattr(importlib.import_module(f"streams.builders.{module}"), function)
+    recipe = getattr(importlib.import_module(f"streams.builders.published.{module}"), function)
     with ExitStack() as stack:
         inputs = Inputs(name, folder, path, stack, check=check)
         write_hdf5(

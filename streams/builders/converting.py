@@ -7,7 +7,7 @@ from typing import Any
 
 from streams.errors import whole_number
 from streams.files import PathLike, writable
-from streams.hdf5.writer import write_hdf5
+from streams.formats.hdf5.writer import write_hdf5
 
 _KINDS = {".npy": "arrays", ".npz": "arrays", ".csv": "csv", ".tsv": "csv", ".txt": "csv"}
 _OPTIONS = {
@@ -65,19 +65,19 @@ def convert(
         writable(output)
         notes: dict[str, Sequence[str]] = {}
         if kind == "images":
-            from streams.builders.images import ImageFolder
+            from streams.formats.images.store import ImageFolder
 
             folder = ImageFolder(path, inputs, size)
             splits, notes["file_names"] = folder.splits(), folder.file_names
         elif kind == "csv":
-            from streams.builders.sheets import Sheet
-            from streams.builders.tables import Table
+            from streams.formats.csv.sheets import Sheet
+            from streams.formats.csv.tables import Table
 
             table = Table(Sheet(path, options["target"]), drop, decimal)
             splits, notes["feature_names"] = {"train": table.split()}, table.feature_names
             inputs.record(path)
         else:
-            from streams.builders.arrays import array_splits
+            from streams.formats.numpy.store import array_splits
 
             splits = array_splits(path, inputs, **options)
         provenance = inputs.provenance(**options, compress=compress)

@@ -9,7 +9,7 @@ from pathlib import Path
 import h5py
 
 from streams.errors import unknown_name
-from streams.hdf5.writer import PROVENANCE
+from streams.formats.hdf5.writer import PROVENANCE
 
 
 @dataclass(frozen=True)

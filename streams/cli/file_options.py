@@ -10,8 +10,8 @@ from typing import Any
 
 from streams.datasets import Dataset
 from streams.errors import listed, printable
-from streams.hdf5.opening import Opener, as_paths
-from streams.hdf5.places import AmbiguousFileError
+from streams.formats.entries import AmbiguousFileError
+from streams.formats.hdf5.store import Opener, as_paths
 from streams.opening import file_named
 
 _OPTION_WORDS = {

@@ -18,13 +18,13 @@ from streams.cli.file_options import (
 )
 from streams.datasets import Dataset
 from streams.errors import listed, printable
-from streams.hdf5 import diagnosis
-from streams.hdf5.contents import contents
-from streams.hdf5.files import examining
-from streams.hdf5.fuel_format import has_split_table, provenance
-from streams.hdf5.opening import Opener
-from streams.hdf5.places import AmbiguousFileError
-from streams.hdf5.readers.choice import Budget
+from streams.formats.entries import AmbiguousFileError
+from streams.formats.hdf5 import diagnosis
+from streams.formats.hdf5.contents import contents
+from streams.formats.hdf5.dialects.fuel import has_split_table, provenance
+from streams.formats.hdf5.files import examining
+from streams.formats.hdf5.readers.choice import Budget
+from streams.formats.hdf5.store import Opener
 from streams.labels.reading import Reading, look_measured, read_classes
 from streams.labels.values import OptionNeeded
 from streams.opening import open_dataset

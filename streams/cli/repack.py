@@ -12,13 +12,13 @@ from streams.builders.registry import name_of_file
 from streams.cli.file_options import add_files, in_command_words, opener_of, print_written
 from streams.datasets import Dataset
 from streams.errors import listed
-from streams.hdf5.contents import contents
-from streams.hdf5.diagnosis import stored_arrays, unread_arrays
-from streams.hdf5.files import open_file
-from streams.hdf5.fuel_format import has_split_table, provenance, split_table, texts
-from streams.hdf5.opening import Opener
-from streams.hdf5.readers.choice import Budget
-from streams.hdf5.writer import Split, write_hdf5
+from streams.formats.hdf5.contents import contents
+from streams.formats.hdf5.diagnosis import stored_arrays, unread_arrays
+from streams.formats.hdf5.dialects.fuel import has_split_table, provenance, split_table, texts
+from streams.formats.hdf5.files import open_file
+from streams.formats.hdf5.readers.choice import Budget
+from streams.formats.hdf5.store import Opener
+from streams.formats.hdf5.writer import Split, write_hdf5
 from streams.settings import cache_folder, memory_budget
 
 # Each row is read once, so keeping many in memory gains nothing.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from streams.datasets import Column, Take
-from streams.hdf5.fuel_format import text
+from streams.formats.hdf5.dialects.fuel import text
 from streams.spec import Array, Rows, Spec, native, ragged
 
 

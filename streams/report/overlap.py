@@ -8,7 +8,7 @@ import numpy as np
 from streams.datasets import ArrayColumn, Column, ColumnDataset, Dataset, Subset
 from streams.datasets.derived import Picked
 from streams.datasets.wrappers import View
-from streams.hdf5.readers.base import StoredColumn
+from streams.formats.hdf5.readers.base import StoredColumn
 from streams.labels.values import BLOCK, as_text
 from streams.progress import progress_bar
 from streams.spec import Array, Rows, is_ragged

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import streams
-from streams.builders import build, cifar
-from streams.builders.pickles import load_arrays
+from streams.builders import build
+from streams.builders.published import cifar
+from streams.builders.published.pickles import load_arrays
 from streams.cli import main
 from streams.opening import open_dataset
 from tests.builders.helpers import (

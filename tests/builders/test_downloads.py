@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
-from streams.builders import build, mnist
+from streams.builders import build
+from streams.builders.published import mnist
 from tests.builders.helpers import everything, idx_folder
 
 IMAGES = "train-images-idx3-ubyte.gz"

@@ -5,7 +5,7 @@ import pytest
 import scipy.io
 
 from streams.builders import build
-from streams.builders.matlab import open_variable
+from streams.builders.published.matlab import open_variable
 from streams.opening import available_splits
 from tests.builders.helpers import NOT_PUBLISHED, everything, numbered_images, peak_bytes
 

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streams
-from streams.builders import convert, inputs, sheets
-from streams.builders.numerals import Numerals
+from streams.builders import convert, inputs
+from streams.formats.csv import sheets
+from streams.formats.csv.numerals import Numerals
 from tests.builders.helpers import class_names, everything, peak_bytes
 
 CLEAN = "length,weight,kind\n5.5,1250,None\n-0.125,12500.5,Bär\n7,3,\n1e-2,0,NA\n"

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import streams
-from streams.builders import build, shapes, textured_mnist
+from streams.builders import build
 from streams.builders.inputs import Inputs
+from streams.builders.published import shapes, textured_mnist
 from streams.opening import available_splits, open_dataset
 from tests.builders.helpers import NOT_PUBLISHED, idx_folder
 

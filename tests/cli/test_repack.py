@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from streams.cli import main
-from streams.hdf5 import open_hdf5, split_names
-from streams.hdf5.fuel_format import provenance
-from streams.hdf5.writer import Split, write_hdf5
+from streams.formats.hdf5 import open_hdf5, split_names
+from streams.formats.hdf5.dialects.fuel import provenance
+from streams.formats.hdf5.writer import Split, write_hdf5
 from streams.opening import open_dataset
 from streams.spec import Spec
 from tests.hdf5.helpers import flip_a_bit, numbered, write, write_fuel, write_matlab

@@ -14,9 +14,9 @@ import pytest
 
 import install_fuel
 import streams
+from streams.formats.hdf5.writer import Split, write_hdf5
 from streams.fuel import as_dataset, as_stream
 from streams.fuel.tagger import DATASETS, Dataset, SemiDataStream, setup_data
-from streams.hdf5.writer import Split, write_hdf5
 from streams.spec import ragged
 from tests.fuel import driver
 from tests.fuel.helpers import batches_of, column, settings

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from streams.hdf5 import open_hdf5
-from streams.hdf5.places import AmbiguousFileError
+from streams.formats.entries import AmbiguousFileError
+from streams.formats.hdf5 import open_hdf5
 from tests.hdf5.helpers import assert_fresh, numbered
 
 DENSE = numbered(12, 5) * (np.random.default_rng(0).random((12, 5)) < 0.4)

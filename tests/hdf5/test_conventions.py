@@ -4,8 +4,8 @@ import h5py
 import numpy as np
 import pytest
 
-from streams.hdf5 import contents, open_hdf5, split_names
-from streams.hdf5.places import AmbiguousFileError
+from streams.formats.entries import AmbiguousFileError
+from streams.formats.hdf5 import contents, open_hdf5, split_names
 from tests.hdf5.helpers import numbered, numbers, write
 
 X, Y = numbered(6, 2), np.arange(6)

@@ -4,8 +4,8 @@ import h5py
 import numpy as np
 import pytest
 
-from streams.hdf5 import open_hdf5, split_names
-from streams.hdf5.writer import FORMAT_VERSION, VERSION, Split, write_hdf5
+from streams.formats.hdf5 import open_hdf5, split_names
+from streams.formats.hdf5.writer import FORMAT_VERSION, VERSION, Split, write_hdf5
 from streams.spec import Spec
 from tests.hdf5.helpers import assert_fresh, numbered, numbers, write_fuel
 

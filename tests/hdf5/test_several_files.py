@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
-from streams.hdf5 import open_hdf5, split_names
+from streams.formats.hdf5 import open_hdf5, split_names
 from tests.hdf5.helpers import assert_fresh, numbered, numbers, write
 
 
@@ -74,7 +74,7 @@ def test_there_may_be_more_files_than_descriptors(tmp_path):
     files = [shard(tmp_path, start, 1) for start in range(200)]
     code = (
         "import resource, sys; resource.setrlimit(resource.RLIMIT_NOFILE, (180, 180))\n"
-        "from streams.hdf5 import open_hdf5\n"
+        "from streams.formats.hdf5 import open_hdf5\n"
         "assert open_hdf5(sys.argv[1:]).whole('targets').tolist() == list(range(200))"
     )
     subprocess.run([sys.executable, "-c", code, *files], check=True)

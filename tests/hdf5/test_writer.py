@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from streams import files
 from streams.datasets import ArrayDataset
-from streams.hdf5.writer import Split, write_hdf5
+from streams.formats.hdf5.writer import Split, write_hdf5
 from streams.opening import available_splits, open_dataset
 from streams.spec import Spec, ragged
 from tests.builders.helpers import everything, peak_bytes
@@ -22,7 +22,7 @@ both_layouts = pytest.mark.parametrize("compress", [False, True])
 OUT_OF_SPACE = """
 import resource, sys
 import numpy as np
-from streams.hdf5.writer import Split, write_hdf5
+from streams.formats.hdf5.writer import Split, write_hdf5
 from streams.spec import Spec, ragged
 
 resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))

@@ -11,11 +11,12 @@ import numpy as np
 
 from streams import datasets as core
 from streams.errors import unknown_name
+from streams.formats.hdf5 import open_hdf5
+from streams.formats.hdf5.dialects import fuel as fuel_format
+from streams.formats.hdf5.files import open_file
 from streams.fuel.datasets.base import checked_sources
 from streams.fuel.datasets.requests import requested_rows
 from streams.fuel.datasets.stored import StoredDataset
-from streams.hdf5 import fuel_format, open_hdf5
-from streams.hdf5.files import open_file
 from streams.spec import Array
 
 

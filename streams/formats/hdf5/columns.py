@@ -1,0 +1,171 @@
+"""Turning the place of a source into the column that reads it."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import h5py
+import numpy as np
+
+from streams.datasets import Column, derived
+from streams.datasets.derived import Derived, Picked
+from streams.datasets.sparse import SparseColumn
+from streams.errors import listed
+from streams.formats.entries import Order, Place
+from streams.formats.hdf5.contents import Entry, readable_entry
+from streams.formats.hdf5.dialects import anndata
+from streams.formats.hdf5.dialects import fuel as fuel_format
+from streams.formats.hdf5.files import StoredFile
+from streams.formats.hdf5.readers.choice import Budget, reader_for, transposed_reader_for
+from streams.formats.hdf5.readers.mapped import MappedColumn
+from streams.formats.hdf5.stored import StoredArray
+from streams.formats.hdf5.writer import VERSION
+from streams.formats.search import holds_codes
+from streams.spec import Spec
+
+
+class ColumnMaker:
+    """Makes the columns of one open file. They outlive it, and read no rows until asked."""
+
+    def __init__(self, file: h5py.File, stored: StoredFile, budget: Budget) -> None:
+        self.file = file
+        self.stored = stored
+        self.budget = budget
+        # The fields of a table share one reader, so that it is decoded once.
+        self._tables: dict[tuple[str, range | None], Column] = {}
+
+    def column(self, source: str, place: Place) -> Column:
+        """Return the rows of `source` that lie at `place`."""
+        if isinstance(place.path, tuple):
+            return self._side_by_side(source, place)
+        entry = readable_entry(self.file, place.path)
+        if not entry.shape:
+            raise ValueError(
+                f"{entry.path!r} in {self.stored.path} is a single value, with no rows. Name an "
+                "array, or use open_dataset(..., one_row_per_file=True) if each file is one "
+                "example."
+            )
+        rows, window = place.rows, None
+        if rows is not None:
+            window = rows if isinstance(rows, range) else range(0)
+            if len(rows) and not isinstance(rows, range):
+                window = range(int(rows[0]), int(rows[-1]) + 1)
+            if window and (window.start < 0 or window.stop > entry.shape[0]):
+                raise ValueError(
+                    f"A split of {self.stored.path} takes rows {window.start} to {window.stop - 1} "
+                    f"of {entry.path!r}, which has {entry.shape[0]:,}. Mend the file's 'split' "
+                    "attribute, or build it again."
+                )
+        column = self._of_entry(source, entry, window, place.order)
+        if window is not None and not isinstance(rows, range | None):
+            column = Picked(column, rows - window.start)
+        names = place.class_names or anndata.categories(self.file, entry)
+        axes: tuple[str, ...] = ()
+        if entry.kind == "array" and not entry.matlab:
+            array = self.file[entry.path]
+            own = fuel_format.class_names(array)
+            # Another program's labels may count from 1.
+            if own and (VERSION in array.file.attrs or holds_codes(array, len(own))):
+                names = own
+            axes = fuel_format.axis_labels(array)[1:]
+        shape, dtype = column.spec.shape, column.spec.dtype
+        column.spec = Spec(
+            shape, dtype, axes if any(axes) and len(axes) == len(shape) else (), names
+        )
+        return column
+
+    def _of_entry(self, source: str, entry: Entry, window: range | None, order: Order) -> Column:
+        path = entry.path
+        if order is Order.MATLAB_ROWS_FIRST:
+            return transposed_reader_for(self._array(source, path), self.budget)
+        if order is Order.MATLAB_ROWS_LAST and len(entry.shape) > 2:
+            stored = self._reader(source, path, window)
+            spec = Spec(stored.spec.shape[::-1], stored.spec.dtype)
+            return Derived([stored], derived.rows_reversed, spec)
+        if entry.kind == "sparse":
+            parts = (self._reader(source, f"{path}/{n}") for n in ("data", "indices", "indptr"))
+            values, columns, starts = parts
+            return SparseColumn(values, columns, starts, entry.shape[1], self._title(source, path))
+        if entry.kind == "categorical":
+            return self._reader(source, f"{path}/codes", window)
+        if entry.kind == "nullable":
+            return self._nullable(source, entry, window)
+        if entry.kind == "field":
+            return self._unpacked(source, entry, self._field(source, path, window), window)
+        return self._unpacked(source, entry, self._reader(source, path, window), window)
+
+    def _array(self, source: str, path: str) -> StoredArray:
+        return StoredArray(self.stored, self.file[path], path, source)
+
+    def _title(self, source: str, path: str) -> str:
+        return f"source {source!r} ({path!r} in {self.stored.path})"
+
+    def _reader(self, source: str, path: str, window: range | None = None) -> Column:
+        array = self._array(source, path)
+        if not array.shape:
+            raise ValueError(f"There are no rows in {array.title}. Name another with sources=.")
+        return reader_for(array, range(array.shape[0]) if window is None else window, self.budget)
+
+    def _field(self, source: str, path: str, window: range | None) -> Column:
+        table, _, name = path.rpartition("/")
+        while not isinstance(self.file.get(table), h5py.Dataset):  # A field's name may hold a "/".
+            table, _, outer = table.rpartition("/")
+            name = f"{outer}/{name}"
+        if (table, window) not in self._tables:
+            self._tables[table, window] = self._reader(source, table, window)
+        records = self._tables[table, window]
+        if isinstance(records, MappedColumn):
+            return MappedColumn(records.array, records.window, large=records.large, field=name)
+        dtype = records.spec.dtype[name]
+        spec = Spec(records.spec.shape + dtype.shape, dtype.base)
+        return Derived([records], partial(derived.field_of, name), spec)
+
+    def _unpacked(self, source: str, entry: Entry, column: Column, window: range | None) -> Column:
+        """Turn what h5py gives for values of varying length into text or ragged rows."""
+        element: Any = h5py.check_vlen_dtype(column.spec.dtype)
+        if element is None:
+            return column
+        if element in (str, bytes):
+            return Derived([column], derived.as_text, Spec(column.spec.shape, object))
+        title = self._title(source, entry.path)
+        if column.spec.shape or np.dtype(element).hasobject:
+            raise ValueError(
+                f"Each row of {title} holds several arrays of varying length. Store one flattened "
+                "array for each row."
+            )
+        parts, rank = [column], 1
+        shapes = (
+            fuel_format.scale(self.file[entry.path], "shapes") if entry.kind == "array" else None
+        )
+        if shapes is not None:
+            if shapes.ndim != 2 or len(shapes) != entry.shape[0]:
+                raise ValueError(
+                    f"The 'shapes' scale of {title} has the shape {shapes.shape}, and not one row "
+                    f"for each of its {entry.shape[0]:,}. Build the file again."
+                )
+            parts, rank = [column, self._reader(source, shapes.name, window)], shapes.shape[1]
+        spec = Spec([None] * rank, element)
+        return Derived(parts, partial(derived.unflattened, title, spec.dtype), spec)
+
+    def _nullable(self, source: str, entry: Entry, window: range | None) -> Column:
+        """AnnData masks missing values. They become what means "no label": -1, or empty text."""
+        values = self._reader(source, f"{entry.path}/values", window)
+        values = self._unpacked(source, entry, values, window)
+        missing = "" if entry.is_text else -1
+        dtype = values.spec.dtype if entry.is_text else np.result_type(values.spec.dtype, np.int8)
+        parts = [values, self._reader(source, f"{entry.path}/mask", window)]
+        return Derived(parts, partial(derived.masked_as, missing, dtype), Spec((), dtype))
+
+    def _side_by_side(self, source: str, place: Place) -> Column:
+        parts = [self.column(source, replace(place, path=path)) for path in place.path]
+        for path, part in zip(place.path, parts, strict=True):
+            spec = part.spec
+            is_flat = len(spec.shape) < 2 and not spec.ragged and spec.dtype.kind in "biuf"
+            if not is_flat or len(part) != len(parts[0]):
+                raise ValueError(
+                    f"Source {source!r} puts {listed(place.path)} side by side, but {path!r} has "
+                    f"{len(part):,} rows of {spec}. Name only columns of numbers, of one length."
+                )
+        width = sum(part.spec.shape[0] or 0 if part.spec.shape else 1 for part in parts)
+        spec = Spec((width,), np.result_type(*(part.spec.dtype for part in parts)))
+        return Derived(parts, derived.side_by_side, spec)

@@ -1,0 +1,251 @@
+"""What a file holds: its arrays, its tables' fields and AnnData's elements, each under a path."""
+
+import math
+import posixpath
+from collections import deque
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import h5py
+import numpy as np
+
+from streams.errors import UnknownNameError, unknown_name
+from streams.formats.hdf5.dialects.fuel import text
+
+MOST_ENTRIES = 10_000
+"""A search for sources gives up at this many. Paths that the user names need no search."""
+
+_MOST_LISTED = 20
+_WIDEST_SPARSE_ROW = 100_000_000
+_ELEMENTS = {
+    "csr_matrix": ("sparse", "data", "indices", "indptr"),
+    "csc_matrix": ("sparse", "data", "indices", "indptr"),
+    "categorical": ("categorical", "codes", "categories"),
+    "nullable-integer": ("nullable", "values", "mask"),
+    "nullable-boolean": ("nullable", "values", "mask"),
+    "nullable-string-array": ("nullable", "values", "mask"),
+}
+_MATLAB_INSIDES = ("#refs#", "#subsystem#")
+_MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Something in a file that could be a source.
+
+    Attributes:
+        path: Where it is. A table's field is `table/field`.
+        kind: "array", "field", "sparse", "categorical", "nullable", or "link" if that is broken.
+        shape: Its stored shape, with the rows.
+        dtype: The stored type of its elements.
+        nbytes: The memory that reading all of it takes, with the rest of a field's table.
+        matlab: Whether MATLAB wrote it, with its axes reversed.
+        target: What it is, alike for all links to one array.
+        problem: Why it cannot be read, if so.
+    """
+
+    path: str
+    kind: str
+    shape: tuple[int, ...] = ()
+    dtype: np.dtype[Any] | None = None
+    nbytes: int = 0
+    matlab: bool = False
+    target: Hashable = None
+    problem: Exception | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return self.dtype is not None and h5py.check_string_dtype(self.dtype) is not None
+
+    @property
+    def type_name(self) -> str:
+        """The dtype, or a word for it where NumPy's name says little."""
+        if self.problem or self.dtype is None:
+            return "broken link" if self.kind == "link" else "unreadable"
+        if self.is_text or self.kind == "categorical":
+            return "text" if self.is_text else "categories"
+        if element := h5py.check_vlen_dtype(self.dtype):
+            return f"ragged {np.dtype(element).name}"
+        return f"{'sparse ' * (self.kind == 'sparse')}{self.dtype.name}"
+
+    def __str__(self) -> str:
+        shape = self.shape[::-1] if self.matlab else self.shape
+        return f"{self.path!r} {f'{shape} ' * (self.kind != 'link')}{self.type_name}"
+
+
+def contents(file: h5py.File) -> list[Entry]:
+    """List the entries of `file`, shallowest first. A link to a group above it isn't followed."""
+    entries: list[Entry] = []
+    groups: deque[tuple[str, tuple[h5py.Group, ...]]] = deque([("", (file["/"],))])
+    seen = 0
+    while groups:
+        prefix, lineage = groups.popleft()
+        for name in lineage[-1]:
+            if name in _MATLAB_INSIDES:
+                continue
+            if (seen := seen + 1) > MOST_ENTRIES:
+                raise ValueError(
+                    f"{file.filename} holds more than {MOST_ENTRIES:,} arrays and groups, too many "
+                    "to search. Name the arrays of all rows with "
+                    "sources={'features': PATH, 'targets': PATH}."
+                )
+            path = prefix + text(name)
+            node = _followed(lineage[-1], name, path)
+            if isinstance(name, bytes):
+                node = Entry(path, "array", problem=_unusable(file, path, "has no UTF-8 name"))
+            if isinstance(node, Entry):
+                entries.append(node)
+            elif isinstance(node, h5py.Dataset):
+                entries.extend(_fields(node, path) or [_array(node, path)])
+            elif isinstance(node, h5py.Group) and _encoding(node) in _ELEMENTS:
+                entries.append(_element(node, path))
+            elif isinstance(node, h5py.Group) and node not in lineage:
+                groups.append((path + "/", (*lineage, node)))
+    return entries
+
+
+def entry_at(file: h5py.File, path: str) -> Entry | None:
+    """Return the entry at `path`, if there is one."""
+    parts = [part for part in path.split("/") if part]
+    node: Any = file
+    for depth, name in enumerate(parts, 1):
+        if isinstance(node, h5py.Dataset):
+            wanted = "/".join(parts)
+            fields = _fields(node, "/".join(parts[: depth - 1]))
+            return next((field for field in fields if field.path == wanted), None)
+        if not isinstance(node, h5py.Group) or not node.id.links.exists(name.encode()):
+            return None
+        node = _followed(node, name, "/".join(parts[:depth]))
+        if isinstance(node, Entry):
+            return node
+    if isinstance(node, h5py.Dataset):
+        return _array(node, "/".join(parts))
+    if isinstance(node, h5py.Group) and _encoding(node) in _ELEMENTS:
+        return _element(node, "/".join(parts))
+    return None
+
+
+def readable_entry(file: h5py.File, path: str) -> Entry:
+    """Return the entry at `path`, or raise the reason why it cannot be read."""
+    entry = entry_at(file, path)
+    if entry is None:
+        raise no_such_array(file, path)
+    if entry.problem:
+        raise entry.problem
+    return entry
+
+
+def no_such_array(file: h5py.File, path: str, also: Iterable[str] = ()) -> KeyError:
+    """Return the error for a `path` that is neither in `file` nor among the names in `also`."""
+    try:
+        paths = [entry.path for entry in contents(file)]
+    except ValueError:
+        return UnknownNameError(f"There is no array {path!r} in {file.filename}. Check the path.")
+    return unknown_name("source or array", path, dict.fromkeys([*also, *paths]), file.filename)
+
+
+def listing(entries: Iterable[Entry]) -> str:
+    """Describe `entries` for a message, cutting a long list short."""
+    described = [str(entry) for entry in entries]
+    more = len(described) - _MOST_LISTED
+    return ", ".join(described[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0) or "no arrays"
+
+
+def _followed(group: h5py.Group, name: str, path: str) -> Any:
+    """The object that `name` leads to, or an entry that says why it leads nowhere."""
+    try:
+        return group[name]
+    except (KeyError, OSError, RuntimeError) as error:
+        link = group.get(name, getlink=True)
+        if isinstance(link, h5py.ExternalLink):
+            cause = (
+                f"is a broken link to {link.path!r} in {link.filename}. Put that file, with that "
+                "array, beside this one."
+            )
+        elif isinstance(link, h5py.SoftLink):
+            cause = f"is a broken link to {link.path!r}. Restore that array, or name another."
+        else:
+            cause = f"is damaged: {error}. Download, copy or build the file again."
+        return Entry(path, "link", problem=OSError(f"{path!r} in {group.file.filename} {cause}"))
+
+
+def _array(dataset: h5py.Dataset, path: str) -> Entry:
+    try:
+        dtype = dataset.dtype
+    except (TypeError, ValueError) as error:
+        cause = f"has a type that NumPy lacks ({error})"
+        return Entry(path, "array", problem=_unusable(dataset, path, cause))
+    matlab = text(dataset.attrs.get("MATLAB_class", ""))
+    problem = None
+    if dataset.shape is None or "MATLAB_empty" in dataset.attrs:
+        problem = _unusable(dataset, path, "is empty")
+    elif matlab and not matlab.startswith(_MATLAB_NUMBERS):
+        problem = _unusable(dataset, path, f"is a MATLAB {matlab}, not an array of numbers")
+    elif h5py.check_ref_dtype(dtype.base):
+        problem = _unusable(dataset, path, "holds references to other objects, not values")
+    elif dtype.names and dtype.hasobject:
+        cause = f"is a table whose fields vary in length; they read as '{path}/FIELD'"
+        problem = _unusable(dataset, path, cause)
+    shape = (dataset.shape or ()) + dtype.shape
+    nbytes = math.prod(shape) * dtype.base.itemsize
+    is_matlab = bool(shape) and bool(matlab or _has_matlab_header(dataset.file))
+    return Entry(path, "array", shape, dtype.base, nbytes, is_matlab, hash(dataset), problem)
+
+
+def _has_matlab_header(file: h5py.File) -> bool:
+    if not file.userblock_size:
+        return False
+    with open(file.filename, "rb") as stream:
+        return stream.read(6) == b"MATLAB"
+
+
+def _fields(table: h5py.Dataset, path: str) -> list[Entry]:
+    whole = _array(table, path)
+    if whole.dtype is None or whole.matlab or not whole.shape:
+        return []
+    entries = []
+    for name in whole.dtype.names or ():
+        dtype, inner = whole.dtype[name], posixpath.join(path, name)
+        problem = None
+        if h5py.check_ref_dtype(dtype.base) or (dtype.base.names and dtype.hasobject):
+            problem = _unusable(table, inner, "holds references or nested objects, not values")
+        shape, target = whole.shape + dtype.shape, (whole.target, name)
+        entries.append(
+            Entry(inner, "field", shape, dtype.base, whole.nbytes, False, target, problem)
+        )
+    return entries
+
+
+def _encoding(group: h5py.Group) -> str:
+    if "h5sparse_format" in group.attrs:  # AnnData before 0.7.
+        return f"{text(group.attrs['h5sparse_format'])}_matrix"
+    return text(group.attrs.get("encoding-type", ""))
+
+
+def _element(group: h5py.Group, path: str) -> Entry:
+    kind, *parts = _ELEMENTS[_encoding(group)]
+    if missing := [part for part in parts if group.get(part) is None]:
+        return Entry(path, kind, problem=_unusable(group, path, f"lacks its {missing[0]!r}"))
+    values, problem = group[parts[0]], None
+    shape = values.shape
+    if kind == "sparse":
+        shape = tuple(map(int, group.attrs.get("shape", group.attrs.get("h5sparse_shape", ()))))
+        if _encoding(group) == "csc_matrix":
+            problem = ValueError(
+                f"{path!r} in {group.file.filename} is stored by columns (CSC), so every row is "
+                "spread over all of it. Convert it with .tocsr(), and write the file again."
+            )
+        elif len(shape) != 2 or group["indptr"].shape != (shape[0] + 1,):
+            problem = _unusable(group, path, f"has an 'indptr' that doesn't fit its shape {shape}")
+        elif shape[1] > _WIDEST_SPARSE_ROW:
+            problem = _unusable(group, path, f"declares rows of {shape[1]:,}, too wide to be dense")
+    nbytes = sum(getattr(group[part], "nbytes", 0) for part in parts)
+    return Entry(path, kind, shape, values.dtype, nbytes, False, hash(group), problem)
+
+
+def _unusable(node: h5py.HLObject, path: str, cause: str) -> ValueError:
+    return ValueError(
+        f"{path!r} in {node.file.filename} {cause}. Name another array with sources=, or store "
+        "this one as plain numbers or text."
+    )

@@ -1,0 +1,72 @@
+"""AnnData's `.h5ad` files: a cell is a row."""
+
+import h5py
+
+from streams.formats.entries import AmbiguousFileError, Layout, Place, Sources
+from streams.formats.hdf5.contents import Entry, entry_at, listing
+from streams.formats.hdf5.dialects.fuel import text, texts
+from streams.formats.names import TARGETS
+
+_CELL_TYPES = ("cell_type", "celltype", "cell_types")
+
+
+def is_anndata(file: h5py.File) -> bool:
+    """Whether `file` was written by AnnData, in any of its versions."""
+    return text(file.attrs.get("encoding-type")) == "anndata" or {"X", "obs", "var"} <= set(file)
+
+
+def anndata_layout(file: h5py.File) -> Layout:
+    """Return `X` as the features, and as targets a column of `obs` only if its name says so."""
+    matrices = [entry for path in ("X", "raw/X") if (entry := entry_at(file, path))]
+    matrices += _members(file, "layers") + _members(file, "obsm")
+    obs = file.get("obs")
+    index = text(obs.attrs.get("_index", "index")) if obs is not None else ""
+    columns = [entry for entry in _members(file, "obs") if entry.path != f"obs/{index}"]
+    classes = [entry for entry in columns if entry.is_text or categories(file, entry)]
+    named = [entry for entry in columns if _column(entry) in TARGETS]
+    if not named and len(classes) == 1 and _column(classes[0]) in _CELL_TYPES:
+        named = classes
+
+    call = {"features": matrices[0].path if matrices else "PATH"}
+    if named or classes:
+        call["targets"] = (named or classes)[0].path
+    held = f"Its matrices are {listing(matrices)}, and its columns {listing(columns)}."
+    sources: Sources = {}
+    if matrices and matrices[0].path == "X":
+        sources["features"] = matrices[0].problem or Place("X")
+    else:
+        sources["features"] = AmbiguousFileError(f"{file.filename} has no X. {held}", call)
+    if len(named) == 1:
+        sources["targets"] = named[0].problem or Place(named[0].path)
+    elif named or classes:
+        sources["targets"] = AmbiguousFileError(
+            f"{file.filename} is ambiguous: any column of obs could be the targets, or none, if "
+            f"you name only the features. {held}",
+            call,
+        )
+    return {"train": sources}
+
+
+def categories(file: h5py.File, entry: Entry) -> tuple[str, ...]:
+    """Return the names of a categorical column's codes, of which -1 stands for none."""
+    if entry.kind == "categorical" and not entry.problem:
+        names = file[entry.path]["categories"]
+        names = names["values"] if isinstance(names, h5py.Group) else names
+    elif entry.kind == "array":  # AnnData 0.7 refers to them from the codes.
+        reference = file[entry.path].attrs.get("categories")
+        names = file[reference] if isinstance(reference, h5py.Reference) else None
+    elif entry.kind == "field" and entry.path.startswith("obs/"):  # Earlier ones keep them in uns.
+        names = file.get(f"uns/{entry.path.removeprefix('obs/')}_categories")
+    else:
+        names = None
+    return () if names is None else texts(names[()])
+
+
+def _members(file: h5py.File, path: str) -> list[Entry]:
+    node = file.get(path, ())
+    names = (node.dtype.names or ()) if isinstance(node, h5py.Dataset) else node
+    return [entry for name in names if (entry := entry_at(file, f"{path}/{name}"))]
+
+
+def _column(entry: Entry) -> str:
+    return entry.path.removeprefix("obs/").lower()

@@ -1,0 +1,122 @@
+"""Datasets in which each file is one example, as medical images come."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+from streams.datasets import Column, ColumnDataset, Dataset, Take
+from streams.datasets.derived import as_text
+from streams.errors import listed
+from streams.formats.hdf5.catalog import Wanted, file_layout, settled, split_in
+from streams.formats.hdf5.contents import readable_entry
+from streams.formats.hdf5.dialects import fuel as fuel_format
+from streams.formats.hdf5.files import StoredFile, examining
+from streams.formats.hdf5.readers.decoding import decode_into
+from streams.formats.hdf5.stored import StoredArray
+from streams.spec import Array, Rows, Spec, native, ragged
+
+
+class FileColumn(Column):
+    """One whole array from each file. Arrays that differ in shape make a ragged source.
+
+    A file is checked for changes whenever it is read, since there may be too many to check often.
+    """
+
+    storage = "a whole array from each file, since each file is one example"
+
+    def __init__(
+        self, arrays: Sequence[StoredArray], reverse: Sequence[bool], axes: Sequence[str]
+    ) -> None:
+        self.arrays = tuple(arrays)
+        self.reverse = tuple(reverse)
+        shapes = [
+            (array.shape + array.dtype.shape)[:: -1 if backwards else 1]
+            for array, backwards in zip(arrays, reverse, strict=True)
+        ]
+        first = arrays[0].dtype.base
+        for array, shape in zip(arrays, shapes, strict=True):
+            is_like = (array.dtype.base.kind in "biuf") == (first.kind in "biuf")
+            if len(shape) != len(shapes[0]) or not is_like:
+                raise ValueError(
+                    f"The {array.title} is {shape} {array.dtype.base}, but the {arrays[0].title} "
+                    f"is {shapes[0]} {first}. Examples need the same axes and kind of values."
+                )
+        sizes = [axis[0] if len(set(axis)) == 1 else None for axis in zip(*shapes, strict=True)]
+        dtypes = dict.fromkeys(native(array.dtype.base) for array in arrays)
+        self.spec = Spec(sizes, reduce(np.promote_types, dtypes), axes if any(axes) else ())
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def open(self) -> Take:
+        def take(rows: Rows) -> Array:
+            if self.spec.ragged:
+                return ragged(map(self._read, rows.tolist()))
+            batch = np.empty((len(rows), *map(int, self.spec.shape)), self.spec.dtype)  # type: ignore[arg-type]
+            for place, row in enumerate(rows.tolist()):
+                batch[place, ...] = self._read(row)
+            return batch
+
+        return take
+
+    def _read(self, row: int) -> Array:
+        array = self.arrays[row]
+        for file in array.files:
+            file.check_path()
+        values = np.empty(array.shape + array.dtype.shape, array.dtype.base)
+        if array.offset is not None:
+            with array.holder.path.open("rb") as stream:
+                stream.seek(array.offset)
+                stream.readinto(values.reshape(-1).view(np.uint8).data)
+            array.holder.check_path()
+        elif array.shape:
+            decode_into(values, array, range(array.shape[0]))
+        else:
+            values[...] = array.reopen()[()]
+        if values.dtype == object:
+            values = as_text(values)
+        return np.asarray(values.T if self.reverse[row] else values, self.spec.dtype, order="C")
+
+
+def one_row_each(paths: Sequence[Path], split: str, wanted: Wanted) -> Dataset:
+    """Open `paths` as the rows of one dataset. Every file is opened once, to learn its shapes."""
+    examples = [_example(path, split, wanted) for path in paths]
+    for path, example in zip(paths, examples, strict=True):
+        if set(example) != set(examples[0]):
+            raise ValueError(
+                f"{path} has the sources {listed(example)}, but {paths[0]} has "
+                f"{listed(examples[0])}. Pick the ones they share with sources=, or open the files "
+                "without targets on their own and pass them as unlabeled=."
+            )
+    columns = {}
+    for source in examples[0]:
+        arrays, reverse, axes = zip(*(example[source] for example in examples), strict=True)
+        columns[source] = FileColumn(arrays, reverse, axes[0])
+    dataset = ColumnDataset(columns, "the files")
+    dataset.names = tuple(map(str, paths))
+    dataset.on_disk = True
+    return dataset
+
+
+def _example(
+    path: Path, split: str, wanted: Wanted
+) -> Mapping[str, tuple[StoredArray, bool, tuple[str, ...]]]:
+    """Each source's array, whether its axes are reversed, and their labels."""
+    example = {}
+    with examining(path) as file:
+        stored = StoredFile(path)
+        layout = file_layout(file, wanted, [split], has_rows=False)
+        for source, place in settled(layout[split_in(layout, split, str(path))]).items():
+            entry = readable_entry(file, place.path) if isinstance(place.path, str) else None
+            is_plain = entry and entry.kind == "array" and "ragged" not in entry.type_name
+            if not entry or not is_plain or place.rows is not None:
+                raise ValueError(
+                    f"With one_row_per_file=True a source is one plain array, but {source!r} in "
+                    f"{path} has rows of its own. Leave that option out, or name another array."
+                )
+            dataset = file[entry.path]
+            array = StoredArray(stored, dataset, entry.path, source)
+            example[source] = (array, entry.matlab, fuel_format.axis_labels(dataset))
+    return example

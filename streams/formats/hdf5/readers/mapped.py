@@ -1,0 +1,68 @@
+"""Contiguous rows, gathered straight from a memory map of the file."""
+
+import contextlib
+import mmap
+
+import numpy as np
+
+from streams.datasets import Take, gathering
+from streams.formats.hdf5.readers.base import StoredColumn
+from streams.formats.hdf5.stored import StoredArray
+from streams.spec import Array, Rows, Spec
+
+_ADVICE_BYTES = 128 << 10
+
+
+class MappedColumn(StoredColumn):
+    """Rows, or one `field` of a table's rows, at the speed of memory once the system caches them.
+
+    A `large` array is not expected to stay cached, so each batch asks for just its own pages.
+    """
+
+    def __init__(
+        self, array: StoredArray, window: range, *, large: bool, field: str | None = None
+    ) -> None:
+        storage = "memory map, since it is contiguous"
+        if large:
+            storage += "; without read-ahead, since it is over the memory budget"
+        super().__init__(array, window, storage)
+        self.large = large
+        self.field = field
+        if field is not None:
+            self.spec = Spec(array.shape[1:] + array.dtype[field].shape, array.dtype[field].base)
+
+    def open(self) -> Take:
+        array, mapping = self.array, self.array.holder.handle().map
+        assert array.offset is not None
+        start = array.offset + self.window.start * (array.nbytes // array.shape[0])
+        rows = np.ndarray((len(self), *array.shape[1:]), array.dtype, mapping, start)
+        take = gathering(rows if self.field is None else rows[self.field])
+        return without_read_ahead(take, mapping, start, rows) if self.large else take
+
+
+def without_read_ahead(take: Take, mapping: mmap.mmap, start: int, array: Array) -> Take:
+    """Wrap `take` of `array`, which lies at `start` in `mapping`, to fetch only the pages it needs.
+
+    A page fault would read a hundred times a row's bytes, and wait for each row in turn.
+    """
+    if not array.size or not hasattr(mmap, "MADV_WILLNEED"):
+        return take
+    row_bytes, page = array.nbytes // len(array), mmap.PAGESIZE
+    with contextlib.suppress(OSError):
+        mapping.madvise(mmap.MADV_RANDOM, start - start % page, array.nbytes + start % page)
+    advise = mapping.madvise
+
+    def take_announced(rows: Rows) -> Array:
+        if len(rows):
+            begins = start + np.sort(rows) * row_bytes
+            ends = begins + row_bytes
+            begins -= begins % page
+            gaps = np.flatnonzero(begins[1:] > ends[:-1])
+            begins, ends = begins[np.append(0, gaps + 1)], ends[np.append(gaps, -1)]
+            for begin, end in zip(begins.tolist(), ends.tolist(), strict=True):
+                # Linux honours one request only up to the size of its read-ahead window.
+                for piece in range(begin, end, _ADVICE_BYTES):
+                    advise(mmap.MADV_WILLNEED, piece, min(_ADVICE_BYTES, end - piece))
+        return take(rows)
+
+    return take_announced

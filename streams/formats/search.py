@@ -1,0 +1,280 @@
+"""Finding features, targets and splits in a file that doesn't declare them, by their names."""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+
+import h5py
+import numpy as np
+
+from streams.errors import listed
+from streams.formats.entries import AmbiguousFileError, Layout, Place, Sources
+from streams.formats.hdf5.contents import Entry, contents, listing
+from streams.formats.hdf5.dialects import fuel as fuel_format
+from streams.formats.names import CLASS_NAMES, FEATURES, SPLITS, TARGETS, parse
+
+_MOST_CLASS_NAMES = 100_000
+
+
+def find_by_names(file: h5py.File, *, has_rows: bool = True) -> Layout:
+    """Return the splits and sources that the names in `file` spell out.
+
+    Without `has_rows` the file is one example, so that the lengths of its arrays say nothing.
+    """
+    return _Search(file, has_rows).layout()
+
+
+class _Search:
+    def __init__(self, file: h5py.File, has_rows: bool) -> None:
+        self.file = file
+        self.has_rows = has_rows
+        self.entries = contents(file)
+        self.names = {entry.path: parse(entry.path) for entry in self.entries}
+        self.splits: dict[str | None, list[Entry]] = defaultdict(list)
+        for entry in self.entries:
+            name = self.names[entry.path]
+            if name.word in ("x", "y") and self._is_scale(entry):  # NetCDF's coordinates.
+                continue
+            # A single label is kept, to be refused: its file is probably one example.
+            if entry.shape or entry.problem or name.word in TARGETS or not has_rows:
+                self.splits[name.split].append(entry)
+
+    def layout(self) -> Layout:
+        usable = [entry for members in self.splits.values() for entry in members]
+        words = FEATURES
+        if not self._called(usable, FEATURES):
+            # Under any name, the only array that could be the features is.
+            others = self._other_arrays()
+            words = frozenset(self.names[entry.path].word for entry in others)
+            if grids := self._grids_beside(others):
+                others, words = [*others, *grids], frozenset()
+            if len(words) != 1:
+                return self._without_features(others)
+        found = {
+            split: self._sources(members, features)
+            for split, members in self.splits.items()
+            if (features := self._called(members, words))
+        }
+        for split, members in self.splits.items():
+            links = [entry.problem for entry in members if entry.kind == "link"]
+            if split and links and links[0]:  # It may have led to the split's whole group.
+                found.setdefault(split, {"features": links[0]})
+        if list(found) == [None] and self.has_rows:
+            self._warn_of_unused_splits()
+        if len(found) == 1 and words != FEATURES:  # A lone "TestArray" is no test split.
+            found = {None: found.popitem()[1]}
+        whole = found.pop(None, None)
+        layout = {str(split): sources for split, sources in found.items()}
+        if whole is not None:
+            layout.setdefault("train", whole)
+        if self.has_rows:
+            self._warn_of_unused_examples(layout)
+        self._attach_class_names(layout)
+        return {split: layout[split] for split in SPLITS if split in layout}
+
+    def _called(self, entries: Sequence[Entry], words: frozenset[str]) -> list[Entry]:
+        return [entry for entry in entries if self.names[entry.path].word in words]
+
+    def _aligned(self, entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
+        """Those of `entries` that have as many rows as one of `others`."""
+        lengths = {length for other in others for length in _lengths(other)}
+        return [entry for entry in entries if not self.has_rows or _lengths(entry) & lengths]
+
+    def _other_arrays(self) -> list[Entry]:
+        """The arrays that go with the targets, or all if there are none."""
+        labeled = any(self._called(members, TARGETS) for members in self.splits.values())
+        others = []
+        for members in self.splits.values():
+            targets = self._called(members, TARGETS)
+            known = self._called(members, TARGETS | CLASS_NAMES)
+            rest = _distinct([e for e in members if e not in known and not self._is_scale(e)])
+            others += self._aligned(rest, targets) if targets else [] if labeled else rest
+        return others
+
+    def _grids_beside(self, others: Sequence[Entry]) -> list[Entry]:
+        """The arrays of several axes, where `others` are mere columns, such as identifiers."""
+        if any(len(e.shape) != 1 or e.type_name.startswith("ragged") for e in others):
+            return []
+        grids = [entry for entry in self.entries if others and len(entry.shape) > 1]
+        return [e for e in grids if self.names[e.path].word not in TARGETS | CLASS_NAMES]
+
+    def _sources(self, members: Sequence[Entry], features: list[Entry]) -> Sources:
+        targets = self._called(members, TARGETS)
+        fitting = self._aligned(features, targets) or features
+        if all(len(entry.shape) == 1 for entry in fitting):
+            # Beside a stack of grids, `x` and `y` are more likely its coordinates.
+            fitting = [entry for entry in features if len(entry.shape) > 1 or entry in fitting]
+        features, targets = (
+            self._narrowed(fitting, "features"),
+            self._narrowed(self._aligned(targets, features) or targets, "targets"),
+        )
+        sources: Sources = {}
+        for role, candidates in (("features", features), ("targets", targets)):
+            if len(candidates) == 1:
+                sources[role] = candidates[0].problem or Place(candidates[0].path)
+            elif candidates:
+                cause = f"{listed(entry.path for entry in candidates)} could each be the {role}"
+                sources[role] = self._unsettled(cause, max(features, key=_size).path, targets)
+        taken = {entry.target for entry in features + targets}
+        group = self.names[features[0].path].group
+        for entry in self._aligned(_distinct(members), features[:1]):
+            name = self.names[entry.path]
+            is_known = name.word in TARGETS | CLASS_NAMES or entry.target in taken
+            is_beside = name.leaf and name.group == group
+            if is_beside and not (is_known or entry.problem or self._is_scale(entry)):
+                sources.setdefault(name.leaf, Place(entry.path))
+        return sources
+
+    def _narrowed(self, candidates: list[Entry], role: str) -> list[Entry]:
+        """Beside its synonyms, an array that has the very name of a source is that source."""
+        if len({self.names[entry.path].group for entry in candidates}) == 1:
+            candidates = self._called(candidates, frozenset([role])) or candidates
+        return _distinct(candidates)
+
+    def _is_scale(self, entry: Entry) -> bool:
+        return entry.kind == "array" and not entry.problem and self.file[entry.path].is_scale
+
+    def _without_features(self, others: list[Entry]) -> Layout:
+        """The targets of each split, which stay of use once the features are named."""
+        members = self.splits.get("train") or self.splits.get(None) or []
+        targets = self._called(members, TARGETS)
+        others = [entry for entry in others if entry in members and not entry.problem] or others
+        example: str | list[str] = max(others, key=_size).path if others else "PATH"
+        if len(others) > 1 and all(e.kind == "field" and len(e.shape) == 1 for e in others):
+            example = [entry.path for entry in others if not entry.is_text] or example
+        error = self._unsettled(
+            "none of its arrays has a usual name for features", example, targets
+        )
+        if not others:
+            error = ValueError(
+                f"{self.file.filename} has no array with a row for each example to be the "
+                f"features. It holds {listing(self.entries)}. Name the array with "
+                "sources={'features': PATH} or, if it is in another file, link to it with "
+                "h5py.ExternalLink."
+            )
+        broken = [entry.problem for entry in self.entries if entry.kind == "link"]
+        error = broken[0] if broken and broken[0] and not others else error
+        layout: Layout = {"train": {"features": error}}
+        for split in SPLITS:
+            found = targets if split == "train" else self._called(self.splits[split], TARGETS)
+            if len(found) == 1:
+                place = found[0].problem or Place(found[0].path)
+                layout[split] = {"features": error, "targets": place}
+        return layout
+
+    def _unsettled(self, cause: str, features: str | list[str], targets: list[Entry]) -> Exception:
+        call = {"features": features}
+        if targets:
+            group = parse(features).group if isinstance(features, str) else ()
+            call["targets"] = max(targets, key=lambda e: self.names[e.path].group == group).path
+        cause = f"{self.file.filename} is ambiguous: {cause}. It holds {listing(self.entries)}."
+        split = parse(features).split if isinstance(features, str) else None
+        if split in (None, "train"):
+            return AmbiguousFileError(cause, call)
+        # Whatever `sources` names is trained on, and brings its likes in the other splits.
+        likes = {role: self._likes(str(path)) for role, path in call.items()}
+        if all(len(paths["train"]) == len(paths[split]) == 1 for paths in likes.values()):
+            return AmbiguousFileError(cause, {role: likes[role]["train"][0] for role in call})
+        return ValueError(
+            f"{cause} Open that split on its own, as in open_dataset(path, {split!r}, "
+            f"sources={call}), and pass it as {split}=."
+        )
+
+    def _likes(self, path: str) -> dict[str | None, list[str]]:
+        """For each split, the paths that differ from `path` only in naming a split."""
+        likes: dict[str | None, list[str]] = defaultdict(list)
+        for other, name in self.names.items():
+            if name.stem == self.names[path].stem:
+                likes[name.split or "train"].append(other)
+        return likes
+
+    def _warn_of_unused_splits(self) -> None:
+        marks = [
+            path
+            for path, name in self.names.items()
+            if name.split or name.word in ("split", "splits", "partition")
+        ]
+        if marks:
+            warnings.warn(
+                f"All rows of {self.file.filename} count as training rows, though "
+                f"{listed(marks)} may mark a split. Pass the rows to Selection.from_rows, or name "
+                "the arrays with sources= to accept that.",
+                stacklevel=2,
+            )
+
+    def _warn_of_unused_examples(self, layout: Layout) -> None:
+        """Arrays such as `X_holdout` or `pool/images` are of no split that has a usual name."""
+        places = [place for sources in layout.values() for place in sources.values()]
+        features = layout.get("train", {}).get("features")
+        if not isinstance(features, Place) or not all(isinstance(p, Place) for p in places):
+            return
+        by_path = {entry.path: entry for entry in self.entries}
+        used = {by_path[str(place.path)].target for place in places if isinstance(place, Place)}
+        row = by_path[str(features.path)].shape[1:]
+        unused = [
+            entry.path
+            for entry in self.entries
+            if row and entry.shape[1:] == row and entry.shape[0] > 1 and entry.target not in used
+            if any(word in self.names[entry.path].word for word in FEATURES)
+        ]
+        if unused:
+            warnings.warn(
+                f"{listed(unused)} in {self.file.filename} has rows like those of "
+                f"{features.path!r}, and is not used. Open it with sources={{'features': PATH}}, "
+                f"or name {features.path!r} that way to accept this.",
+                stacklevel=2,
+            )
+
+    def _attach_class_names(self, layout: Layout) -> None:
+        """Use a list of class names only where the targets can be nothing but places in it."""
+        lists = [
+            entry
+            for entry in self._called(self.entries, CLASS_NAMES)
+            if entry.is_text and entry.kind == "array" and len(entry.shape) == 1
+        ]
+        if len(lists) != 1 or lists[0].shape[0] > _MOST_CLASS_NAMES or not self.has_rows:
+            return
+        places = {
+            split: place
+            for split, sources in layout.items()
+            if isinstance(place := sources.get("targets"), Place)
+        }
+        arrays = [self.file.get(str(place.path)) for place in places.values()]
+        if all(holds_codes(array, lists[0].shape[0]) for array in arrays):
+            names = fuel_format.texts(self.file[lists[0].path][()])
+            for split, place in places.items():
+                layout[split]["targets"] = Place(place.path, class_names=names)
+
+
+def holds_codes(targets: h5py.Dataset | None, classes: int) -> bool:
+    """Whether all of `targets` can be places in a list of so many `classes`. Reads them."""
+    if not isinstance(targets, h5py.Dataset) or targets.dtype.kind not in "iufb":
+        return False
+    if not targets.ndim or targets.size != len(targets):
+        return targets.shape[1:] == (classes,)
+    try:
+        blocks = (targets[start : start + (1 << 20)] for start in range(0, len(targets), 1 << 20))
+        return len(targets) < 1 << 30 and not any(np.any(block >= classes) for block in blocks)
+    except OSError:  # Reading the source will name the damage.
+        return False
+
+
+def _lengths(entry: Entry) -> set[int]:
+    """The numbers of rows that `entry` may have. MATLAB's users put them first or last."""
+    if not entry.matlab:
+        return set(entry.shape[:1])
+    return {entry.shape[0], entry.shape[-1]} - {1}
+
+
+def _size(entry: Entry) -> tuple[int, int]:
+    """The values in a row, and then in all. The likeliest features have the most."""
+    return math.prod(entry.shape[1:]), math.prod(entry.shape)
+
+
+def _distinct(entries: Sequence[Entry]) -> list[Entry]:
+    """`entries` without further links to the same array."""
+    first: dict[object, Entry] = {}
+    for entry in entries:
+        first.setdefault(entry.target or entry.path, entry)
+    return list(first.values())
