@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streams import transforms
     from streams.cache import Cache
-    from streams.combination import combine
     from streams.datasets import ArrayDataset, Dataset
-    from streams.experiment import SemiSupervised
-    from streams.functions import from_function
-    from streams.generators import from_generator
+    from streams.experiment.front_door import semi_supervised
+    from streams.experiment.loaders import SemiSupervised
     from streams.loader import Loader
     from streams.opening import open_dataset
     from streams.schemes import Sequential, Shuffled
     from streams.selection import Selection, long_tailed, per_class, select
-    from streams.semi import semi_supervised
     from streams.spec import INFINITE, UNKNOWN, Spec
     from streams.stream import Stream
+    from streams.stream.combination import combine
+    from streams.stream.functions import from_function
+    from streams.stream.generators import from_generator
 
 __version__ = "0.1.0"
 
@@ -56,16 +56,16 @@ __all__ = [
 # for what it needs, and the core never imports the layers above it.
 _HOMES = {
     "cache": ["Cache"],
-    "combination": ["combine"],
+    "stream.combination": ["combine"],
     "datasets": ["ArrayDataset", "Dataset"],
-    "experiment": ["SemiSupervised"],
-    "functions": ["from_function"],
-    "generators": ["from_generator"],
+    "experiment.loaders": ["SemiSupervised"],
+    "stream.functions": ["from_function"],
+    "stream.generators": ["from_generator"],
     "loader": ["Loader"],
     "opening": ["open_dataset"],
     "schemes": ["Sequential", "Shuffled"],
     "selection": ["Selection", "long_tailed", "per_class", "select"],
-    "semi": ["semi_supervised"],
+    "experiment.front_door": ["semi_supervised"],
     "spec": ["INFINITE", "UNKNOWN", "Spec"],
     "stream": ["Stream"],
     "fuel.tagger": ["DATASETS", "SemiDataStream", "combine_datastreams", "data_dim", "setup_data"],

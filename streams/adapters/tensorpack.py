@@ -9,10 +9,10 @@ from streams.adapters import ranks
 from streams.adapters.checks import check_ends, check_tensors, checked_keys, checked_loader
 from streams.datasets.elements import SpecLike
 from streams.errors import listed, require
-from streams.generators import from_generator
 from streams.loader import Loader
 from streams.spec import UNKNOWN, Length
 from streams.stream import Stream
+from streams.stream.generators import from_generator
 
 if TYPE_CHECKING:
     from tensorpack import dataflow as flows

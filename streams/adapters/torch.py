@@ -12,9 +12,9 @@ from streams.adapters import ranks
 from streams.adapters.checks import check_ends, check_tensors, checked_loader
 from streams.errors import require, whole_number
 from streams.loader import Loader
-from streams.origins import Load, Request
 from streams.spec import Batch
 from streams.stream import Stream
+from streams.stream.origins import Load, Request
 
 if TYPE_CHECKING:
     import torch
@@ -70,7 +70,7 @@ class DataLoader:
         self._options = options
         context = self._engine.multiprocessing_context  # PyTorch checks its options here.
         if self.num_workers:
-            from streams.processes import checked_start_method
+            from streams.loader.processes import checked_start_method
 
             method = context.get_start_method() if context else True
             self._forks = checked_start_method(method, loader.stream) == "fork"

@@ -15,11 +15,11 @@ from streams.cli.selection_options import (
     selection_options,
 )
 from streams.errors import printable
-from streams.experiment import SemiSupervised
+from streams.experiment.front_door import semi_supervised
+from streams.experiment.loaders import SemiSupervised
 from streams.opening import available_splits, open_dataset
 from streams.report.render import Table
 from streams.selection import Selection, select
-from streams.semi import semi_supervised
 from streams.spec import Spec
 
 

@@ -8,7 +8,7 @@ from streams.report.findings import findings
 from streams.report.render import as_html, as_text
 
 if TYPE_CHECKING:
-    from streams.experiment import SemiSupervised
+    from streams.experiment.loaders import SemiSupervised
 
 __all__ = ["Report"]
 

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streams.combination import Suffix, unlabeled_names
 from streams.datasets import Dataset
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import Reading, read_classes, row_shape
 from streams.report.overlap import identical_rows, shared_rows
 from streams.spec import Array, Rows
+from streams.stream.combination import Suffix, unlabeled_names
 
 if TYPE_CHECKING:
-    from streams.experiment import SemiSupervised
+    from streams.experiment.loaders import SemiSupervised
 
 Facts = dict[str, Any]
 

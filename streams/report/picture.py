@@ -13,7 +13,7 @@ from streams.files import PathLike, replacing
 from streams.spec import Array, Batch, Rows
 
 if TYPE_CHECKING:
-    from streams.experiment import SemiSupervised
+    from streams.experiment.loaders import SemiSupervised
 
 _MOST_LINES = 20
 _COLUMNS = 10

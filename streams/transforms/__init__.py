@@ -2,17 +2,17 @@
 
 from streams.seeding import generator, uniform
 from streams.transforms.base import BatchFunction, Compose, Transform
-from streams.transforms.channels import ChannelsFirst, ChannelsLast
 from streams.transforms.classes import ClassIndex, OneHot
 from streams.transforms.fitted import ZCA, ContrastNormalize, Normalize
+from streams.transforms.images.channels import ChannelsFirst, ChannelsLast
+from streams.transforms.images.randaugment import RandAugment
+from streams.transforms.images.resize import Resize
+from streams.transforms.images.windows import CenterCrop, Crop, Cutout, Flip, Shift
 from streams.transforms.noise import GaussianNoise
 from streams.transforms.padding import Pad
-from streams.transforms.randaugment import RandAugment
-from streams.transforms.resize import Resize
 from streams.transforms.rows import RowFunction
 from streams.transforms.values import Cast, Flatten, Scale
 from streams.transforms.views import Views
-from streams.transforms.windows import CenterCrop, Crop, Cutout, Flip, Shift
 
 __all__ = [
     "ZCA",

@@ -12,8 +12,8 @@ from streams.labels.classes import class_indices
 from streams.spec import Array, Batch, Spec
 from streams.transforms.base import Training, Transform
 from streams.transforms.builtin import Builtin
-from streams.transforms.geometric import IGNORED_TARGET
-from streams.transforms.layout import CLASS_AXIS
+from streams.transforms.images.geometric import IGNORED_TARGET
+from streams.transforms.images.layout import CLASS_AXIS
 from streams.transforms.specs import Specs, known
 
 _MOST_CLASSES = 1 << 20

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from streams.datasets import Dataset, Subset
 from streams.errors import unknown_name
+from streams.experiment.pipeline import training_rows
 from streams.spec import Array, Batch, Spec, is_ragged
 from streams.transforms.base import Compose, Training, Transform, TransformLike
 from streams.transforms.builtin import Builtin, float_type, real_number, row_blocks
-from streams.transforms.layout import Layout, OnImages
-from streams.transforms.pipeline import training_rows
+from streams.transforms.images.layout import Layout, OnImages
 from streams.transforms.specs import Specs, known, observed
 from streams.transforms.views import deterministic
 

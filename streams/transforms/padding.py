@@ -9,7 +9,7 @@ from streams.errors import whole_number
 from streams.spec import Array, Batch, Spec
 from streams.transforms.base import Transform, changed
 from streams.transforms.builtin import Builtin, typed_fill
-from streams.transforms.geometric import per_axis
+from streams.transforms.images.geometric import per_axis
 from streams.transforms.specs import Specs, known
 
 

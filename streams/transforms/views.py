@@ -8,7 +8,7 @@ from streams.errors import listed
 from streams.seeding import Keys, derive
 from streams.spec import Array, Batch, fresh, is_ragged
 from streams.transforms.base import Compose, Transform, TransformLike, view_name
-from streams.transforms.geometric import AllInside
+from streams.transforms.images.geometric import AllInside
 from streams.transforms.specs import Specs, observed
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import streams
 from streams import transforms as T
-from streams.transforms.pipeline import Pipeline
+from streams.experiment.pipeline import Pipeline
 from tests.transforms.helpers import assert_fresh, assert_same, numbered_pixels, pictures
 
 ROWS = 28

@@ -7,7 +7,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from scipy import stats
 
 from streams import transforms as T
-from streams.transforms.randaugment import OPERATIONS
+from streams.transforms.images.randaugment import OPERATIONS
 from tests.transforms.helpers import keys, pictures, run
 
 FILL = 128

@@ -6,12 +6,12 @@ from typing import Any
 
 from streams.cache import Cache
 from streams.errors import whole_number
-from streams.experiment import Batching, SemiSupervised
+from streams.experiment.arguments import open_parts
+from streams.experiment.loaders import Batching, SemiSupervised
+from streams.experiment.pipeline import Pipeline
 from streams.opening import Openable, Sources
-from streams.parts import open_parts
 from streams.selection import Selection
 from streams.transforms.base import TransformLike
-from streams.transforms.pipeline import Pipeline
 
 
 def semi_supervised(

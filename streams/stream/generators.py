@@ -12,9 +12,9 @@ import numpy as np
 
 from streams.datasets.elements import ElementSpec, SpecLike
 from streams.errors import whole_number
-from streams.origins import Load, Origin, Position, Request, Run, step_draws
 from streams.spec import INFINITE, UNKNOWN, Batch, Cardinality, Length, Spec, row_count
-from streams.stream import Stream
+from streams.stream.base import Stream
+from streams.stream.origins import Load, Origin, Position, Request, Run, step_draws
 
 _NOTHING = object()
 

@@ -12,7 +12,7 @@ from streams.errors import unknown_name, whole_number
 from streams.spec import Array, Batch, Spec
 from streams.transforms.base import Transform, changed
 from streams.transforms.builtin import typed_fill
-from streams.transforms.layout import CLASS_AXIS, Layout, OnImages
+from streams.transforms.images.layout import CLASS_AXIS, Layout, OnImages
 from streams.transforms.specs import MOST_CHANNELS, Specs
 
 INSIDE = "inside"

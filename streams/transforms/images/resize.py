@@ -8,7 +8,7 @@ import numpy as np
 
 from streams.spec import Array
 from streams.transforms.builtin import row_blocks
-from streams.transforms.geometric import (
+from streams.transforms.images.geometric import (
     Geometric,
     Moved,
     Sizes,

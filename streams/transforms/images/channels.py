@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from streams.spec import Batch, Spec
-from streams.transforms.copying import reordered
-from streams.transforms.layout import Layout, OnImages
+from streams.transforms.images.copying import reordered
+from streams.transforms.images.layout import Layout, OnImages
 from streams.transforms.specs import Specs
 
 

@@ -14,11 +14,11 @@ from functools import cached_property
 from typing import Any
 
 from streams.errors import whole_number
-from streams.origins import Position, Request, Run
-from streams.prefetch import Workers
+from streams.loader.prefetch import Workers
+from streams.loader.state import position_in, state_of
 from streams.spec import INFINITE, UNKNOWN, Batch, Length, Spec
-from streams.state import position_in, state_of
 from streams.stream import Stream
+from streams.stream.origins import Position, Request, Run
 
 Fetch = Callable[[Iterator[Request]], Iterator[Any]]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streams.spec import Array
-from streams.transforms.layout import Layout
+from streams.transforms.images.layout import Layout
 from streams.transforms.specs import MOST_CHANNELS
 
 

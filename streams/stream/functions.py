@@ -10,10 +10,10 @@ import numpy as np
 
 from streams.datasets.elements import ElementSpec, SpecLike
 from streams.errors import whole_number
-from streams.origins import KeyedLoad, Load, Origin, Position, Request, Run, step_draws
 from streams.seeding import Keys, generator, make_key, row_keys
 from streams.spec import INFINITE, Array, Batch, Length, Spec, row_count
-from streams.stream import Stream
+from streams.stream.base import Stream
+from streams.stream.origins import KeyedLoad, Load, Origin, Position, Request, Run, step_draws
 
 
 def from_function(

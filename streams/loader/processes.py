@@ -23,10 +23,10 @@ from typing import Any
 
 import numpy as np
 
-from streams.origins import Load, Request
-from streams.prefetch import AHEAD_PER_WORKER, Submit, naming_the_step
+from streams.loader.prefetch import AHEAD_PER_WORKER, Submit, naming_the_step
 from streams.spec import Batch
 from streams.stream import Stream
+from streams.stream.origins import Load, Request
 
 
 def checked_start_method(processes: bool | str, stream: Stream) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
-from streams.origins import Position
 from streams.spec import INFINITE, Length
+from streams.stream.origins import Position
 
 VERSION = 1
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 from streams.datasets import Dataset
 from streams.errors import listed, unknown_name
-from streams.indexed import Indexed
-from streams.origins import Load, Origin, Position, Request, Run
+from streams.experiment.pipeline import applicable
 from streams.schemes import Scheme
 from streams.seeding import Keys
 from streams.spec import Batch, Length, Spec
+from streams.stream.indexed import Indexed
+from streams.stream.origins import Load, Origin, Position, Request, Run
 from streams.transforms.base import Compose, Transform, TransformLike
-from streams.transforms.pipeline import applicable
 from streams.transforms.specs import Specs
 
 # From a source's name to its new name, or to None if it is dropped.

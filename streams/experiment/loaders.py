@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streams.cache import Cache, Part
-from streams.combination import BothSides, combine, unlabeled_names
 from streams.datasets import Dataset, Subset, checked_rows
 from streams.datasets.computed import SparseTargets, beside, numbered
 from streams.errors import unknown_name
+from streams.experiment.arguments import Parts, inputs
+from streams.experiment.pipeline import Pipeline
 from streams.loader import Loader
-from streams.parts import Parts, inputs
 from streams.report import Report
 from streams.schemes import Balanced, Scheme, Sequential, Shuffled
 from streams.spec import Array
 from streams.stream import Stream
-from streams.transforms.pipeline import Pipeline
+from streams.stream.combination import BothSides, combine, unlabeled_names
 
 
 @dataclass(frozen=True)

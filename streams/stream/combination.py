@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streams.origins import Load, Origin, Position, Request, Run
 from streams.seeding import Keys, make_key
 from streams.spec import INFINITE, Batch, Length, Spec, fresh
-from streams.stream import Stream
+from streams.stream.base import Stream
+from streams.stream.origins import Load, Origin, Position, Request, Run
 from streams.transforms.base import Transform
 from streams.transforms.specs import Specs
 

@@ -10,8 +10,8 @@ from streams.errors import whole_number
 from streams.seeding import uniform
 from streams.spec import Array
 from streams.transforms.builtin import real_number
-from streams.transforms.copying import cut, mirrored, padded
-from streams.transforms.geometric import (
+from streams.transforms.images.copying import cut, mirrored, padded
+from streams.transforms.images.geometric import (
     INSIDE,
     Geometric,
     Moved,

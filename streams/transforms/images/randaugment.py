@@ -10,8 +10,8 @@ from streams.errors import require, unknown_name, whole_number
 from streams.seeding import Keys, uniform
 from streams.spec import Array, Spec
 from streams.transforms.builtin import real_number
-from streams.transforms.copying import reordered
-from streams.transforms.geometric import Geometric, Moved
+from streams.transforms.images.copying import reordered
+from streams.transforms.images.geometric import Geometric, Moved
 from streams.transforms.specs import Specs
 
 # Each operation's range, as FixMatch has it. The kernels rely on this order.
@@ -122,7 +122,7 @@ class RandAugment(Geometric):
         return codes, _LOW[codes] + strength * (_HIGH - _LOW)[codes]
 
     def _move(self, sources: list[Moved], keys: Any) -> list[Array]:
-        from streams.transforms import kernels
+        from streams.transforms.images import kernels
 
         image, *others = sources
         codes, values = self._draw(keys)

@@ -10,9 +10,9 @@ from contextlib import AbstractContextManager, contextmanager
 from itertools import count
 
 from streams.errors import whole_number
-from streams.origins import Request
 from streams.spec import Batch
 from streams.stream import Stream
+from streams.stream.origins import Request
 
 # Starts loading a step's request, and returns the function that waits for its batch.
 Submit = Callable[[int, Request], Callable[[], Batch]]
@@ -28,7 +28,7 @@ class Workers:
         self.count = whole_number("workers", count)
         self.start_method = None
         if processes:
-            from streams.processes import checked_start_method
+            from streams.loader.processes import checked_start_method
 
             if not self.count:
                 raise ValueError(
@@ -65,7 +65,7 @@ class Workers:
     def _pool(self) -> AbstractContextManager[Submit]:
         if self.start_method is None:
             return _threads(self.stream, self.count)
-        from streams.processes import process_pool
+        from streams.loader.processes import process_pool
 
         return process_pool(self.stream, self.count, self.start_method)
 

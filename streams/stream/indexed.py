@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from streams.datasets import Dataset, Resident, Subset
-from streams.origins import Load, Origin, Position, Request, Run
 from streams.schemes import Scheme
 from streams.settings import memory_budget
 from streams.spec import Length, Spec
+from streams.stream.origins import Load, Origin, Position, Request, Run
 
 # One vectorised call plans a block of steps. These bounds keep its arrays in the processor's
 # cache, and a changed file from going unnoticed for long.

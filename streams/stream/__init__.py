@@ -1,0 +1,5 @@
+"""Streams."""
+
+from streams.stream.base import Stream
+
+__all__ = ["Stream"]
