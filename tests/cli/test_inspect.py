@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from streams.cli import inspect, main
-from tests.hdf5.helpers import flip_a_bit, numbered, write, write_fuel
+from tests.formats.hdf5.helpers import flip_a_bit, numbered, write, write_fuel
 
 PIXELS = np.arange(10, 250, dtype="u1").reshape(20, 12)
 LABELS = np.array([3, 7, 7, -1] * 5)

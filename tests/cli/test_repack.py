@@ -10,7 +10,7 @@ from streams.formats.hdf5.dialects.fuel import provenance
 from streams.formats.hdf5.writer import Split, write_hdf5
 from streams.opening import open_dataset
 from streams.spec import Spec
-from tests.hdf5.helpers import flip_a_bit, numbered, write, write_fuel, write_matlab
+from tests.formats.hdf5.helpers import flip_a_bit, numbered, write, write_fuel, write_matlab
 
 
 @pytest.fixture

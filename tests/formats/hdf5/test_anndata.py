@@ -5,7 +5,7 @@ import scipy.sparse
 
 from streams.formats.entries import AmbiguousFileError
 from streams.formats.hdf5 import open_hdf5
-from tests.hdf5.helpers import assert_fresh, numbered
+from tests.formats.hdf5.helpers import assert_fresh, numbered
 
 DENSE = numbered(12, 5) * (np.random.default_rng(0).random((12, 5)) < 0.4)
 CODES = np.array([0, 1, -1] * 4, "i1")

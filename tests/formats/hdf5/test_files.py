@@ -13,7 +13,7 @@ import scipy.io
 
 import streams
 from streams.formats.hdf5 import open_hdf5
-from tests.hdf5.helpers import numbered, numbers, write
+from tests.formats.hdf5.helpers import numbered, numbers, write
 
 STORAGES = [{}, {"chunks": (1, 3)}, {"chunks": (10, 3)}, {"chunks": (1, 3), "compression": "lzf"}]
 any_storage = pytest.mark.parametrize("storage", STORAGES, ids=["map", "raw", "decoded", "h5py"])

@@ -7,7 +7,7 @@ import pytest
 from streams.formats.hdf5 import open_hdf5, split_names
 from streams.formats.hdf5.writer import FORMAT_VERSION, VERSION, Split, write_hdf5
 from streams.spec import Spec
-from tests.hdf5.helpers import assert_fresh, numbered, numbers, write_fuel
+from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write_fuel
 
 
 def test_reads_equal_the_ones_recorded_from_fuel(recorded):

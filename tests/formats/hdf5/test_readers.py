@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streams.formats.hdf5 import open_hdf5
-from tests.hdf5.helpers import assert_fresh, numbered, numbers, write, write_fuel
+from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write, write_fuel
 
 ROWS = numbered(50, 3, 700)
 

@@ -14,7 +14,7 @@ import pytest
 from streams.formats.hdf5 import open_hdf5
 from streams.formats.hdf5.readers.filters import fletcher32
 from streams.formats.hdf5.readers.sharing import Pace, Threads
-from tests.hdf5.helpers import flip_a_bit, numbered, numbers, write, write_fuel
+from tests.formats.hdf5.helpers import flip_a_bit, numbered, numbers, write, write_fuel
 
 ROWS = numbered(25, 7, dtype="i4")
 heights = pytest.mark.parametrize("height", [2, 10], ids=["few rows", "many rows"])

@@ -10,7 +10,7 @@ import pytest
 from streams.datasets import gathering
 from streams.formats.hdf5 import open_hdf5
 from streams.formats.hdf5.readers.mapped import without_read_ahead
-from tests.hdf5.helpers import assert_fresh, numbered, numbers, write
+from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write
 
 
 def peak_of_a_batch(dataset):

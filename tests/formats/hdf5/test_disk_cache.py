@@ -14,7 +14,7 @@ import pytest
 
 from streams.formats.hdf5 import open_hdf5
 from streams.formats.hdf5.readers import decoded
-from tests.hdf5.helpers import numbered, numbers, write
+from tests.formats.hdf5.helpers import numbered, numbers, write
 
 
 @pytest.fixture

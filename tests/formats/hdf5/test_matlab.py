@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from streams.formats.hdf5 import open_hdf5
-from tests.hdf5.helpers import assert_fresh, numbered, write_matlab
+from tests.formats.hdf5.helpers import assert_fresh, numbered, write_matlab
 
 ROWS = [5, 1, 5, 3]
 

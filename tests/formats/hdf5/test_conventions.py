@@ -6,7 +6,7 @@ import pytest
 
 from streams.formats.entries import AmbiguousFileError
 from streams.formats.hdf5 import contents, open_hdf5, split_names
-from tests.hdf5.helpers import numbered, numbers, write
+from tests.formats.hdf5.helpers import numbered, numbers, write
 
 X, Y = numbered(6, 2), np.arange(6)
 

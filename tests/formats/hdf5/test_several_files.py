@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streams.formats.hdf5 import open_hdf5, split_names
-from tests.hdf5.helpers import assert_fresh, numbered, numbers, write
+from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write
 
 
 def shard(folder, start, count, **storage):
