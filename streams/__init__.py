@@ -2,7 +2,7 @@
 
 A batch is a pure function of the configuration, the seed and the step:
 
-    file or arrays -> Dataset -> Selection -> Scheme -> Stream -> combine -> Loader -> adapter
+    anything -> Store -> Dataset -> Selection -> Scheme -> Stream -> combine -> Loader -> adapter
 
 `semi_supervised` builds that chain in one call, and each piece also composes by hand.
 """
@@ -10,15 +10,16 @@ A batch is a pure function of the configuration, the seed and the step:
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from streams.compat import released
+
 if TYPE_CHECKING:
     from streams import transforms
     from streams.cache import Cache
     from streams.datasets import ArrayDataset, Dataset
-    from streams.experiment.front_door import semi_supervised
-    from streams.experiment.loaders import SemiSupervised
+    from streams.experiment import SemiSupervised, semi_supervised
     from streams.loader import Loader
     from streams.opening import open_dataset
-    from streams.schemes import Sequential, Shuffled
+    from streams.schemes.orders import Sequential, Shuffled
     from streams.selection import Selection, long_tailed, per_class, select
     from streams.spec import INFINITE, UNKNOWN, Spec
     from streams.stream import Stream
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from streams.stream.generators import from_generator
 
 __version__ = "0.1.0"
+
+released.install()
 
 __all__ = [
     "INFINITE",
@@ -58,14 +61,13 @@ _HOMES = {
     "cache": ["Cache"],
     "stream.combination": ["combine"],
     "datasets": ["ArrayDataset", "Dataset"],
-    "experiment.loaders": ["SemiSupervised"],
+    "experiment": ["SemiSupervised", "semi_supervised"],
     "stream.functions": ["from_function"],
     "stream.generators": ["from_generator"],
     "loader": ["Loader"],
     "opening": ["open_dataset"],
-    "schemes": ["Sequential", "Shuffled"],
+    "schemes.orders": ["Sequential", "Shuffled"],
     "selection": ["Selection", "long_tailed", "per_class", "select"],
-    "experiment.front_door": ["semi_supervised"],
     "spec": ["INFINITE", "UNKNOWN", "Spec"],
     "stream": ["Stream"],
     "fuel.tagger": ["DATASETS", "SemiDataStream", "combine_datastreams", "data_dim", "setup_data"],

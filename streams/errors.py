@@ -1,10 +1,11 @@
 """Checks of arguments that several modules share, and the wording of their refusals."""
 
-import difflib
 import importlib
+import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import ModuleType
+from typing import NamedTuple
 
 
 class UnknownNameError(KeyError):
@@ -15,8 +16,40 @@ class UnknownNameError(KeyError):
         return str(self.args[0])
 
 
+class Option(NamedTuple):
+    """An argument that a message advises, with its `value` or `...`, perhaps in a `call`."""
+
+    name: str
+    value: object = ...
+    call: str = ""
+
+    def __str__(self) -> str:
+        text = f"{self.name}={'' if self.value is ... else repr(self.value)}"
+        return f"{self.call}(..., {text})" if self.call else text
+
+
+class NeedsOption(ValueError):
+    """A refusal that an option settles. Python shows it as an argument, and the command as a flag.
+
+    Args:
+        words: The message, as text and options.
+        example: An option that would settle it, for the command to show after the message.
+        call: The sentence that Python shows there.
+    """
+
+    def __init__(self, *words: str | Option, example: Option | None = None, call: str = "") -> None:
+        self.words, self.example = words, example
+        super().__init__(f"{self.worded(str)} {call}".strip())
+
+    def worded(self, spell: Callable[[Option], str]) -> str:
+        """The message, with each option as `spell` writes it."""
+        return "".join(word if isinstance(word, str) else spell(word) for word in self.words)
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str], where: str = "") -> KeyError:
     """Return the error for a `kind` of name, such as "source", that is not among `known`."""
+    import difflib
+
     known = list(known)
     by_lower = {one.lower(): one for one in known}
     close = [by_lower[one] for one in difflib.get_close_matches(str(name).lower(), by_lower, n=1)]
@@ -46,6 +79,16 @@ def whole_number(name: str, value: object, minimum: int = 0) -> int:
     if int(value) < minimum:
         raise ValueError(f"{name}={value} is too small. Pass {minimum} or more.")
     return int(value)
+
+
+def real_number(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
+    """Return the argument `name` as a finite float from `low` to `high`."""
+    allowed = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name}={value!r} is not a number. Pass one that is {allowed}.")
+    if not (low <= float(value) <= high and math.isfinite(value)):
+        raise ValueError(f"{name}={value} is out of range. Pass a number that is {allowed}.")
+    return float(value)
 
 
 def require(module: str, purpose: str, package: str | None = None) -> ModuleType:

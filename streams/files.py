@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,26 +13,13 @@ PathLike = str | os.PathLike[str]
 _FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
-@contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike) -> AbstractContextManager[Path]:
     """Yield a temporary path, with the suffix of `path`, that replaces `path` on success.
 
     On any exception the temporary file goes and `path` is untouched. Missing folders are made,
     and a symbolic link is written through. Of two writers at once, the last to finish wins.
     """
-    target = writable(path)
-    temporary = _beside(target, f"partial-{os.urandom(4).hex()}")
-    with _naming(target):
-        temporary.touch(exist_ok=False)
-    try:
-        with _naming(target, only=_FULL):
-            yield temporary
-        with _naming(target):
-            with temporary.open("r+b") as file:
-                os.fsync(file.fileno())
-            _publish(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)
+    return _replacing(path, f"partial-{os.urandom(4).hex()}")
 
 
 @contextmanager
@@ -43,8 +30,22 @@ def replacing_file(path: PathLike) -> Iterator[BinaryIO]:
     hidden one, and the next writer of `path` removes what a killed one left.
     """
     target = writable(path)
-    descriptor = _nameless_file(target.parent)
-    with _named(target) if descriptor is None else _nameless(target, descriptor) as file:
+    if (descriptor := _nameless_file(target.parent)) is not None:
+        with _naming(target, only=_FULL), open(descriptor, "w+b") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+            with replacing(target) as temporary:
+                temporary.unlink()
+                # Only with a folder's descriptor does Python ask the system to follow the link.
+                os.link(f"/proc/self/fd/{descriptor}", temporary, src_dir_fd=descriptor)
+        return
+    import filelock
+
+    # The system frees a killed writer's lock, so whoever holds it may take over the name.
+    with _naming(target):
+        lock = filelock.FileLock(_beside(target, "writing").with_suffix(".lock")).acquire()
+    with lock, _replacing(target, "partial") as temporary, temporary.open("w+b") as file:
         yield file
 
 
@@ -83,50 +84,26 @@ def _nameless_file(folder: Path) -> int | None:
 
 
 @contextmanager
-def _nameless(target: Path, descriptor: int) -> Iterator[BinaryIO]:
-    temporary = _beside(target, f"whole-{os.urandom(4).hex()}")
-    with _naming(target, only=_FULL), open(descriptor, "w+b") as file:
-        yield file
-        file.flush()
-        os.fsync(descriptor)
-        try:
-            # Only with a folder's descriptor does Python ask the system to follow the link.
-            os.link(f"/proc/self/fd/{descriptor}", temporary, src_dir_fd=descriptor)
-            with _naming(target):
-                _publish(temporary, target)
-        finally:
-            temporary.unlink(missing_ok=True)
-
-
-@contextmanager
-def _named(target: Path) -> Iterator[BinaryIO]:
-    import filelock
-
-    # The system frees a killed writer's lock, so whoever holds it may take over the name.
-    temporary = _beside(target, "partial")
-    lock = filelock.FileLock(_beside(target, "writing").with_suffix(".lock"))
+def _replacing(path: PathLike, tag: str) -> Iterator[Path]:
+    target = writable(path)
+    temporary = _beside(target, tag)
     with _naming(target):
-        lock.acquire()
+        temporary.touch()
     try:
-        with _naming(target, only=_FULL), temporary.open("w+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        with _naming(target, only=_FULL):
+            yield temporary
         with _naming(target):
-            _publish(temporary, target)
+            with temporary.open("r+b") as file:
+                os.fsync(file.fileno())
+            with suppress(OSError):  # There may be no old file, or no modes on this file system.
+                shutil.copymode(target, temporary)
+            os.replace(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
-        lock.release()
 
 
 def _beside(target: Path, tag: str) -> Path:
     return target.with_name(f".{target.stem[:50]}.{tag}{target.suffix[:20]}")
-
-
-def _publish(temporary: Path, target: Path) -> None:
-    with suppress(OSError):  # There may be no old file, or no modes on this file system.
-        shutil.copymode(target, temporary)
-    os.replace(temporary, target)
 
 
 @contextmanager

@@ -1,23 +1,21 @@
-"""Turning whatever names a dataset into a `Dataset`."""
+"""Turning whatever names some data into a store, and a split of that into a `Dataset`."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import h5py
-
-from streams import builders
-from streams.builders.registry import ENTRIES, Entry, name_of_file
-from streams.datasets import ArrayDataset, Dataset, Reader, Subset
-from streams.datasets.wrappers import View
+from streams.builders import NAMES, locate
+from streams.builders.registry import KNOWN, Known, name_of
+from streams.compat import changed
+from streams.datasets import Dataset
 from streams.errors import listed, unknown_name
 from streams.files import PathLike
-from streams.formats import hdf5
-from streams.spec import Array
+from streams.formats import FORMATS, HDF5
+from streams.formats.sources import ALL, SourceMap, Sources
+from streams.formats.store import DatasetStore, Store
 
 Openable = PathLike | Sequence[PathLike] | Mapping[str, Any] | Dataset
-Sources = Sequence[str] | Mapping[str, str] | None
 
 
 def open_dataset(
@@ -37,104 +35,76 @@ def open_dataset(
         **options: How to read HDF5 files: `one_row_per_file=True` where each file is one example,
             and `row_axis="first"` or `"last"` for the examples' axis in a MATLAB file.
     """
-    if isinstance(path_or_name, Mapping | Dataset) and not isinstance(path_or_name, h5py.File):
-        return _in_memory(path_or_name, split, sources, options)
-    files, known = _files(path_or_name)
-    dataset = hdf5.open_hdf5(files, split, sources=_aliased(sources, known), **options)
-    if known is not None and known.label_column is not None:
-        dataset.label_column = known.label_column
-    return dataset
+    with open_store(path_or_name, **options) as store:
+        return store.dataset(split, SourceMap.of(sources))
 
 
 def available_splits(
     path_or_name: Openable, *, sources: Sources = None, **options: Any
 ) -> tuple[str, ...]:
     """The splits that `open_dataset` can open with the same arguments."""
-    if isinstance(path_or_name, Mapping | Dataset) and not isinstance(path_or_name, h5py.File):
-        return ("train",)
-    files, known = _files(path_or_name)
-    return hdf5.split_names(files, sources=_aliased(sources, known), **options)
+    with open_store(path_or_name, **options) as store:
+        return store.complete_splits(SourceMap.of(sources))
+
+
+def open_store(given: Any, **options: Any) -> Store:
+    """Open `given` in the format that it has. Use the result in a `with` block."""
+    if isinstance(given, Store):
+        return given
+    if isinstance(given, Mapping) and hasattr(given, "userblock_size"):  # An open h5py.File.
+        given = Path(given.filename)  # type: ignore[attr-defined]
+    if isinstance(given, Mapping | Dataset):
+        if options:
+            raise TypeError(f"{listed(options)} applies to HDF5 files only. Leave it out.")
+        title = "arrays" if isinstance(given, Mapping) else type(given).__name__
+        return DatasetStore(title, {"train": given})
+    is_one = isinstance(given, str | os.PathLike)
+    paths = [file_named(given)] if is_one else _paths(given)
+    kinds = (kind for kind in FORMATS if kind.in_place and paths and kind.matches(paths[0]))
+    store = next(kinds, HDF5).open(paths, **options)
+    name = (given if given in NAMES else name_of(store)) if is_one else None
+    return store if name is None else _Published(store, KNOWN[name], os.fspath(given))
 
 
 def file_named(given: PathLike) -> Path:
     """Return the file that a dataset's name, or a path, stands for."""
     if isinstance(given, str):
-        if given in builders.NAMES:
-            return builders.locate(given)
+        if given in NAMES:
+            return locate(given)
         if Path(given).name == given and "." not in given and not os.path.exists(given):
-            raise unknown_name("file or dataset", given, builders.NAMES)
+            raise unknown_name("file or dataset", given, NAMES)
     return Path(given).expanduser()
 
 
-def _files(given: Any) -> tuple[Any, Entry | None]:
-    """The file or files that `given` stands for, and what the registry knows of them."""
-    if isinstance(given, h5py.File):
-        given = Path(given.filename)
-    if isinstance(given, str | os.PathLike):
-        path = file_named(given)
-        name = given if given in builders.NAMES else name_of_file(path)
-        return path, ENTRIES.get(str(name))
+def _paths(given: Any) -> list[Path]:
     if hasattr(given, "__iter__") and not hasattr(given, "shape"):
         paths = list(given)
         if all(isinstance(path, str | os.PathLike) for path in paths):
-            return paths, None
+            return [Path(path).expanduser() for path in paths]
     raise TypeError(
         f"This {type(given).__name__} is not a dataset. Pass a name such as 'mnist', the path of "
         "an HDF5 file, or arrays as {'features': X, 'targets': y}."
     )
 
 
-def _aliased(sources: Sources, known: Entry | None) -> Sources:
-    if known is None or known.sources is None or isinstance(sources, Mapping):
-        return sources
-    if sources is None:
-        return dict(known.sources)
-    names = [sources] if isinstance(sources, str) else sources
-    return {name: known.sources.get(name, name) for name in names}
+class _Published(Store):
+    """The file of a published dataset, with what the registry knows of where its classes are."""
 
+    def __init__(self, store: Store, known: Known, title: str) -> None:
+        self.store, self.known, self.title, self.paths = store, known, title, store.paths
 
-def _in_memory(
-    given: Mapping[str, Any] | Dataset,
-    split: str | Sequence[str],
-    sources: Sources,
-    options: Mapping[str, Any],
-) -> Dataset:
-    if options:
-        raise TypeError(f"{listed(options)} applies to HDF5 files only. Leave it out.")
-    if split != "train" and list(split) != ["train"]:
-        raise unknown_name("split", split, ["train"], "arrays or an open dataset")
-    if sources is None:
-        return given if isinstance(given, Dataset) else ArrayDataset(given)
-    if not isinstance(sources, Mapping):
-        sources = {name: name for name in ([sources] if isinstance(sources, str) else sources)}
-    if not sources:
-        raise ValueError("sources is empty. Name at least one, such as 'features'.")
-    present = given.sources if isinstance(given, Dataset) else given
-    for source in sources.values():
-        if source not in present:
-            raise unknown_name("source", source, present, "the dataset")
-    if not isinstance(given, Dataset):
-        return ArrayDataset({name: given[source] for name, source in sources.items()})
-    if list(sources) == list(sources.values()):
-        return Subset(given, sources=sources)
-    return _Renamed(given, sources)
+    def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
+        return self.store.splits(self._aliased(sources))
 
+    def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
+        dataset, column = self.store.dataset(split, self._aliased(sources)), self.known.label_column
+        return dataset if column is None else changed(dataset, label_column=column)
 
-class _Renamed(View):
-    """Some sources of `base`, as `{new name: its name}`."""
+    def close(self) -> None:
+        self.store.close()
 
-    def __init__(self, base: Dataset, sources: Mapping[str, str]) -> None:
-        super().__init__(base)
-        self._sources = dict(sources)
-        self.spec = {name: base.spec[source] for name, source in sources.items()}
-        if sources.get("targets") != "targets":
-            self.label_column = None
-
-    def _open(self, keys: Mapping[str, str]) -> Reader:
-        return self.base.reader({key: self._sources[name] for key, name in keys.items()})
-
-    def whole(self, source: str) -> Array:
-        return self.base.whole(self._sources[self._known([source])[0]])
-
-    def storage(self, source: str) -> str:
-        return self.base.storage(self._sources[source])
+    def _aliased(self, sources: SourceMap) -> SourceMap:
+        aliases = self.known.sources
+        if aliases is None or sources.outright:
+            return sources
+        return SourceMap.of({name: aliases.get(name, name) for name in sources.paths or aliases})

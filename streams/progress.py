@@ -1,6 +1,9 @@
 """The progress bar that all long work shows."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
 
 
 def progress_bar(description: str, total: int | None, unit: str = "rows") -> Any:
@@ -19,3 +22,11 @@ def progress_bar(description: str, total: int | None, unit: str = "rows") -> Any
         leave=False,
         delay=0.3,
     )
+
+
+def tracked(description: str, items: Iterable[Item], total: int | None = None) -> Iterator[Item]:
+    """Yield `items` under a progress bar."""
+    with progress_bar(description, total) as bar:
+        for item in items:
+            yield item
+            bar.update()

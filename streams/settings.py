@@ -33,6 +33,33 @@ def memory_budget() -> int:
     return int(text) << 20
 
 
+def machine_memory() -> int:
+    """The bytes of this machine's memory, or the budget where the system doesn't tell."""
+    if not hasattr(os, "sysconf"):
+        return memory_budget()
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+class Allowance:
+    """The bytes `left` for rows in memory, by default the budget. All that keeps rows has one."""
+
+    def __init__(self, left: int | None = None) -> None:
+        self.left = memory_budget() if left is None else left
+
+    def portion(self, share: int, of: int) -> "Allowance":
+        """Return an allowance of `share` parts in `of`, for one of several that keep rows."""
+        return Allowance(self.left * share // (of or 1))
+
+    def admits(self, size: int) -> bool:
+        """Whether `size` bytes fit."""
+        return size <= self.left
+
+    def spend(self, size: int) -> bool:
+        """Take `size` bytes, and say whether there were so many."""
+        self.left -= size
+        return self.left >= 0
+
+
 def thread_count() -> int:
     """How many threads decode or fill a cache: one for each usable core, 8 at most."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

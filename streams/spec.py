@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 Rows = NDArray[np.int64]
 Batch = dict[str, Array]
+
+IMAGE_AXES = ("channel", "height", "width")
 
 
 class Cardinality(enum.Enum):
@@ -76,7 +78,7 @@ class Spec:
         """The size of a row, or `None` where it varies."""
         if self.ragged:
             return None
-        return self.dtype.itemsize * math.prod(n or 0 for n in self.shape)
+        return self.dtype.itemsize * math.prod(known(self.shape))
 
     def __str__(self) -> str:
         return f"{self.shape} {self.dtype}"
@@ -85,6 +87,11 @@ class Spec:
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Return `dtype` in this machine's byte order."""
     return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def enum_names(dtype: np.dtype[Any]) -> dict[str, int]:
+    """The code of each name, where `dtype` is one of HDF5's enums."""
+    return dict(dtype.metadata.get("enum", {}) if dtype.metadata else {})
 
 
 def is_ragged(batch: Array) -> bool:
@@ -102,29 +109,40 @@ def ragged(rows: Iterable[Any]) -> Array:
     return np.fromiter(rows, dtype=object)
 
 
-def as_array(values: Any) -> Array:
+def as_ragged(rows: Iterable[Any]) -> Array:
+    """Make a ragged batch of one dtype, which an empty list has no say in."""
+    arrays = [np.asarray(row) for row in rows]
+    dtype = np.result_type(*({row.dtype for row in arrays if row.size} or {arrays[0].dtype}))
+    return ragged(np.asarray(row, dtype) for row in arrays)
+
+
+def as_array(values: Any, objects: Collection[type] = ()) -> Array:
     """Return a user's `values` as an array, without a copy where they already are one.
 
-    Rows that differ in shape give a ragged array.
+    Rows that differ in shape give a ragged array. Values of a type among `objects` stay Python's:
+    NumPy would pad text to the longest, and strip the zeros from the end of bytes.
     """
+    is_list = isinstance(values, list | tuple)
+    if objects and any(kind in objects for kind in set(map(type, values if is_list else [values]))):
+        return ragged(values) if is_list else np.array(values, object)
     try:
         array = np.asarray(values)
     except ValueError:  # NumPy refuses to stack rows of different shapes.
-        return ragged(map(np.asarray, values))
+        return as_ragged(values)
     first = array[0] if array.dtype == object and array.ndim == 1 and len(array) else None
     if isinstance(first, list | tuple) or getattr(first, "ndim", 0) > 0:
-        return ragged(map(np.asarray, array))
+        return as_ragged(array)
     return array
 
 
-def as_column(values: Any) -> Array:
-    """Like `as_array`, but a list of text stays Python's objects.
+def text(value: object) -> str:
+    """Return a stored string as `str`. Bytes that aren't UTF-8 stay distinct, as escapes."""
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
-    NumPy would pad every entry to the longest, and strip the zeros from the end of bytes.
-    """
-    if isinstance(values, list | tuple) and {str, bytes} & set(map(type, values)):
-        return ragged(values)
-    return as_array(values)
+
+def texts(values: Iterable[object]) -> tuple[str, ...]:
+    """Return stored strings as `str`."""
+    return tuple(map(text, values))
 
 
 def fresh(array: Any) -> Array:
@@ -138,3 +156,18 @@ def fresh(array: Any) -> Array:
 def row_count(batch: Batch) -> int:
     """The number of rows in one side's batch."""
     return len(next(iter(batch.values())))
+
+
+def known(shape: tuple[int | None, ...]) -> tuple[int, ...]:
+    """Return `shape` with 0 for each size that varies."""
+    return tuple(size or 0 for size in shape)
+
+
+def no_rows(spec: Spec) -> Array:
+    """Return a batch of no rows of `spec`."""
+    return np.empty(0, object) if spec.ragged else np.empty((0, *known(spec.shape)), spec.dtype)
+
+
+def emptied(batch: Batch) -> Batch:
+    """Return a batch like `batch`, with no rows. Users' code is never run on none, but on one."""
+    return {name: rows[:0].copy() if rows.ndim else rows for name, rows in batch.items()}

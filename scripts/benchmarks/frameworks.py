@@ -25,7 +25,7 @@ from typing import Any
 
 import streams
 from benchmarks.harness import Result, drain, medians, mnist
-from streams.experiment.loaders import SemiSupervised
+from streams.experiment import SemiSupervised
 from streams.loader import Loader
 from streams.spec import Array
 

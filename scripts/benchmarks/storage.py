@@ -25,7 +25,7 @@ import streams
 from benchmarks.harness import Result, drain, medians, mnist, private_bytes
 from benchmarks.step import bare_gather
 from streams.cli.repack import repack
-from streams.formats.hdf5.store import Opener
+from streams.formats.hdf5.store import HDF5Store
 from streams.spec import Array
 
 BUDGET_MB = 18
@@ -158,7 +158,7 @@ def _epoch_peak(path: Path) -> float:
 
 
 def _repack_peak(path: Path) -> float:
-    return _peak(lambda: repack(Opener((path,)), path.with_name("repacked.hdf5")))
+    return _peak(lambda: repack(HDF5Store(path), path.with_name("repacked.hdf5")))
 
 
 def _fetched(path: Path, plain_map: bool) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from streams.errors import require
-from streams.experiment.loaders import SemiSupervised
+from streams.experiment import SemiSupervised
 from streams.loader import Loader
 
 if TYPE_CHECKING:

@@ -1,19 +1,20 @@
 """Map-style datasets, such as PyTorch's, MONAI's and Hugging Face's, as a `Dataset`."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streams.compat import Recipe
 from streams.datasets import ArrayDataset, Dataset, Reader
 from streams.datasets.computed import beside
 from streams.datasets.elements import ElementSpec, SpecLike
 from streams.errors import unknown_name
-from streams.spec import Batch, Rows
-from streams.transforms.specs import no_rows
+from streams.formats.sources import SourceMap
+from streams.spec import Batch, Rows, no_rows
 
 __all__ = ["dataset"]
 
@@ -53,7 +54,7 @@ def dataset(
         raise ValueError(f"This {type(items).__name__} has no items. Give it at least one.")
     places = _places(_parts(items[0]), sources)
     if targets is None:
-        return _Items(items, places, spec)
+        return Items(items, places, spec)
     labels = ArrayDataset({"targets": np.asarray(targets)})
     if len(labels) != len(items):
         raise ValueError(
@@ -61,7 +62,7 @@ def dataset(
             "Give one label for each item, in their order."
         )
     places = {source: place for source, place in places.items() if source != "targets"}
-    return beside(_Items(items, places, spec), labels)
+    return beside(Items(items, places, spec), labels)
 
 
 def _parts(item: Any) -> Mapping[Any, Any]:
@@ -78,13 +79,14 @@ def _places(parts: Mapping[Any, Any], sources: Places | Sequence[str] | None) ->
                 "you need by their places, as in sources={'features': 0, 'targets': 2}."
             )
         sources = ["features", "targets"][: len(parts)] if 0 in parts else list(parts)
-    if isinstance(sources, Mapping):
-        return dict(sources)
-    names = [sources] if isinstance(sources, str) else sources
-    return {name: place if 0 in parts else name for place, name in enumerate(names)}
+    wanted = SourceMap.of(sources, Hashable)
+    paths: Any = wanted.paths
+    return paths if wanted.outright or 0 not in parts else {n: at for at, n in enumerate(paths)}
 
 
-class _Items(Dataset):
+class Items(Recipe, Dataset):
+    """Some `places` of each of `items`, as sources."""
+
     def __init__(self, items: Any, places: Places, spec: SpecLike | None) -> None:
         self._items, self._places = items, places
         first, again = (_picked(items[0], places, 0) for _ in range(2))
@@ -113,15 +115,15 @@ class _Items(Dataset):
     def __len__(self) -> int:
         return len(self._items)
 
-    def _open(self, keys: Mapping[str, str]) -> Reader:
-        items, places = self._items, {key: self._places[source] for key, source in keys.items()}
-        element = ElementSpec({key: self.spec[source] for key, source in keys.items()}, False)
+    def _open(self, wanted: Mapping[str, str]) -> Reader:
+        items, places = self._items, {name: self._places[source] for name, source in wanted.items()}
+        element = ElementSpec({name: self.spec[source] for name, source in wanted.items()}, False)
         if places and _columns(items):
             items = items.select_columns(list(set(places.values())))  # Labels decode no image.
 
         def read(rows: Rows) -> Batch:
             if not (len(rows) and places):
-                return {key: no_rows(row) for key, row in element.rows.items()}
+                return {name: no_rows(row) for name, row in element.rows.items()}
             numbers = rows.tolist()
             several = getattr(items, "__getitems__", None)
             found = several(numbers) if several else [items[number] for number in numbers]
@@ -136,6 +138,12 @@ class _Items(Dataset):
 
     def storage(self, source: str) -> str:
         return f"read item by item from {type(self._items).__name__}"
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"items": self._items, "places": self._places, "spec": self.spec}
+
+    def _remake(self, **arguments: Any) -> None:
+        self._items, self._places, self.spec = (arguments[n] for n in ("items", "places", "spec"))
 
 
 def _picked(item: Any, places: Places, number: int) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Turning a batch into the `(inputs, targets, weights)` that Keras trains on."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +9,11 @@ from streams.adapters.checks import checked_keys, first_batch
 from streams.errors import listed
 from streams.loader import Loader
 from streams.spec import Array, Batch
+from streams.transforms.names import key_of
 
 Inputs = str | Sequence[str] | None
+
+_FEATURES = (key_of("features", "labeled"), key_of("features", "unlabeled"))
 
 
 class Named:
@@ -51,7 +53,7 @@ class Joined:
     def __init__(self, loader: Loader, inputs: Inputs, targets: str | None) -> None:
         self.targets = _targets(loader, targets)
         if inputs is None:
-            inputs = [key for key in loader.spec if re.match("features_(un)?labeled", key)]
+            inputs = [key for key in loader.spec if key.startswith(_FEATURES)]
             if loader.split != "train":
                 # Evaluation shows the same rows on every side, and each must count once.
                 inputs = inputs[:1]
@@ -61,7 +63,7 @@ class Joined:
                 f"{listed(loader.spec)}. Name the keys to join with inputs=, or leave joined= out."
             )
         self.inputs = checked_keys(loader, inputs)
-        self.labeled = {key for key in self.inputs if re.search("_labeled(_|$)", key)}
+        self.labeled = {key for key in self.inputs if "labeled" in key.split("_")[1:]}
         self.keys = [*self.inputs, *filter(None, [self.targets])]
         self(first_batch(loader))
 

@@ -1,13 +1,13 @@
 """Building a dataset by name, and finding it again."""
 
-import importlib
 import os
+import pkgutil
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from streams.builders.registry import entry
+from streams.builders.inputs import Inputs
+from streams.builders.registry import known_as
 from streams.files import PathLike, writable
-from streams.formats.hdf5.writer import write_hdf5
 from streams.settings import data_folder
 
 
@@ -30,13 +30,12 @@ def build(
         compress: Store each row as one gzip chunk.
         check: Compare the files in `folder` with the published checksums.
     """
-    from streams.builders.inputs import Inputs
+    from streams.formats.hdf5.writer import write_hdf5
 
-    known = entry(name)
+    known = known_as(name)
     path = data_folder() / known.file_names[0] if output is None else Path(output).expanduser()
     writable(path)  # Before a long download.
-    module, function = known.recipe.split(".")
-    recipe = getattr(importlib.import_module(f"streams.builders.published.{module}"), function)
+    recipe = pkgutil.resolve_name(f"streams.builders.published.{known.recipe}")
     with ExitStack() as stack:
         inputs = Inputs(name, folder, path, stack, check=check)
         write_hdf5(
@@ -57,13 +56,13 @@ def locate(name: str) -> Path:
     fuel_folders = os.environ.get("FUEL_DATA_PATH", "").split(os.pathsep)
     folders = [data_folder(), *(Path(folder).expanduser() for folder in fuel_folders if folder)]
     for folder in folders:
-        for file_name in entry(name).file_names:
+        for file_name in known_as(name).file_names:
             if (folder / file_name).is_file():
                 return folder / file_name
     if name == "digits":
         return _build_once(name)
     raise FileNotFoundError(
-        f"The dataset {name!r} is not built yet: there is no {entry(name).file_names[0]} in "
+        f"The dataset {name!r} is not built yet: there is no {known_as(name).file_names[0]} in "
         f"{' or '.join(map(str, dict.fromkeys(folders)))}. Run: streams build {name}"
     )
 
@@ -72,7 +71,7 @@ def _build_once(name: str) -> Path:
     """Ranks start together, and one must not replace the file that another has just opened."""
     import filelock
 
-    path = writable(data_folder() / entry(name).file_names[0])
+    path = writable(data_folder() / known_as(name).file_names[0])
     lock = path.with_name(f".{path.name}.lock")
     with filelock.FileLock(lock):
         if not path.is_file():

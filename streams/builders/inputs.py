@@ -1,26 +1,18 @@
 """Finding or downloading the files that a build reads, and recording what they were."""
 
-import hashlib
-import os
 import warnings
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any
 
-import numpy as np
-
-from streams.files import PathLike, replacing_file
+from streams.files import PathLike, writable
+from streams.formats.blocks import file_md5
 from streams.progress import progress_bar
 from streams.settings import cache_folder
-from streams.spec import Array
 
-BLOCK_BYTES = 4 << 20
 _TIMEOUT_SECONDS = 60
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -109,17 +101,10 @@ class Inputs:
             f"{self.builder} needs. Get it from {download.url}, or leave out --from to download it."
         )
 
-    def protect(self, path: PathLike) -> None:
-        """Refuse to write the build over `path`."""
-        if self._output.exists() and self._output.samefile(path):
-            raise ValueError(f"The output {self._output} is also an input. Give another --output.")
-
     def record(self, path: Path, name: str | None = None, digest: str | None = None) -> str:
         """Note the MD5 sum of an input, reading it unless `digest` is given, and return the sum."""
-        self.protect(path)
-        if digest is None:
-            with path.open("rb") as stream:
-                digest = md5(stream)
+        protect(self._output, [path])
+        digest = digest or file_md5(path)
         self._checksums[name or path.name] = f"md5:{digest}"
         return digest
 
@@ -142,55 +127,10 @@ class Inputs:
             )
 
 
-def md5(stream: IO[bytes]) -> str:
-    """Hash the rest of `stream`, a block at a time."""
-    digest = hashlib.md5(usedforsecurity=False)
-    with progress_bar("Checking", None, "B") as bar:
-        while block := stream.read(1 << 16):
-            digest.update(block)
-            bar.update(len(block))
-    return digest.hexdigest()
-
-
-def tracked(description: str, items: Iterable[Item], total: int | None = None) -> Iterator[Item]:
-    """Yield `items` under a progress bar."""
-    with progress_bar(description, total) as bar:
-        for item in items:
-            yield item
-            bar.update()
-
-
-def block_rows(row_bytes: int) -> int:
-    """How many rows to hold at a time."""
-    return max(1, BLOCK_BYTES // max(1, row_bytes))
-
-
-def records(
-    stream: IO[bytes], name: object, rows: int, size: int, step: int = 0
-) -> Iterator[Array]:
-    """Yield `rows` records of `size` bytes as uint8, `step` or a few megabytes at a time."""
-    step = step or block_rows(size)
-    for start in range(0, rows, step):
-        count = min(step, rows - start)
-        with reading(name):
-            block = stream.read(count * size)
-            if len(block) < count * size:
-                raise EOFError(f"it has {start + len(block) // size:,} of its {rows:,} rows")
-        yield np.frombuffer(block, np.uint8).reshape(count, size)
-
-
-@contextmanager
-def reading(path: object) -> Iterator[None]:
-    """Name `path` in the errors that the standard library raises for a damaged archive."""
-    import gzip
-    import tarfile
-    import zipfile
-
-    try:
-        yield
-    except (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile) as error:
-        cause = str(error).splitlines()[0].rstrip(":.") if str(error) else "it ends too soon"
-        raise ValueError(f"{path} is cut off or damaged ({cause}). Get the file again.") from None
+def protect(output: Path, inputs: Iterable[PathLike]) -> None:
+    """Refuse to write `output` over one of `inputs`."""
+    if output.exists() and any(map(output.samefile, inputs)):
+        raise ValueError(f"The output {output} is also an input. Give another --output.")
 
 
 def fetch(download: Download, folder: Path) -> Path:
@@ -198,25 +138,22 @@ def fetch(download: Download, folder: Path) -> Path:
     import pooch
     import requests
 
-    # Datasets share file names, but not checksums.
-    path = folder / download.md5[:8] / download.name
-    if path.is_file() and pooch.file_hash(os.fspath(path), "md5") == download.md5:
-        return path
     by_hand = "Try again, or get the file yourself and pass its folder to --from."
+    # Datasets share file names, but not checksums.
+    path = writable(folder / download.md5[:8] / download.name)
     # pooch sets the bar's total, but fails on a bar that has none yet.
-    with replacing_file(path) as file, progress_bar(download.name, 1, "B") as bar:
-        downloader = pooch.HTTPDownloader(bar, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
+    with progress_bar(download.name, 1, "B") as bar:
+        get = pooch.HTTPDownloader(bar, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
         try:
-            downloader(download.url, file, None)
+            pooch.retrieve(download.url, f"md5:{download.md5}", path.name, path.parent, None, get)
         except requests.RequestException as error:
             cause = type(error).__name__ if error.response is None else error.response.status_code
             raise ConnectionError(
                 f"Could not download {download.url} ({cause}). {by_hand}"
             ) from None
-        file.seek(0)
-        if (digest := md5(file)) != download.md5:
+        except ValueError:
             raise ValueError(
-                f"The download of {download.url} has the MD5 checksum {digest}, and the published "
-                f"one is {download.md5}, so it was discarded. {by_hand}"
-            )
+                f"The download of {download.url} has the MD5 checksum of another file than the "
+                f"published one, {download.md5}, so it was discarded. {by_hand}"
+            ) from None
     return path

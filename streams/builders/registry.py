@@ -1,19 +1,15 @@
 """The datasets that are known by name."""
 
-import json
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-
-import h5py
 
 from streams.errors import unknown_name
-from streams.formats.hdf5.writer import PROVENANCE
+from streams.formats.sources import SourceMap
+from streams.formats.store import Store
 
 
 @dataclass(frozen=True)
-class Entry:
+class Known:
     """A dataset that `streams build` makes.
 
     Attributes:
@@ -29,52 +25,50 @@ class Entry:
     sources: Mapping[str, str] | None = None
 
 
-ENTRIES = {
-    "digits": Entry("digits.digits", ("digits.hdf5",)),
-    "mnist": Entry("mnist.mnist", ("mnist.hdf5",)),
-    "fashion-mnist": Entry("mnist.fashion_mnist", ("fashion-mnist.hdf5",)),
-    "cifar10": Entry("cifar.cifar10", ("cifar10.hdf5",)),
-    "cifar100": Entry(
+KNOWN = {
+    "digits": Known("digits.digits", ("digits.hdf5",)),
+    "mnist": Known("mnist.mnist", ("mnist.hdf5",)),
+    "fashion-mnist": Known("mnist.fashion_mnist", ("fashion-mnist.hdf5",)),
+    "cifar10": Known("cifar.cifar10", ("cifar10.hdf5",)),
+    "cifar100": Known(
         "cifar.cifar100",
         ("cifar100.hdf5",),
         sources={"features": "features", "targets": "fine_labels"},
     ),
-    "svhn": Entry("svhn.svhn", ("svhn_format_2.hdf5",)),
-    "stl10": Entry("stl10.stl10", ("stl10.hdf5",)),
-    "shapes50k20x20": Entry(
+    "svhn": Known("svhn.svhn", ("svhn_format_2.hdf5",)),
+    "stl10": Known("stl10.stl10", ("stl10.hdf5",)),
+    "shapes50k20x20": Known(
         "shapes.shapes", ("shapes50k20x20.hdf5", "shapes50k_20x20_compressed.h5")
     ),
-    "freq20-1mnist": Entry(
+    "freq20-1mnist": Known(
         "textured_mnist.one_digit", ("freq20-1mnist.hdf5", "freq20-1MNIST_compressed.h5")
     ),
-    "freq20-2mnist": Entry(
+    "freq20-2mnist": Known(
         "textured_mnist.two_digits",
         ("freq20-2mnist.hdf5", "freq20-2MNIST_compressed.h5"),
         label_column=0,
     ),
 }
-NAMES = tuple(ENTRIES)
+NAMES = tuple(KNOWN)
 
 
-def entry(name: str) -> Entry:
+def known_as(name: str) -> Known:
     """Look `name` up, or list the names that there are."""
-    if name not in ENTRIES:
+    if name not in KNOWN:
         raise unknown_name("dataset", name, NAMES)
-    return ENTRIES[name]
+    return KNOWN[name]
 
 
-def name_of_file(path: Path) -> str | None:
+def name_of(store: Store) -> str | None:
     """Recognise a build by its record of how it was made, or another program's by its name."""
-    if not path.is_file():
-        return None
-    # Opening a bad file for its rows says what is wrong with it.
-    with suppress(OSError, ValueError, TypeError, KeyError, RuntimeError), h5py.File(path) as file:
-        record = dict(json.loads(file.attrs.get(PROVENANCE, "{}")))
-        while "earlier" in record:  # A repacked file keeps the record of the one it came from.
-            record = dict(record["earlier"])
-        builder = record.get("builder")
-        for name, known in ENTRIES.items():
-            named = builder == name or (builder not in ENTRIES and path.name in known.file_names)
-            if named and all(array in file for array in (known.sources or {}).values()):
-                return name
+    record = store.provenance
+    while isinstance(record, dict) and "earlier" in record:  # Repacking keeps the earlier record.
+        record = record["earlier"]
+    builder = str(record.get("builder")) if isinstance(record, dict) else None
+    for name, known in KNOWN.items():
+        named = builder == name or (
+            builder not in KNOWN and store.paths[0].name in known.file_names
+        )
+        if named and (not known.sources or store.complete_splits(SourceMap.of(known.sources))):
+            return name
     return None

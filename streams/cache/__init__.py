@@ -1,5 +1,5 @@
-"""Keeping in memory what the deterministic start of a pipeline makes of each row."""
+"""Keeping rows in memory: the labeled ones, and what the start of a pipeline makes of any."""
 
-from streams.cache.bounds import Cache, Part
+from streams.cache.bounds import Cache
 
-__all__ = ["Cache", "Part"]
+__all__ = ["Cache"]

@@ -4,34 +4,29 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streams.cache.dataset import Budget, Cached
+from streams.cache.dataset import Cached, varies
+from streams.cache.shelves import record
+from streams.compat import Recipe
 from streams.datasets import Dataset, checked_rows
-from streams.errors import whole_number
-from streams.settings import thread_count
-from streams.spec import Rows
-from streams.transforms.base import Compose, TransformLike
-from streams.transforms.builtin import real_number
+from streams.errors import real_number, whole_number
+from streams.settings import Allowance, machine_memory, thread_count
+from streams.spec import Batch, Rows
+from streams.transforms.base import TransformLike
+from streams.transforms.compose import Compose
+from streams.transforms.specs import Specs, observed
 
+_SAMPLE_ROWS = 16
 
-class Part(NamedTuple):
-    """One reader of a cache: its `rows` of `dataset` (by default all), and its `steps`.
-
-    Training parts number the rows of one dataset, except for one that is `apart`.
-    """
-
-    dataset: Dataset
-    steps: TransformLike = None
-    rows: ArrayLike | None = None
-    apart: bool = False
+Reads = tuple[Dataset, TransformLike, ArrayLike | None]
+"""A dataset, the transforms that follow it, and the rows that are read, by default all."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cache:
+class Cache(Recipe):
     """How much of a pipeline's results to keep, up to its first random step.
 
     A cache changes no batch. Rows beyond its bounds are computed on each read.
@@ -84,68 +79,92 @@ class Cache:
             rows: The rows worth keeping, if not all.
             first: The rows to keep before any other, such as the labeled ones.
         """
-        wanted = _wanted(Part(dataset, rows=rows))
+        wanted = _wanted(dataset, rows)
         if first is not None:
             wanted = np.concatenate([checked_rows(first, len(dataset), "first"), wanted])
-        return self.wrap_all([Part(dataset, transform, wanted)])[0]
+        return self.wrap_all([(dataset, transform, wanted)])[0]
 
     def wrap_all(
-        self, training: Sequence[Part], evaluation: Sequence[Part] = ()
+        self, training: Sequence[Reads], evaluation: Sequence[Reads] = (), *, same_rows: bool = True
     ) -> list[tuple[Dataset, Compose]]:
-        """Wrap several parts under one set of bounds, which serves them in order.
+        """Wrap several sides under one set of bounds, which serves them in order.
 
-        Each part has a store of its own, so one side never gets what was made from the other's
-        sources. A row that two training parts read counts once in `num` and `rate`.
+        Each has a shelf of its own, so one side never gets what was made from the other's sources.
+        If the training sides number the `same_rows`, one that both read counts once in the bounds.
         """
-        parts = [*training, *evaluation]
-        wanted = [_wanted(part) for part in parts]
-        # Rows of other datasets are numbered on from the end of the shared one.
-        stride = max(len(part.dataset) for part in parts)
-        shared = [
-            rows + stride * (n + 1) * part.apart
-            for n, (part, rows) in enumerate(zip(training, wanted, strict=False))
-        ]
-        ranked = _distinct(np.concatenate(shared))
+        sides = [*training, *evaluation]
+        wanted = [_wanted(dataset, rows) for dataset, _, rows in sides]
+        stride = 0 if same_rows else max(len(dataset) for dataset, _, _ in sides)
+        numbers = [rows + stride * n for n, rows in enumerate(wanted[: len(training)])]
+        ranked = _distinct(np.concatenate(numbers))
         left = math.inf if self.num is None else self.num
         ranked = ranked[: self._count(len(ranked), left)]
-        chosen = [rows[np.isin(ids, ranked)] for rows, ids in zip(wanted, shared, strict=False)]
+        chosen = [rows[np.isin(own, ranked)] for rows, own in zip(wanted, numbers, strict=False)]
         left -= len(ranked)
         for rows in wanted[len(training) :]:
             chosen.append(rows[: self._count(len(rows), left)])
             left -= len(chosen[-1])
-        budget = Budget(self.max_bytes)
+        allowance = Allowance(self.max_bytes if self._is_bound else machine_memory())
         return [
-            self._wrapped(part, rows, len(read), budget, last=part is parts[-1])
-            for part, rows, read in zip(parts, chosen, wanted, strict=True)
+            self._wrapped(side, rows, len(read), allowance, last=side is sides[-1])
+            for side, rows, read in zip(sides, chosen, wanted, strict=True)
         ]
+
+    @property
+    def _is_bound(self) -> bool:
+        return self.max_bytes is not None and self.max_bytes <= machine_memory()
 
     def _count(self, length: int, left: float) -> int:
         # In floats, 0.29 * 100 is just under 29.
         return int(min(left, math.floor(length * self.rate + 1e-9)))
 
     def _wrapped(
-        self, part: Part, rows: Rows, read: int, budget: Budget, last: bool
+        self, side: Reads, rows: Rows, read: int, allowance: Allowance, last: bool
     ) -> tuple[Dataset, Compose]:
-        steps = Compose(part.steps).bound(part.dataset.spec)
-        kept = list(takewhile(lambda step: step.row_by_row and not step.random, steps.steps))
+        dataset, steps = side[0], Compose(side[1]).bound(side[0].spec)
         if not len(rows):
-            return part.dataset, steps
-        cached = Cached(part.dataset, Compose(kept), rows, budget, self.lazy and not last)
+            return dataset, steps
+        kept = Compose(*takewhile(lambda step: step.row_by_row and not step.random, steps.steps))
+        kept = kept.bound(dataset.spec)
+        spec, size, sample = _measured(dataset, kept, rows)
+        if not (self._is_bound or allowance.admits(len(rows) * size)):
+            raise ValueError(
+                f"A cache of {len(rows):,} rows would take {len(rows) * size / 2**30:,.1f} GiB, "
+                "more than this machine has. Bound it with Cache(max_bytes=) or Cache(rate=)."
+            )
+        reserves, capacity = self.lazy and self._is_bound, allowance.left
+        if not varies(spec):
+            rows = rows[: capacity // max(size, 1)]
+            capacity = len(rows) * size
+        elif reserves and not last:  # Leave the later sides what this one is unlikely to need.
+            capacity = min(capacity, 2 * len(rows) * size)
+        cached = Cached(dataset, kept, spec, rows, capacity, dataset.on_disk and len(rows) < read)
+        if sample:
+            cached.keep_first(sample)
         if not self.lazy:
-            cached.fill(self.threads or thread_count())
-        budget.left -= cached.capacity if self.lazy and budget.is_bound else cached.nbytes
-        cached.on_disk = part.dataset.on_disk and len(cached.rows) < read
-        return cached, Compose(steps.steps[len(kept) :])
+            cached.fill(self.threads or thread_count(), size)
+        allowance.spend(capacity if reserves else cached.nbytes)
+        return cached, Compose(steps.steps[len(kept.steps) :]).bound(spec)
 
 
-def _wanted(part: Part) -> Rows:
-    if not isinstance(part.dataset, Dataset):
+def _measured(dataset: Dataset, steps: Compose, rows: Rows) -> tuple[Specs, int, Batch]:
+    """The spec and the usual bytes of what `steps` give, and the rows that it took to tell."""
+    spec, sample = steps.plan(Specs(dataset.spec)).after, {}
+    if count := min(len(rows), _SAMPLE_ROWS if varies(spec) else 0 if spec.exact else 1):
+        sample = steps(dataset.reader({source: source for source in dataset.spec})(rows[:count]))
+        spec = spec if spec.exact else observed(sample, spec)
+    if varies(spec):
+        return spec, sum(len(record(sample, row)) for row in range(count)) // count, sample
+    return spec, sum(row.nbytes or 0 for row in spec.values()), sample
+
+
+def _wanted(dataset: Dataset, rows: ArrayLike | None) -> Rows:
+    if not isinstance(dataset, Dataset):
         raise TypeError(
-            f"A cache wraps a Dataset, not {type(part.dataset).__name__}. "
+            f"A cache wraps a Dataset, not {type(dataset).__name__}. "
             "Pass what open_dataset or ArrayDataset returns."
         )
-    length = len(part.dataset)
-    return np.arange(length) if part.rows is None else _distinct(checked_rows(part.rows, length))
+    return np.arange(len(dataset)) if rows is None else _distinct(checked_rows(rows, len(dataset)))
 
 
 def _distinct(rows: Rows) -> Rows:

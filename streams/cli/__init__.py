@@ -11,6 +11,9 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 
+from streams.cli.flags import in_flags
+from streams.errors import NeedsOption
+
 COMMANDS = {
     "build": "build a dataset, or convert your own data",
     "preview": "show what an experiment would train on",
@@ -36,7 +39,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A class's name may not fit the terminal's code.
         sys.stdout.reconfigure(errors="backslashreplace")
-    return reporting_errors("streams", lambda: arguments.run(arguments))
+
+    def run() -> None:
+        try:
+            arguments.run(arguments)
+        except NeedsOption as error:
+            raise ValueError(in_flags(error)) from None
+
+    return reporting_errors("streams", run)
 
 
 def reporting_errors(program: str, work: Callable[[], object]) -> int:

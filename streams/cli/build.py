@@ -7,7 +7,7 @@ from pathlib import Path
 
 from streams import builders
 from streams.cli.file_options import print_written
-from streams.opening import available_splits, open_dataset
+from streams.opening import open_store
 
 _OWN_OPTIONS = ("target", "features", "drop", "decimal", "size")
 
@@ -37,7 +37,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     path = _convert(arguments) if arguments.name is None else _build(arguments)
-    print_written(path, {split: open_dataset(path, split) for split in available_splits(path)})
+    with open_store(path) as store:
+        print_written(path, {split: store.dataset(split) for split in store.splits()})
 
 
 def _build(arguments: argparse.Namespace) -> Path:

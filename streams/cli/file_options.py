@@ -1,30 +1,15 @@
 """The options with which commands read HDF5 files."""
 
 import argparse
-import re
-import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from streams.datasets import Dataset
 from streams.errors import listed, printable
-from streams.formats.entries import AmbiguousFileError
-from streams.formats.hdf5.store import Opener, as_paths
+from streams.formats.hdf5.store import HDF5Store
+from streams.formats.sources import SourceMap
 from streams.opening import file_named
-
-_OPTION_WORDS = {
-    r"open_dataset\(\.\.\., (\S+)\)": r"\1",
-    "one_row_per_file=True": "--one-row-per-file",
-    "one_row_per_file=False": "--no-one-row-per-file",
-    r"row_axis='(first|last)'": r"--row-axis \1",
-    r"sources={'features': (PATH|\.\.\.)}": "--source features=PATH",
-    r"sources={'features': (PATH|\.\.\.), 'targets': \1}": (
-        "--source features=PATH --source targets=PATH"
-    ),
-    r"sources=(?=[ .,])": "--source",
-}
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
@@ -54,58 +39,24 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
 
 
 def file_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Return the options that were given, as keywords for `open_dataset`."""
-    paths: dict[str, list[str]] = {}
-    for option in arguments.source:
-        name, _, path = option.partition("=")
-        paths.setdefault(name, []).append(path or name)
-    sources: Any = list(paths) or None
-    if any("=" in option for option in arguments.source):
-        sources = {name: found if len(found) > 1 else found[0] for name, found in paths.items()}
-    options = {
-        "sources": sources,
-        "one_row_per_file": arguments.one_row_per_file,
-        "row_axis": arguments.row_axis,
-    }
+    """Return the options that were given, but for the sources, as keywords for `open_store`."""
+    options = {"one_row_per_file": arguments.one_row_per_file, "row_axis": arguments.row_axis}
     return {name: value for name, value in options.items() if value is not None}
 
 
-def opener_of(arguments: argparse.Namespace) -> Opener:
+def sources_of(arguments: argparse.Namespace) -> SourceMap:
+    """Return the sources that `--source` named."""
+    paths: dict[str, list[str]] = {}
+    for name, _, path in (option.partition("=") for option in arguments.source):
+        paths.setdefault(name, []).append(path or name)
+    if not any("=" in option for option in arguments.source):
+        return SourceMap.of(list(paths) or None)
+    return SourceMap.of({name: found if found[1:] else found[0] for name, found in paths.items()})
+
+
+def files_of(arguments: argparse.Namespace) -> HDF5Store:
     """Return the files that `add_files` named, with their options."""
-    return Opener(as_paths(map(file_named, arguments.files)), **file_options(arguments))
-
-
-@contextmanager
-def in_command_words() -> Iterator[None]:
-    """Reword advice about reading a file, from Python's arguments to options."""
-    try:
-        yield
-    except AmbiguousFileError as error:
-        raise ValueError(reworded(error)) from None
-    except ValueError as error:
-        message = str(error)
-        for argument, option in _OPTION_WORDS.items():
-            message = re.sub(argument, option, message)
-        if message == str(error):
-            raise
-        raise ValueError(message) from None
-
-
-def source_options(sources: Any) -> list[str]:
-    """Spell the argument `sources` as options."""
-    if not isinstance(sources, dict):
-        return [word for name in sources or () for word in ("--source", name)]
-    return [
-        word
-        for name, paths in sources.items()
-        for path in ([paths] if isinstance(paths, str) else paths)
-        for word in ("--source", f"{name}={path}")
-    ]
-
-
-def reworded(error: AmbiguousFileError) -> str:
-    """Return the message of `error` with options in place of a Python argument."""
-    return f"{error.cause} Say which to use, as in: {shlex.join(source_options(error.sources))}"
+    return HDF5Store(map(file_named, arguments.files), **file_options(arguments))
 
 
 def print_written(path: Path, splits: Mapping[str, Dataset]) -> None:

@@ -8,28 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from streams.builders.registry import name_of_file
-from streams.cli.file_options import (
-    add_files,
-    in_command_words,
-    opener_of,
-    reworded,
-    source_options,
-)
+from streams.builders.registry import name_of
+from streams.cli.file_options import add_files, files_of, sources_of
+from streams.cli.flags import as_flags, in_flags
 from streams.datasets import Dataset
-from streams.errors import listed, printable
+from streams.errors import NeedsOption, Option, listed, printable
 from streams.formats.entries import AmbiguousFileError
-from streams.formats.hdf5 import diagnosis
-from streams.formats.hdf5.contents import contents
-from streams.formats.hdf5.dialects.fuel import has_split_table, provenance
-from streams.formats.hdf5.files import examining
-from streams.formats.hdf5.readers.choice import Budget
-from streams.formats.hdf5.store import Opener
+from streams.formats.hdf5.readers.base import arrays_behind, readers_of
+from streams.formats.hdf5.readers.choice import Room
+from streams.formats.hdf5.store import HDF5Store
+from streams.formats.sources import SourceMap
+from streams.formats.store import title_of
 from streams.labels.reading import Reading, look_measured, read_classes
-from streams.labels.values import OptionNeeded
 from streams.opening import open_dataset
-from streams.settings import memory_budget
-from streams.spec import Array
+from streams.report.facts import value_range
 
 _SAMPLE_BYTES = 16 << 20
 _SAMPLE_RUNS = 4
@@ -45,54 +37,49 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with in_command_words():
-        summary = summarize(opener_of(arguments))
+    with files_of(arguments) as store:
+        summary = summarize(store, sources_of(arguments))
     print(json.dumps(summary, indent=2) if arguments.json else "\n".join(_lines(summary)))
 
 
-def summarize(opener: Opener) -> Summary:
+def summarize(store: HDF5Store, sources: SourceMap) -> Summary:
     """Describe the files as JSON values. It reads the labels, and a sample of the other sources."""
-    summary: Summary = {"files": list(map(str, opener.paths)), "splits": {}, "advice": []}
-    with examining(opener.paths[0]) as file:
-        summary.update(fuel_format=has_split_table(file), provenance=provenance(file))
-        try:
-            summary["arrays"] = [
-                {"path": entry.path, "shape": entry.shape, "dtype": entry.type_name}
-                for entry in contents(file)
-            ]
-        except ValueError:  # Too many to list.
-            summary["arrays"] = []
+    summary: Summary = {"files": list(map(str, store.paths)), "splits": {}, "advice": []}
+    with store.examining() as first:
+        arrays = [{"path": e.path, "shape": e.shape, "dtype": e.type_name} for e in first.entries]
+        summary.update(fuel_format=first.is_fuel, provenance=store.provenance, arrays=arrays)
     slow: dict[str, str] = {}
-    datasets: list[Dataset] = []
-    first = opener.paths[0]
+    read = []
     # The registry knows which source of a published dataset holds its classes.
-    is_published = opener == Opener((first,)) and name_of_file(first)
+    is_published = len(store.paths) == 1 and not store.options(sources) and name_of(store)
     try:
-        for split in opener.splits() or ("train",):
-            dataset = opener.open(split)
-            datasets.append(dataset)
-            glance = opener.open(split, Budget(memory_budget(), glance=True))
+        for split in store.complete_splits(sources) or ("train",):
+            dataset = store.dataset(split, sources)
+            glance = store.dataset(split, sources, Room(glance=True))
             summary["splits"][split] = {
                 "rows": len(dataset),
                 "sources": {name: _source(dataset, glance, name) for name in dataset.sources},
-                **_classes(open_dataset(first, split) if is_published else glance),
+                **_classes(open_dataset(first.path, split) if is_published else glance),
             }
+            read += list(arrays_behind(dataset))
             for source in dataset.sources:
-                if cost := diagnosis.slowness(dataset, source):
+                costs = [reader.slowness for reader in readers_of(dataset, [source])]
+                if cost := next(filter(None, costs), None):
                     slow.setdefault(source, cost)
     except AmbiguousFileError as error:
-        summary["advice"].append(reworded(error))
-    summary["unused"] = diagnosis.unread_arrays(first, datasets)
+        summary["advice"].append(in_flags(error))
+    summary["unused"] = first.unread(read)
     if slow:
-        costs = "; ".join(f"{source!r} {cost}" for source, cost in slow.items())
+        listing = "; ".join(f"{source!r} {cost}" for source, cost in slow.items())
+        command = _repack_command(store, sources)
         summary["advice"].append(
-            f"{costs}. Stored contiguously, it would be read in place: {_repack_command(opener)}"
+            f"{listing}. Stored contiguously, it would be read in place: {command}"
         )
     return summary
 
 
 def _source(dataset: Dataset, glance: Dataset, source: str) -> Summary:
-    spec, array = dataset.spec[source], next(diagnosis.stored_arrays(dataset, source))
+    spec, array = dataset.spec[source], next(arrays_behind(dataset, [source]))
     return {
         "path": array.path,
         "shape": spec.shape,
@@ -109,7 +96,8 @@ def _source(dataset: Dataset, glance: Dataset, source: str) -> Summary:
 def _range(dataset: Dataset, source: str) -> Summary:
     """The least and greatest finite value in a few runs of rows, which few chunks hold."""
     spec, count = dataset.spec[source], len(dataset)
-    if spec.dtype.kind not in "biuf" or not count or diagnosis.needs_disk_cache(dataset, source):
+    is_costly = any(getattr(reader, "cache", None) for reader in readers_of(dataset, [source]))
+    if spec.dtype.kind not in "biuf" or not count or is_costly:
         return {"range": None, "range_rows": 0, "all_finite": None}
     most = _RAGGED_SAMPLE_ROWS if spec.nbytes is None else _SAMPLE_BYTES // (spec.nbytes + 8)
     runs = [np.arange(min(count, most))]
@@ -117,20 +105,8 @@ def _range(dataset: Dataset, source: str) -> Summary:
         length = max(1, most // _SAMPLE_RUNS)
         starts = np.unique(np.linspace(0, count - length, _SAMPLE_RUNS).astype(np.int64))
         runs = [np.arange(start, start + length) for start in starts]
-    ends: list[Any] = []
-    all_finite = True
-    for rows in runs:
-        batch = dataset.read(rows, [source])[source]
-        for values in batch if spec.ragged else [batch]:
-            finite: Array = values[np.isfinite(values)]
-            all_finite &= finite.size == values.size
-            ends += [finite.min(), finite.max()] if finite.size else []
-    number = float if spec.dtype.kind == "f" else int
-    return {
-        "range": [number(min(ends)), number(max(ends))] if ends else None,
-        "range_rows": sum(map(len, runs)),
-        "all_finite": all_finite,
-    }
+    ends, all_finite = value_range(dataset, source, runs)
+    return {"range": ends, "range_rows": sum(map(len, runs)), "all_finite": all_finite}
 
 
 def _classes(dataset: Dataset) -> Summary:
@@ -139,7 +115,7 @@ def _classes(dataset: Dataset) -> Summary:
         column = dataset.label_column if dataset.spec["targets"].shape else None
         try:
             labels = read_classes(dataset, "targets", Reading(column=column))
-        except OptionNeeded:  # Only -1 and +1: show both, without saying what -1 means.
+        except NeedsOption:  # Only -1 and +1: show both, without saying what -1 means.
             labels = read_classes(dataset, "targets", Reading(markers=(), column=column))
     if labels is None or look_measured(labels):
         return {"classes": None, "unlabeled": None}
@@ -155,25 +131,16 @@ def _classes(dataset: Dataset) -> Summary:
     }
 
 
-def _repack_command(opener: Opener) -> str:
-    first = opener.paths[0]
-    words = source_options(opener.sources)
-    if opener.one_row_per_file is not None:
-        words.append("--one-row-per-file" if opener.one_row_per_file else "--no-one-row-per-file")
-    if opener.row_axis:
-        words += ["--row-axis", opener.row_axis]
-    words.append(f"--output={first.with_name(f'{first.stem}-repacked.hdf5')}")
-    files = shlex.join(f"./{path}" if str(path)[0] == "-" else str(path) for path in opener.paths)
-    return f"streams repack {files if len(opener.paths) <= 4 else 'FILE...'} {shlex.join(words)}"
+def _repack_command(store: HDF5Store, sources: SourceMap) -> str:
+    first, paths = store.paths[0], store.paths
+    files = shlex.join(f"./{path}" if str(path)[0] == "-" else str(path) for path in paths)
+    flags = [as_flags(Option(*option)) for option in store.options(sources).items()]
+    output = shlex.quote(f"--output={first.with_name(f'{first.stem}-repacked.hdf5')}")
+    return " ".join(["streams repack", files if len(paths) <= 4 else "FILE...", *flags, output])
 
 
 def _lines(summary: Summary) -> Iterator[str]:
-    first, *others = summary["files"]
-    yield printable(
-        first
-        + (f" and {len(others):,} more" if others else "")
-        + (", in Fuel's format" if summary["fuel_format"] else "")
-    )
+    yield printable(title_of(summary["files"]) + ", in Fuel's format" * summary["fuel_format"])
     if isinstance(summary["provenance"], dict) and "builder" in summary["provenance"]:
         yield printable(f"Made by the builder {summary['provenance']['builder']}")
     for name, split in summary["splits"].items():

@@ -4,21 +4,19 @@ import argparse
 import json
 from typing import Any
 
-from streams.cli.file_options import file_options
+from streams.cli.file_options import sources_of
 from streams.cli.selection_options import (
     BUDGETS,
     add_dataset,
     add_selection_options,
     budget,
-    dataset_of,
-    in_option_words,
     selection_options,
+    store_of,
 )
 from streams.errors import printable
-from streams.experiment.front_door import semi_supervised
-from streams.experiment.loaders import SemiSupervised
-from streams.opening import available_splits, open_dataset
-from streams.report.render import Table
+from streams.experiment import SemiSupervised, semi_supervised
+from streams.formats.store import DatasetStore, Store, title_of
+from streams.report.render import Grid
 from streams.selection import Selection, select
 from streams.spec import Spec
 
@@ -47,13 +45,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with in_option_words():
-        data = _experiment(arguments)
+    with store_of(arguments) as store:
+        data = _experiment(store, arguments)
     report, batch = data.report(duplicates=arguments.duplicates), data.train.batch_at(0)
     if arguments.picture:
         from streams.report.picture import draw
 
-        draw(data, batch, arguments.picture)
+        draw(data.dataset, data.selection, batch, arguments.picture)
     if arguments.json:
         print(json.dumps(report.to_dict(), indent=2))
         return
@@ -61,17 +59,16 @@ def run(arguments: argparse.Namespace) -> None:
         [key, str((len(array), *Spec.of(array).shape)), str(Spec.of(array).dtype)]
         for key, array in batch.items()
     ]
-    print(report, "\nFirst batch", *(f"  {line}" for line in Table("", rows).lines()), sep="\n")
+    print(report, "\nFirst batch", *(f"  {line}" for line in Grid("", rows).lines()), sep="\n")
     if arguments.picture:
         print(f"\nDrew {printable(arguments.picture)}")
 
 
-def _experiment(arguments: argparse.Namespace) -> SemiSupervised:
-    given, reading = dataset_of(arguments), file_options(arguments)
-    choosing = selection_options(arguments)
+def _experiment(store: Store, arguments: argparse.Namespace) -> SemiSupervised:
+    sources, choosing = sources_of(arguments), selection_options(arguments)
     if "labeled" in arguments:
         choosing["labeled"] = arguments.labeled
-    dataset, selection = open_dataset(given, **reading), arguments.selection
+    dataset, selection = store.dataset("train", sources), arguments.selection
     if selection is None:
         choosing.setdefault("labeled", None)
         selection = select(dataset, seed=arguments.seed, **choosing)
@@ -82,12 +79,13 @@ def _experiment(arguments: argparse.Namespace) -> SemiSupervised:
         )
     else:
         selection = Selection.load(selection)
-    splits = set(available_splits(given, **reading)) & {"valid", "test"}
+    splits = set(store.complete_splits(sources)) & {"valid", "test"}
     if len(selection.valid) or choosing.get("valid") is not None:
         splits.discard("valid")
-    own: dict[str, Any] = {split: open_dataset(given, split, **reading) for split in splits}
-    data = semi_supervised(
-        dataset,
+    own = {split: store.dataset(split, sources) for split in splits}
+    opened: Any = DatasetStore(title_of(arguments.dataset), {"train": dataset, **own})
+    return semi_supervised(
+        opened,
         selection=selection,
         seed=arguments.seed,
         batch_size=arguments.batch_size,
@@ -95,8 +93,4 @@ def _experiment(arguments: argparse.Namespace) -> SemiSupervised:
         steps_per_epoch=arguments.steps_per_epoch,
         drop_last=arguments.drop_last,
         world_size=arguments.world_size,
-        **own,
     )
-    first, *others = arguments.dataset
-    data.name = first + (f" and {len(others):,} more" if others else "")
-    return data

@@ -5,20 +5,18 @@ import itertools
 import re
 from pathlib import Path
 
-from streams.cli.file_options import file_options
+from streams.cli.file_options import sources_of
 from streams.cli.selection_options import (
     BUDGETS,
     add_dataset,
     add_selection_options,
     budget,
-    dataset_of,
-    in_option_words,
     selection_options,
+    store_of,
 )
 from streams.datasets import Dataset
 from streams.errors import printable
 from streams.labels.classes import Classes
-from streams.opening import open_dataset
 from streams.report.render import class_table
 from streams.selection import Selection, select
 from streams.selection.quotas import Budget
@@ -47,23 +45,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with in_option_words():
-        dataset = open_dataset(dataset_of(arguments), arguments.split, **file_options(arguments))
-        # The whole grid is chosen first, so that a refusal leaves none of it behind.
-        chosen: dict[Path, Selection] = {}
-        for labeled, seed in itertools.product(arguments.labeled, arguments.seed):
-            path = _path(arguments, labeled, seed)
-            selection = select(dataset, labeled=labeled, seed=seed, **selection_options(arguments))
-            if chosen.setdefault(path, selection) != selection:
-                raise ValueError(
-                    f"Several selections would be written to {path}. Give --output a folder, or "
-                    "a pattern such as 'labels-{labeled}-{seed}.json'."
-                )
-            if path.exists() and not arguments.force and not _holds(path, selection):
-                raise FileExistsError(
-                    f"{path} exists, and holds something else. Choose another --output, or "
-                    "replace it with --force."
-                )
+    with store_of(arguments) as store:
+        dataset = store.dataset(arguments.split, sources_of(arguments))
+    # The whole grid is chosen first, so that a refusal leaves none of it behind.
+    chosen: dict[Path, Selection] = {}
+    for labeled, seed in itertools.product(arguments.labeled, arguments.seed):
+        path = _path(arguments, labeled, seed)
+        selection = select(dataset, labeled=labeled, seed=seed, **selection_options(arguments))
+        if chosen.setdefault(path, selection) != selection:
+            raise ValueError(
+                f"Several selections would be written to {path}. Give --output a folder, or "
+                "a pattern such as 'labels-{labeled}-{seed}.json'."
+            )
+        if path.exists() and not arguments.force and not _holds(path, selection):
+            raise FileExistsError(
+                f"{path} exists, and holds something else. Choose another --output, or "
+                "replace it with --force."
+            )
     for path, selection in chosen.items():
         selection.save(path)
     for number, (path, selection) in enumerate(chosen.items()):

@@ -2,12 +2,11 @@
 
 import argparse
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-from streams.cli.file_options import add_file_options, in_command_words
-from streams.labels.values import OptionNeeded
+from streams.cli.file_options import add_file_options, file_options
+from streams.formats.store import Store
+from streams.opening import open_store
 from streams.selection import long_tailed, per_class
 from streams.selection.order import PROTOCOLS
 from streams.selection.quotas import Budget
@@ -28,9 +27,10 @@ def add_dataset(parser: argparse.ArgumentParser) -> None:
     add_file_options(parser)
 
 
-def dataset_of(arguments: argparse.Namespace) -> Any:
-    """What `add_dataset` named, for `open_dataset`."""
-    return arguments.dataset if len(arguments.dataset) > 1 else arguments.dataset[0]
+def store_of(arguments: argparse.Namespace) -> Store:
+    """Open what `add_dataset` named."""
+    given = arguments.dataset
+    return open_store(given if given[1:] else given[0], **file_options(arguments))
 
 
 def add_selection_options(parser: argparse.ArgumentParser) -> None:
@@ -95,18 +95,6 @@ def budget(text: str) -> Budget | None:
         return int(text) if re.fullmatch(r"\s*[+-]?[\d_]+\s*", text) else float(text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a budget like {BUDGETS}") from None
-
-
-@contextmanager
-def in_option_words() -> Iterator[None]:
-    """Follow advice about an argument of `select` with the option that stands for it."""
-    try:
-        with in_command_words():
-            yield
-    except OptionNeeded as error:
-        value = "none" if error.value is None else error.value
-        option = f"--{error.option.replace('_', '-')} {value}"
-        raise ValueError(f"{error.cause} On the command line, write it as in: {option}") from None
 
 
 def _stratify(text: str) -> Any:

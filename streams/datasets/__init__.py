@@ -1,9 +1,10 @@
-"""Datasets: numbered rows of named sources, read in any order."""
+"""Datasets: numbered rows of named sources, read in any order. Nothing here knows a file format."""
 
 from streams.datasets.arrays import ArrayColumn, ArrayDataset, gathering
-from streams.datasets.base import Dataset, Reader, checked_rows
-from streams.datasets.columns import Column, ColumnDataset, Take
-from streams.datasets.wrappers import Concatenated, Joined, Resident, Subset
+from streams.datasets.base import Dataset, Reader, checked_rows, inputs_of
+from streams.datasets.column import Column, Extents, Take
+from streams.datasets.columnar import ColumnDataset
+from streams.datasets.wrappers import Concatenated, Joined, Subset, Wrapper
 
 __all__ = [
     "ArrayColumn",
@@ -12,11 +13,13 @@ __all__ = [
     "ColumnDataset",
     "Concatenated",
     "Dataset",
+    "Extents",
     "Joined",
     "Reader",
-    "Resident",
     "Subset",
     "Take",
+    "Wrapper",
     "checked_rows",
     "gathering",
+    "inputs_of",
 ]

@@ -1,21 +1,23 @@
 """Datasets of arrays in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from streams.datasets.columns import Column, ColumnDataset, Take
-from streams.spec import Array, Spec, as_column, is_ragged, native, ragged
+from streams.compat import Recipe
+from streams.datasets.column import Column, Take
+from streams.datasets.columnar import ColumnDataset
+from streams.spec import Array, Batch, Rows, Spec, as_array, is_ragged, native, ragged
 
 
-class ArrayColumn(Column):
+class ArrayColumn(Recipe, Column):
     """An array, or a list of rows that may differ in shape. `source` names it in messages."""
 
     storage = "in memory"
 
     def __init__(self, values: Any, source: str = "features") -> None:
-        self.array = as_column(values)
+        self.array = as_array(values, [str, bytes])
         if not self.array.ndim:
             raise TypeError(
                 f"Source {source!r} is a {type(values).__name__}, which NumPy doesn't read as "
@@ -33,6 +35,20 @@ class ArrayColumn(Column):
         if self.spec.ragged:
             return lambda rows: ragged(np.array(row, dtype, order="C") for row in array[rows])
         return gathering(array)
+
+    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
+        owner = array = self.array
+        if not (array.size and array.strides[0]):
+            return super().address(rows)
+        while isinstance(owner.base, np.ndarray):  # Slices of one array share their rows.
+            owner = owner.base
+        return id(owner), rows * array.strides[0] + array.ctypes.data
+
+    def lengths(self) -> Array | None:
+        return np.fromiter(map(len, self.array), np.int64) if self.spec.ragged else None
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"values": self.array}
 
 
 class ArrayDataset(ColumnDataset):
@@ -62,6 +78,15 @@ class ArrayDataset(ColumnDataset):
         view.flags.writeable = False
         return view
 
+    def _arguments(self) -> dict[str, Any]:
+        return {"arrays": self._whole}
+
+
+def in_memory(blocks: Iterable[Batch]) -> ArrayDataset:
+    """Return the rows of `blocks`, of which there must be one at least, end to end."""
+    held = list(blocks)
+    return ArrayDataset({name: np.concatenate([block[name] for block in held]) for name in held[0]})
+
 
 def gathering(array: Array) -> Take:
     """Return the quickest function that copies rows out of `array`, in native byte order."""
@@ -87,6 +112,4 @@ def _ragged_spec(array: Array, source: str) -> Spec:
             f"{min(shapes, key=len)} to {max(shapes, key=len)}. Give every row the same axes."
         )
     shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True)]
-    # An empty list is float64 to NumPy, which says nothing of the other rows.
-    dtypes = {row.dtype for row in array if row.size} or {array[0].dtype}
-    return Spec(shape if None in shape else [None] * len(shape), np.result_type(*dtypes))
+    return Spec(shape if None in shape else [None] * len(shape), array[0].dtype)

@@ -1,14 +1,15 @@
 """What every dataset offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streams.datasets.column import Column, Take
 from streams.errors import unknown_name
-from streams.spec import Array, Batch, Rows, Spec, as_column, fresh, is_ragged
+from streams.spec import Array, Batch, Rows, Spec, as_array, emptied, fresh, is_ragged, no_rows
 
 Reader = Callable[[Rows], Batch]
 
@@ -54,14 +55,14 @@ class Dataset(ABC):
         self.check()
         return self._open({source: source for source in self._known(sources)})(rows)
 
-    def reader(self, keys: Mapping[str, str]) -> Reader:
-        """Return a function that reads valid int64 rows into `{key: source's rows}`, unchecked.
+    def reader(self, wanted: Mapping[str, str]) -> Reader:
+        """Return a function that reads valid int64 rows into `{name: source's rows}`, unchecked.
 
         Streams call this once for a loop. The function is thread-safe, and serves this process.
         """
-        self._known(keys.values())
+        self._known(wanted.values())
         if type(self).read is Dataset.read:
-            return self._open(keys)
+            return self._open(wanted)
 
         def read(rows: Rows) -> Batch:
             batch = self._through_read(rows)
@@ -72,15 +73,14 @@ class Dataset(ABC):
                         f"but its spec, by default from row 0, is {row}. Return such rows as "
                         "np.fromiter(arrays, dtype=object), however many are asked for."
                     )
-            return {key: batch[source] for key, source in keys.items()}
+            return {name: batch[source] for name, source in wanted.items()}
 
         return read
 
     def _through_read(self, rows: Rows) -> Batch:
         """Call a subclass's own `read`, and hold what it returns to the rules of a batch."""
         if not len(rows):  # `np.stack`, which most such methods end with, needs a row.
-            one = self._through_read(np.zeros(1, np.int64))
-            return {source: array[:0].copy() for source, array in one.items()}
+            return emptied(self._through_read(np.zeros(1, np.int64)))
         found: object = self.read(rows)
         if not isinstance(found, Mapping):
             raise TypeError(
@@ -89,7 +89,7 @@ class Dataset(ABC):
             )
         batch = {}
         for source, values in found.items():
-            array = as_column(values)
+            array = as_array(values, [str, bytes])
             if array.shape[:1] != rows.shape:
                 raise ValueError(
                     f"{type(self).__name__}.read gave {source!r} the shape {array.shape} for "
@@ -100,7 +100,7 @@ class Dataset(ABC):
             batch[source] = array if is_fit else fresh(array)
         return batch
 
-    def _open(self, keys: Mapping[str, str]) -> Reader:
+    def _open(self, wanted: Mapping[str, str]) -> Reader:
         """Make the reader. The library's own datasets define this in place of `read`."""
         raise NotImplementedError
 
@@ -110,20 +110,22 @@ class Dataset(ABC):
     def blocks(self, sources: Iterable[str] | None = None) -> Iterator[Batch]:
         """Yield all rows in order, a few megabytes at a time."""
         sources = self._known(sources)
-        size = self.row_bytes(sources)
-        count = _RAGGED_BLOCK_ROWS if size is None else max(1, _BLOCK_BYTES // (size + 8))
+        count = self._block_rows(sources)
         read = self.reader({source: source for source in sources})
         for start in range(0, len(self), count):
             self.check()
             yield read(np.arange(start, min(start + count, len(self)), dtype=np.int64))
+
+    def _block_rows(self, sources: Iterable[str]) -> int:
+        size = self.row_bytes(sources)
+        return _RAGGED_BLOCK_ROWS if size is None else max(1, _BLOCK_BYTES // (size + 8))
 
     def whole(self, source: str) -> Array:
         """Return all rows of one source, such as the labels. Treat the result as read-only."""
         spec = self.spec[self._known([source])[0]]
         parts = [block[source] for block in self.blocks([source])]
         if not parts:
-            shape = [size or 0 for size in spec.shape]
-            return np.empty(0, object) if spec.ragged else np.empty((0, *shape), spec.dtype)
+            return no_rows(spec)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def row_bytes(self, sources: Iterable[str] | None = None) -> int | None:
@@ -134,6 +136,10 @@ class Dataset(ABC):
     def storage(self, source: str) -> str:
         """Say how `source` is read and why, in a phrase for the report."""
         return f"read by {type(self).__name__}"
+
+    def stored_column(self, source: str) -> Column:
+        """Return `source` on its own, to ask it where and how its rows are stored."""
+        return SourceColumn(self, source)
 
     def _known(self, sources: Iterable[str] | None) -> tuple[str, ...]:
         if sources is None:
@@ -147,6 +153,29 @@ class Dataset(ABC):
     def __repr__(self) -> str:
         sources = "; ".join(f"{source} {spec}" for source, spec in self.spec.items())
         return f"<{type(self).__name__} of {len(self):,} rows: {sources}>"
+
+
+class SourceColumn(Column):
+    """One source of any dataset, which in the end is read from `parts`."""
+
+    def __init__(self, dataset: Dataset, source: str, parts: Iterable[Column] = ()) -> None:
+        self.dataset, self.source, self.parts = dataset, source, tuple(parts)
+        self.spec, self.storage = dataset.spec[source], dataset.storage(source)
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def open(self) -> Take:
+        read = self.dataset.reader({"rows": self.source})
+        return lambda rows: read(rows)["rows"]
+
+    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
+        return id(self.dataset), rows
+
+
+def inputs_of(dataset: Dataset) -> list[str]:
+    """The sources that an unlabeled row may show."""
+    return [source for source in dataset.sources if source != "targets"]
 
 
 def checked_rows(rows: ArrayLike, length: int | None = None, name: str = "rows") -> Rows:

@@ -5,13 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader
-from streams.datasets.columns import Column, ColumnDataset, Take
+from streams.datasets.column import Column, Take
+from streams.datasets.columnar import ColumnDataset
 from streams.datasets.wrappers import Joined
-from streams.spec import Array, Batch, Rows, Spec, ragged
+from streams.spec import Array, Batch, Rows, Spec, known, ragged
 
 
-class _Numbers(Column):
+class RowNumbers(Recipe, Column):
+    """Each row's number, or its position `among` some ascending rows."""
+
     spec = Spec((), np.int64)
     storage = "computed"
 
@@ -29,7 +33,7 @@ class _Numbers(Column):
 
 def numbered(dataset: Dataset, source: str, among: Rows | None = None) -> Dataset:
     """Add `source`: each row's number, or its position `among` some ascending rows."""
-    return beside(dataset, ColumnDataset({source: _Numbers(len(dataset), among)}))
+    return beside(dataset, ColumnDataset({source: RowNumbers(len(dataset), among)}))
 
 
 def beside(dataset: Dataset, extra: Dataset) -> Dataset:
@@ -42,16 +46,16 @@ def beside(dataset: Dataset, extra: Dataset) -> Dataset:
     return Joined(dataset, extra)
 
 
-class SparseTargets(Dataset):
+class SparseTargets(Recipe, Dataset):
     """`is_labeled` and `targets` for `length` rows, of which only `labeled` have a target.
 
-    `known` holds those rows' targets, in the same ascending order. The others get -1 (so unsigned
+    `targets` holds those of these rows, in the same ascending order. The others get -1 (so unsigned
     and boolean targets become signed), NaN, empty text, or an empty row where targets are ragged.
     """
 
-    def __init__(self, length: int, labeled: Rows, known: Dataset) -> None:
-        self.length, self.labeled, self.known = length, labeled, known
-        row = known.spec["targets"]
+    def __init__(self, length: int, labeled: Rows, targets: Dataset) -> None:
+        self.length, self.labeled, self.targets = length, labeled, targets
+        row = targets.spec["targets"]
         dtype = row.dtype
         if dtype.kind in "ub":
             dtype = np.dtype(np.int64) if dtype.itemsize == 8 else np.promote_types(dtype, np.int8)
@@ -63,8 +67,8 @@ class SparseTargets(Dataset):
     def __len__(self) -> int:
         return self.length
 
-    def _open(self, keys: Mapping[str, str]) -> Reader:
-        read_known = self.known.reader({"targets": "targets"})
+    def _open(self, wanted: Mapping[str, str]) -> Reader:
+        read_known = self.targets.reader({"targets": "targets"})
         blank = _blank(self.spec["targets"].dtype, read_known(np.zeros(1, np.int64))["targets"][0])
 
         def read(rows: Rows) -> Batch:
@@ -72,27 +76,27 @@ class SparseTargets(Dataset):
             is_labeled = self.labeled[slots] == rows
             targets = self._filled(read_known(slots[is_labeled])["targets"], is_labeled, blank)
             found = {"targets": targets, "is_labeled": is_labeled}
-            return {key: found[source] for key, source in keys.items()}
+            return {name: found[source] for name, source in wanted.items()}
 
         return read
 
-    def _filled(self, known: Array, is_labeled: Array, blank: object) -> Array:
+    def _filled(self, given: Array, is_labeled: Array, blank: object) -> Array:
         row = self.spec["targets"]
-        shape = [size or 0 for size in row.shape]
+        shape = known(row.shape)
         if row.ragged:
-            rows = iter(known)
+            rows = iter(given)
             return ragged(
                 next(rows).astype(row.dtype) if has_label else np.full(shape, blank, row.dtype)
                 for has_label in is_labeled
             )
         # The text of a user's own dataset may be wider than in the row that gave its spec.
-        dtype = np.promote_types(row.dtype, known.dtype) if row.dtype.kind in "US" else row.dtype
+        dtype = np.promote_types(row.dtype, given.dtype) if row.dtype.kind in "US" else row.dtype
         targets = np.full((len(is_labeled), *shape), blank, dtype)
-        targets[is_labeled] = known
+        targets[is_labeled] = given
         return targets
 
     def check(self) -> None:
-        self.known.check()
+        self.targets.check()
 
 
 def _blank(dtype: np.dtype[Any], example: object) -> object:

@@ -1,13 +1,13 @@
 """Columns made from the rows of other columns."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 import numpy as np
 
-from streams.datasets import Column, Take
-from streams.formats.hdf5.dialects.fuel import text
-from streams.spec import Array, Rows, Spec, native, ragged
+from streams.datasets.column import Column, Extents, Take
+from streams.spec import Array, Rows, Spec, native, ragged, text
 
 
 class Derived(Column):
@@ -26,9 +26,11 @@ class Derived(Column):
         takes, convert = [part.open() for part in self.parts], self.convert
         return lambda rows: convert(*[take(rows) for take in takes])
 
-    def check(self) -> None:
-        for part in self.parts:
-            part.check()
+    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
+        return self.parts[0].address(rows)
+
+    def extents(self) -> Extents | None:
+        return self.parts[0].extents()
 
 
 class Picked(Column):
@@ -47,8 +49,22 @@ class Picked(Column):
         take, pick = self.parts[0].open(), self.rows.take
         return lambda rows: take(pick(rows))
 
-    def check(self) -> None:
-        self.parts[0].check()
+    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
+        return self.parts[0].address(self.rows[rows])
+
+    def lengths(self) -> Array | None:
+        lengths = self.parts[0].lengths()
+        return None if lengths is None else lengths[self.rows]
+
+
+class Unflattened(Derived):
+    """Ragged rows from flat ones, and from the column of their shapes if there is a second part."""
+
+    def __init__(self, parts: Sequence[Column], title: str, spec: Spec) -> None:
+        super().__init__(parts, partial(unflattened, title, spec.dtype), spec)
+
+    def lengths(self) -> Array | None:
+        return self.parts[1].open()(np.arange(len(self)))[:, 0] if self.parts[1:] else None
 
 
 def field_of(name: str, records: Array) -> Array:

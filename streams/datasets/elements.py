@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streams.compat import Recipe
 from streams.errors import listed
 from streams.spec import Array, Batch, Spec, as_array, fresh, is_ragged, ragged
 
@@ -16,7 +17,7 @@ _NUMBERS = "biufc"
 
 
 @dataclass(frozen=True)
-class ElementSpec:
+class ElementSpec(Recipe):
     """One row of each source, for elements that are single examples or, if `batched`, batches."""
 
     rows: Mapping[str, Spec]
@@ -43,7 +44,7 @@ class ElementSpec:
         """Take the shapes and dtypes of `element`. Text may later be of any length."""
         rows = {}
         for source, value in _named(element, None, where).items():
-            array = _as_array(value)
+            array = as_array(value, [bytes])
             if batched and not array.ndim:
                 raise _not_a_batch(source, where)
             row = Spec.of(array) if batched else Spec(array.shape, array.dtype)
@@ -71,7 +72,7 @@ class ElementSpec:
 
     def _array(self, source: str, value: Any, where: str) -> Array:
         row = self.rows[source]
-        array = _as_array(value, row.dtype)
+        array = as_array(value, [bytes] if row.dtype.kind == "O" else ())
         if not self.batched:
             return _conformed(value, array, row, 0, f"{source!r} of {where}")
         if not array.ndim:
@@ -108,14 +109,6 @@ def _is_of_parts(element: list[Any]) -> bool:
     """Whether a list holds sources, as a PyTorch DataLoader's do, and not the rows of one."""
     axes = [getattr(part, "ndim", 0) for part in element]
     return len(set(axes)) > 1 or (len(axes) == 2 and axes[0] > 0)
-
-
-def _as_array(value: Any, dtype: np.dtype[Any] | None = None) -> Array:
-    """Read `value`. Bytes stay objects unless declared, since NumPy strips their last zeros."""
-    first = value[0] if isinstance(value, list | tuple) and value else value
-    if type(first) is bytes and (dtype is None or dtype.kind == "O"):
-        return np.array(value, object)
-    return as_array(value)
 
 
 def _stacked(rows: list[Array]) -> Array:

@@ -1,72 +1,52 @@
-"""Making one dataset of the columns of several files or splits."""
+"""Making one dataset of several files or splits, whose values may differ in their width."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import h5py
 import numpy as np
 
-from streams.datasets import Column, ColumnDataset, Concatenated, Dataset
+from streams.compat import changed
+from streams.datasets.base import Dataset
+from streams.datasets.column import Column
+from streams.datasets.columnar import ColumnDataset
 from streams.datasets.derived import Derived, cast_to
-from streams.spec import Spec
+from streams.datasets.wrappers import Concatenated
+from streams.spec import enum_names
 
 
-class Part(NamedTuple):
-    """Consecutive rows of a dataset. `label` names them in messages."""
-
-    label: str
-    columns: Mapping[str, Column]
-    label_column: int | None
-
-
-def end_to_end(parts: Sequence[Part]) -> Dataset:
+def end_to_end(parts: Sequence[ColumnDataset]) -> Dataset:
     """Return the rows of `parts`, one after another."""
-    dtypes: dict[str, list[np.dtype[Any]]] = defaultdict(list)
+    if len(parts) == 1:
+        return parts[0]
+    widest = {source: _widest(source, parts) for source in parts[0].spec}
+    widened = []
     for part in parts:
-        for source, column in part.columns.items():
-            _check_enum(source, parts[0], part)
-            dtypes[source].append(column.spec.dtype)
-    widest = {source: _widest(source, found) for source, found in dtypes.items()}
-    datasets = []
-    for part in parts:
-        columns = {source: _widened(c, widest[source]) for source, c in part.columns.items()}
-        dataset = ColumnDataset(columns, part.label)
-        dataset.on_disk = True
-        dataset.label_column = part.label_column
-        datasets.append(dataset)
-    if len(datasets) == 1:
-        return datasets[0]
-    return Concatenated(datasets, [part.label for part in parts])
+        columns = {source: _widened(c, widest.get(source)) for source, c in part.columns.items()}
+        spec = {source: column.spec for source, column in columns.items()}
+        widened.append(changed(part, columns=columns, spec=spec))
+    return Concatenated(widened, [part.title for part in parts])
 
 
-def _widest(source: str, dtypes: Sequence[np.dtype[Any]]) -> np.dtype[Any] | None:
-    """The dtype that holds all of `dtypes`, where they differ in nothing but their width.
-
-    Pixels of 8 and 16 bits differ in their scale too.
-    """
-    kinds = {dtype.kind for dtype in dtypes}
+def _widest(source: str, parts: Sequence[ColumnDataset]) -> np.dtype[Any] | None:
+    """The dtype that holds `source` in all parts, where they differ in nothing but their width."""
+    dtypes = {part.title: part.spec[source].dtype for part in parts if source in part.spec}
+    expected = enum_names(dtypes[parts[0].title])
+    for title, dtype in dtypes.items():  # To NumPy, enums of different names are the same dtype.
+        if expected and (found := enum_names(dtype)) and found != expected:
+            raise ValueError(
+                f"The codes of {source!r} are {found} in {title}, but {expected} in "
+                f"{parts[0].title}. Store them with one coding."
+            )
+    # Pixels of 8 and 16 bits differ in their scale too.
+    kinds = {dtype.kind for dtype in dtypes.values()}
     if len(kinds) == 1 and kinds <= set("Sfiu" if source == "targets" else "Sf"):
-        return max(dtypes, key=lambda dtype: dtype.itemsize)
+        return max(dtypes.values(), key=lambda dtype: dtype.itemsize)
     return None
 
 
 def _widened(column: Column, dtype: np.dtype[Any] | None) -> Column:
-    spec = column.spec
-    if dtype is None or spec.dtype == dtype or spec.ragged:
+    if dtype is None or column.spec.dtype == dtype or column.spec.ragged:
         return column
-    wider = Spec(spec.shape, dtype, spec.axes, spec.class_names)
-    return Derived([column], partial(cast_to, dtype), wider)
-
-
-def _check_enum(source: str, first: Part, part: Part) -> None:
-    """To NumPy, enums of different names are the same dtype."""
-    if source not in first.columns:
-        return
-    expected, found = (h5py.check_enum_dtype(p.columns[source].spec.dtype) for p in (first, part))
-    if expected and found and expected != found:
-        raise ValueError(
-            f"The codes of {source!r} are {found} in {part.label}, but {expected} in "
-            f"{first.label}. Store them with one coding."
-        )
+    return Derived([column], partial(cast_to, dtype), replace(column.spec, dtype=dtype))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streams.datasets import Column, Take
+from streams.datasets.column import Column, Take
 from streams.spec import Array, Rows, Spec
 
 
@@ -46,7 +46,3 @@ class SparseColumn(Column):
                 f"The sparse {self.title} is damaged in row {rows[0]}: its {array!r} points "
                 "outside the matrix. Write the file again."
             )
-
-    def check(self) -> None:
-        for part in self.parts:
-            part.check()

@@ -1,16 +1,24 @@
 """The front door: one call from a dataset and a label budget to the loaders of an experiment."""
 
 import os
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from streams.cache import Cache
+from streams.datasets import inputs_of
 from streams.errors import whole_number
-from streams.experiment.arguments import open_parts
-from streams.experiment.loaders import Batching, SemiSupervised
+from streams.experiment.arguments import is_data, other_data, other_splits, selection_for
+from streams.experiment.loaders import SemiSupervised
 from streams.experiment.pipeline import Pipeline
-from streams.opening import Openable, Sources
+from streams.formats.sources import SourceMap, Sources
+from streams.opening import Openable, open_store
+from streams.sampling import sampling_named
+from streams.schemes.orders import Sequential, Shuffled
 from streams.selection import Selection
+from streams.stream.side import Side
 from streams.transforms.base import TransformLike
 
 
@@ -81,26 +89,19 @@ def semi_supervised(
         rank: Which slice of each training batch this process gets.
         world_size: How many processes share each training batch.
     """
-    if labeled_sampling not in ("cycle", "balanced"):
-        raise ValueError(
-            f"labeled_sampling={labeled_sampling!r} is unknown. Pass 'cycle' or 'balanced'."
-        )
 
     def size(name: str, value: int | None) -> int:
         return whole_number(name, batch_size if value is None else value, 1)
 
-    batching = Batching(
-        batch_size=size("batch_size", batch_size),
-        unlabeled_batch_size=size("unlabeled_batch_size", unlabeled_batch_size),
-        valid_batch_size=size("valid_batch_size", valid_batch_size),
-        drop_last=drop_last,
-        steps_per_epoch=steps_per_epoch,
-        with_rows=with_rows,
-        labeled_sampling=labeled_sampling,
-        unlabeled_sides=whole_number("unlabeled_sides", unlabeled_sides, 1),
-        loader_options={"seed": seed, "workers": workers, "processes": processes},
-        shard=(rank, world_size),
-        cache=Cache.of(cache),
+    # Check all that needs no data.
+    batch_size, seed = size("batch_size", batch_size), whole_number("seed", seed)
+    pool_size = size("unlabeled_batch_size", unlabeled_batch_size)
+    valid_size = size("valid_batch_size", valid_batch_size)
+    unlabeled_sides = whole_number("unlabeled_sides", unlabeled_sides, 1)
+    sampling, wanted, cache = (
+        sampling_named(labeled_sampling),
+        SourceMap.of(sources),
+        Cache.of(cache),
     )
     pipeline = Pipeline(
         transform=transform,
@@ -110,31 +111,61 @@ def semi_supervised(
         eval_transform=eval_transform,
         finish=finish,
     )
-    # Files are opened more than once, which would use up an iterator such as `Path.glob` gives.
-    dataset, unlabeled, valid, test = map(_repeatable, (dataset, unlabeled, valid, test))
-    parts = open_parts(
-        dataset,
-        labeled=labeled,
-        unlabeled=unlabeled,
-        valid=valid,
-        test=test,
-        selection=selection,
-        seed=whole_number("seed", seed),
-        sources=sources,
+    if test is not None and not is_data(test):
+        raise TypeError(
+            f"test={test!r} is not a dataset. Only valid= holds rows out; pass test= a file or "
+            "arrays, or leave it out for the file's own test split."
+        )
+
+    # Open the data, and choose the rows.
+    with open_store(dataset) as store:
+        training, splits = store.dataset("train", wanted), other_splits(store, wanted)
+        if not inputs_of(training) and not is_data(unlabeled):
+            raise ValueError(
+                "The dataset has only 'targets', which unlabeled rows never show. "
+                "Give it another source, such as 'features'; sources= has to name every one."
+            )
+        if "unlabeled" in splits and unlabeled is None and selection is None:
+            warnings.warn(
+                f"{store.title} has a split 'unlabeled', which is not used: the pool is the "
+                "training rows. To make that split the pool, pass the same data as unlabeled= too. "
+                "To keep the training rows without this warning, pass unlabeled= the pool's size.",
+                stacklevel=2,
+            )
+        chosen = selection_for(
+            training, selection, seed, labeled=labeled, unlabeled=unlabeled, valid=valid
+        )
+        reads = {"unlabeled": (training, chosen.pool)}
+        if len(chosen.valid):
+            reads["valid"] = (training, chosen.valid)
+        for name, given in {"unlabeled": unlabeled, "valid": valid, "test": test}.items():
+            if is_data(given):
+                other = other_data(name, given, wanted, training)
+                reads[name] = (other, np.arange(len(other)))
+            elif given is None and name not in reads and name in splits:
+                own = store.dataset(name, splits[name])
+                reads.update({name: (own, np.arange(len(own)))} if len(own) else {})
+
+    # Give each side its order. Nothing so far has read a feature.
+    scheme = sampling(chosen.labeled, batch_size, chosen.labels(training).indices)
+    sides = [Side("labeled", training, chosen.labeled, scheme)]
+    for name, (read, rows) in reads.items():
+        if name == "unlabeled":
+            scheme = Shuffled(rows, pool_size, drop_last=drop_last)
+        else:
+            scheme = Sequential(rows, valid_size)
+        sides.append(Side(name, read, rows, scheme))
+
+    return SemiSupervised(
+        store.title,
+        chosen,
+        sides,
+        pipeline,
+        cache=cache,
+        with_rows=with_rows,
+        unlabeled_sides=unlabeled_sides,
+        valid_batch_size=valid_size,
+        steps_per_epoch=steps_per_epoch,
+        shard=(rank, world_size),
+        loading={"seed": seed, "workers": workers, "processes": processes},
     )
-    return SemiSupervised(_name(dataset), parts, pipeline, batching)
-
-
-def _repeatable(given: Any) -> Any:
-    return list(given) if isinstance(given, Iterator) else given
-
-
-def _name(dataset: Any) -> str:
-    """What the report calls the data."""
-    if isinstance(dataset, str | os.PathLike):
-        return str(os.fspath(dataset))
-    if isinstance(dataset, list | tuple):
-        return _name(dataset[0]) + (f" and {len(dataset) - 1:,} more" if dataset[1:] else "")
-    if isinstance(dataset, Mapping):
-        return str(getattr(dataset, "filename", None) or "arrays")
-    return type(dataset).__name__

@@ -1,45 +1,34 @@
-"""The loaders of one experiment, built from its datasets, its selection and its pipeline."""
+"""The loaders of one experiment, made from its sides."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streams.cache import Cache, Part
-from streams.datasets import Dataset, Subset, checked_rows
+from streams.cache import Cache
+from streams.compat import Recipe, changed
+from streams.datasets import Concatenated, Dataset, Subset, checked_rows, inputs_of
 from streams.datasets.computed import SparseTargets, beside, numbered
 from streams.errors import unknown_name
-from streams.experiment.arguments import Parts, inputs
 from streams.experiment.pipeline import Pipeline
 from streams.loader import Loader
-from streams.report import Report
-from streams.schemes import Balanced, Scheme, Sequential, Shuffled
-from streams.spec import Array
+from streams.schemes.orders import Sequential, Shuffled
+from streams.selection import Selection
+from streams.spec import Array, Rows
 from streams.stream import Stream
-from streams.stream.combination import BothSides, combine, unlabeled_names
+from streams.stream.combination import combine
+from streams.stream.naming import BothSides, Naming
+from streams.stream.side import Side
+from streams.transforms.names import unlabeled_sides as side_names
+
+if TYPE_CHECKING:
+    from streams.report import Report
 
 
-@dataclass(frozen=True)
-class Batching:
-    """The options of `semi_supervised` that shape its loaders."""
-
-    batch_size: int
-    unlabeled_batch_size: int
-    valid_batch_size: int
-    drop_last: bool
-    steps_per_epoch: int | None
-    with_rows: bool
-    labeled_sampling: str
-    unlabeled_sides: int
-    loader_options: Mapping[str, Any]
-    shard: tuple[int, int]
-    cache: Cache | None
-
-
-class SemiSupervised:
+class SemiSupervised(Recipe):
     """The loaders of one experiment, as `semi_supervised` returns them.
 
     Attributes:
@@ -48,32 +37,43 @@ class SemiSupervised:
         test: Likewise.
         dataset: The training split.
         selection: Which of its rows are labeled, in the pool, and held out.
+        pool_dataset: The dataset of the pool, which is `dataset` unless a second one was given.
+        pool_rows: The pool's rows in it.
     """
 
-    def __init__(self, name: str, parts: Parts, pipeline: Pipeline, batching: Batching) -> None:
-        self.name, self._parts, self._batching = name, parts, batching
-        self.dataset, self.selection = parts.dataset, parts.selection
-        self.pool_dataset, self.pool_rows = parts.pool_dataset, parts.pool_rows
-        self.valid_dataset, self.test_dataset = parts.valid, parts.test
-        self.batch_size = batching.batch_size
-        self.unlabeled_batch_size = batching.unlabeled_batch_size
-        self.labeled_sampling = batching.labeled_sampling
-        self.unlabeled_sides = batching.unlabeled_sides
-        self.pipeline = pipeline.fitted(parts.for_fitting(), lambda: self.classes)
+    def __init__(
+        self,
+        name: str,
+        selection: Selection,
+        sides: Iterable[Side],
+        pipeline: Pipeline,
+        *,
+        cache: Cache | None,
+        with_rows: bool,
+        unlabeled_sides: int,
+        valid_batch_size: int,
+        steps_per_epoch: int | None,
+        shard: tuple[int, int],
+        loading: Mapping[str, Any],
+    ) -> None:
+        self.name, self.selection, self.unlabeled_sides = name, selection, unlabeled_sides
+        self._cache, self._with_rows, self._valid_batch_size = cache, with_rows, valid_batch_size
+        self._steps_per_epoch, self._shard, self._loading = steps_per_epoch, shard, loading
+        self.sides = {side.name: side for side in sides}
+        labeled, pool, *evaluated = self.sides.values()
+        self.dataset, self.pool_dataset, self.pool_rows = labeled.dataset, pool.dataset, pool.rows
+        self._relabeled = selection.apply(self.dataset)  # With the targets of `with_labels`.
+        self.pipeline = pipeline.fitted(self._rows_to_fit_on(), lambda: self.classes)
 
-        evaluated = {
-            split: self._single_pass_part(self._in_split_numbers(dataset))
-            for split, dataset in (("valid", parts.valid), ("test", parts.test))
-            if dataset is not None
-        }
-        labeled, pool, *passes = self._cached(self._sides(), list(evaluated.values()))
-        self.labeled_storage = labeled.dataset
-        self.pool_storage = pool.dataset
-        self._labeled = _stream(labeled, self._labeled_scheme())
-        order = Shuffled(self.pool_rows, self.unlabeled_batch_size, drop_last=batching.drop_last)
-        pools = dict.fromkeys(unlabeled_names(batching.unlabeled_sides), _stream(pool, order))
-        self.train = self._training(combine(self._labeled, **pools), batching.steps_per_epoch)
-        loaders = dict(zip(evaluated, map(self._single_pass, evaluated, passes), strict=True))
+        # `sides` say what is stored. `prepared` ones have the sources and the steps of a batch.
+        labeled, pool, *evaluated = self._cached(
+            [self._for_training(labeled), self._for_training(pool)],
+            [self._for_evaluation(side.name, self._rows_of(side)) for side in evaluated],
+        )
+        self.prepared = {side.name: side for side in (labeled, pool, *evaluated)}
+        pools = dict.fromkeys(side_names(unlabeled_sides), pool.stream())
+        self.train = self._training_loader(combine(labeled.stream(), **pools), steps_per_epoch)
+        loaders = {side.name: self._evaluation_loader(side) for side in evaluated}
         self.valid, self.test = loaders.get("valid"), loaders.get("test")
 
     @property
@@ -88,7 +88,9 @@ class SemiSupervised:
     @cached_property
     def labels_only(self) -> Loader:
         """The matched baseline: the steps and labeled batches of `train`, with no pool read."""
-        return self._training(combine(self._labeled, None), len(self.train))
+        return self._training_loader(
+            combine(self.prepared["labeled"].stream(), None), len(self.train)
+        )
 
     @cached_property
     def mixed(self) -> Loader:
@@ -98,16 +100,17 @@ class SemiSupervised:
         the others hold -1, NaN or empty text. Batches are as large as the pool's, with its views.
         With `cache=`, it fills a cache of its own.
         """
-        parts, batching = self._parts, self._batching
-        training, second = self._with_rows(parts.training), parts.second
-        rows, labeled = parts.trained(training, None if second is None else self._with_rows(second))
-        known = Subset(training, self.selection.labeled, ["targets"])
-        rows = beside(rows, SparseTargets(len(rows), labeled, known))
-        rows = numbered(rows, "positions") if batching.with_rows else rows
-        scheme = Shuffled(len(rows), self.unlabeled_batch_size, drop_last=batching.drop_last)
-        scheme.fingerprint = self.selection.fingerprint  # Its own rows are just 0 to their count.
-        (part,) = self._cached([Part(rows, self.pipeline.training("unlabeled", rows.spec))], [])
-        return self._training(_stream(part, scheme).named(_without_side), batching.steps_per_epoch)
+        rows, labeled = self._trained(numbers=self._with_rows)
+        known = Subset(self._relabeled, self.selection.labeled, ["targets"])
+        rows = self._numbered(beside(rows, SparseTargets(len(rows), labeled, known)), "positions")
+        pool = self.sides["unlabeled"].scheme
+        scheme = Shuffled(len(rows), pool.batch_size, drop_last=pool.drop_last)
+        scheme = changed(
+            scheme, fingerprint=self.selection.fingerprint
+        )  # Its rows are just 0 to N.
+        steps = self.pipeline.training("unlabeled", rows.spec)
+        (side,) = self._cached([Side("mixed", rows, scheme.rows, scheme, steps)], [])
+        return self._training_loader(side.stream().named(Naming(side="")), self._steps_per_epoch)
 
     def in_order(self, rows: ArrayLike | None = None, targets: bool = False) -> Loader:
         """Return a loader like `valid` over training `rows` (default: the pool), with row numbers.
@@ -115,12 +118,11 @@ class SemiSupervised:
         With `targets=True` it shows their labels, hidden ones too: keep those out of training.
         `rows` count within `dataset`, even where the pool is a second dataset.
         """
-        parts = self._parts
-        dataset = parts.second if rows is None and parts.second is not None else parts.training
+        dataset = self.pool_dataset if rows is None and self._has_second else self._relabeled
         rows = self.pool_rows if rows is None else checked_rows(rows, len(dataset))
-        sources = [*inputs(dataset), *["targets"] * bool(targets)]
+        sources = [*inputs_of(dataset), *["targets"] * bool(targets)]
         chosen = Subset(numbered(Subset(dataset, sources=sources), "rows"), rows)
-        return self._single_pass("in_order", self._single_pass_part(chosen))
+        return self._evaluation_loader(self._for_evaluation("in_order", chosen))
 
     def arrays(self) -> tuple[Array, Array]:
         """Return `(X, y)` for scikit-learn: each training row once, and none that is held out.
@@ -134,7 +136,7 @@ class SemiSupervised:
                 "arrays() gives class indices, and these targets are not classes. "
                 "Read data.in_order() and data.dataset yourself."
             )
-        rows, labeled = self._parts.trained(self._parts.training, self._parts.second)
+        rows, labeled = self._trained()
         y = np.full(len(rows), -1, np.int64)
         y[labeled] = indices[self.selection.labeled]
         steps, features, start = self.pipeline.evaluation(rows.spec), None, 0
@@ -153,11 +155,13 @@ class SemiSupervised:
             start += len(flat)
         return np.asarray(features), y
 
-    def report(self, *, duplicates: bool = False) -> Report:
+    def report(self, *, duplicates: bool = False) -> "Report":
         """Describe the data, the selection and the batches, with warnings of what spoils a run.
 
         `duplicates=True` reads every row, to find evaluated rows that equal a training row.
         """
+        from streams.report import Report
+
         return Report(self, duplicates=duplicates)
 
     def __repr__(self) -> str:
@@ -166,63 +170,84 @@ class SemiSupervised:
             f"a pool of {len(self.pool_rows):,}, {len(self.train):,} steps an epoch>"
         )
 
-    def _with_rows(self, dataset: Dataset) -> Dataset:
-        return numbered(dataset, "rows") if self._batching.with_rows else dataset
+    @property
+    def _has_second(self) -> bool:
+        """Whether the pool is a dataset of its own."""
+        return self.pool_dataset is not self.dataset
 
-    def _sides(self) -> list[Part]:
-        """Return what the labeled side reads and runs, and the same of the pool."""
-        labeled = self._with_rows(self._parts.training)
-        pool = self._with_rows(Subset(self.pool_dataset, sources=inputs(self.pool_dataset)))
-        if self._batching.with_rows:
-            pool = numbered(pool, "positions", among=self.pool_rows)
-        apart = self._parts.second is not None
+    def _numbered(self, dataset: Dataset, source: str, among: Rows | None = None) -> Dataset:
+        return numbered(dataset, source, among) if self._with_rows else dataset
+
+    def _for_training(self, side: Side) -> Side:
+        if side.name == "labeled":
+            dataset = self._numbered(self._relabeled, "rows")
+        else:  # The pool's targets are never read.
+            dataset = self._numbered(Subset(side.dataset, sources=inputs_of(side.dataset)), "rows")
+            dataset = self._numbered(dataset, "positions", among=side.rows)
+        return replace(side, dataset=dataset, steps=self.pipeline.training(side.name, dataset.spec))
+
+    def _rows_of(self, side: Side) -> Dataset:
+        """An evaluated side's rows. Held-out ones keep their numbers in the training split."""
+        if side.dataset is self.dataset:
+            return Subset(self._numbered(self._relabeled, "rows"), side.rows)
+        return self._numbered(side.dataset, "rows")
+
+    def _for_evaluation(self, name: str, dataset: Dataset) -> Side:
+        dataset = self._numbered(dataset, "positions")
+        scheme = Sequential(len(dataset), self._valid_batch_size)
+        return Side(name, dataset, scheme.rows, scheme, self.pipeline.evaluation(dataset.spec))
+
+    def _cached(self, training: list[Side], evaluation: list[Side]) -> list[Side]:
+        sides = training + evaluation
+        if self._cache is None:
+            return sides
+        reads, count = [(side.dataset, side.steps, side.rows) for side in sides], len(training)
+        kept = self._cache.wrap_all(reads[:count], reads[count:], same_rows=not self._has_second)
         return [
-            Part(labeled, self.pipeline.training("labeled", labeled.spec), self.selection.labeled),
-            Part(pool, self.pipeline.training("unlabeled", pool.spec), self.pool_rows, apart),
+            replace(side, dataset=dataset, steps=steps_left)
+            for side, (dataset, steps_left) in zip(sides, kept, strict=True)
         ]
 
-    def _cached(self, training: list[Part], evaluation: list[Part]) -> list[Part]:
-        if (cache := self._batching.cache) is None:
-            return training + evaluation
-        return [Part(*wrapped) for wrapped in cache.wrap_all(training, evaluation)]
+    def _training_loader(self, stream: Stream, steps_per_epoch: int | None) -> Loader:
+        loader = Loader(stream, steps_per_epoch=steps_per_epoch, **self._loading)
+        return loader if self._shard == (0, 1) else loader.shard(*self._shard)
 
-    def _labeled_scheme(self) -> Scheme:
-        rows = self.selection.labeled
-        if self.labeled_sampling == "cycle":
-            return Shuffled(rows, self.batch_size)
-        indices = self.selection.labels(self.dataset).indices
-        if indices is None:
-            raise ValueError(
-                "labeled_sampling='balanced' needs one class for each row, and these targets are "
-                "not classes. Use 'cycle', or select with stratify= naming the classes."
+    def _evaluation_loader(self, side: Side) -> Loader:
+        stream = side.stream().map(BothSides(self.unlabeled_sides))
+        return Loader(stream, split=side.name, **self._loading)
+
+    def _trained_rows(self) -> Rows:
+        """The rows of `dataset` that are labeled or in the pool, ascending."""
+        labeled, pool = self.selection.labeled, self.selection.pool
+        if self._has_second or not len(pool):
+            return labeled
+        outside = labeled[pool[np.minimum(pool.searchsorted(labeled), len(pool) - 1)] != labeled]
+        return np.insert(pool, pool.searchsorted(outside), outside) if len(outside) else pool
+
+    def _trained(self, numbers: bool = False) -> tuple[Dataset, Rows]:
+        """Each training row once, with the inputs that all have, and where the labeled ones lie."""
+        rows = self._trained_rows()
+        parts = [self._relabeled, *[self.pool_dataset] * self._has_second]
+        parts = [numbered(part, "rows") if numbers else part for part in parts]
+        shared = [s for s in inputs_of(parts[0]) if all(s in part.spec for part in parts)]
+        joined: Dataset = Subset(parts[0], rows, shared)
+        if self._has_second:
+            joined = Concatenated(
+                [joined, Subset(parts[1], None, shared)], ["the dataset", "the pool"]
             )
-        return Balanced(rows, self.batch_size, classes=indices[rows])
+        return joined, rows.searchsorted(self.selection.labeled)
 
-    def _training(self, stream: Stream, steps_per_epoch: int | None) -> Loader:
-        batching = self._batching
-        loader = Loader(stream, steps_per_epoch=steps_per_epoch, **batching.loader_options)
-        return loader if batching.shard == (0, 1) else loader.shard(*batching.shard)
+    def _rows_to_fit_on(self) -> Dataset:
+        """The rows that a transform may learn from. No held-out row is among them."""
+        if not self._has_second:
+            return Subset(self._relabeled, self._trained_rows())
+        try:
+            return self._trained()[0]
+        except ValueError:  # Rows of another shape than the labeled ones cannot be read as one.
+            return Subset(self.pool_dataset, sources=inputs_of(self.pool_dataset))
 
-    def _in_split_numbers(self, dataset: Dataset) -> Dataset:
-        """Number the rows on request. Held-out ones keep their numbers in the training split."""
-        if dataset is self._parts.valid and self._parts.valid_is_held_out:
-            return Subset(self._with_rows(self._parts.training), self.selection.valid)
-        return self._with_rows(dataset)
+    def _arguments(self) -> dict[str, Any]:
+        return dict(vars(self))  # Its loaders have positions, so it is not made anew.
 
-    def _single_pass_part(self, dataset: Dataset) -> Part:
-        dataset = numbered(dataset, "positions") if self._batching.with_rows else dataset
-        return Part(dataset, self.pipeline.evaluation(dataset.spec))
-
-    def _single_pass(self, split: str, part: Part) -> Loader:
-        batching = self._batching
-        stream = _stream(part, Sequential(len(part.dataset), batching.valid_batch_size))
-        stream = stream.map(BothSides(batching.unlabeled_sides))
-        return Loader(stream, split=split, **batching.loader_options)
-
-
-def _stream(part: Part, scheme: Scheme) -> Stream:
-    return Stream(part.dataset, scheme).map(part.steps)
-
-
-def _without_side(source: str) -> str:
-    return source.replace("/", "_")
+    def _remake(self, **arguments: Any) -> None:
+        vars(self).update(arguments)

@@ -1,19 +1,22 @@
 """The order in which the front door's transforms run, for each side and for evaluation."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
+from streams.compat import Recipe, changed
 from streams.datasets import Dataset
 from streams.errors import unknown_name
-from streams.spec import Array, Batch, Spec
-from streams.transforms.base import Compose, Training, Transform, TransformLike, changed, view_name
+from streams.spec import Array, Spec
+from streams.transforms.base import Transform, TransformLike
+from streams.transforms.compose import Compose, applicable, deterministic
+from streams.transforms.fitting import fitted
 from streams.transforms.specs import Specs
-from streams.transforms.values import Cast
-from streams.transforms.views import Views, deterministic
+from streams.transforms.views import Views
 
 _SIDES = ("labeled", "unlabeled")
 
 
-class Pipeline:
+class Pipeline(Recipe):
     """The transform options of `semi_supervised`.
 
     Training rows go through `transform`, `augment`, their side's views and `finish`. Evaluated rows
@@ -59,7 +62,7 @@ class Pipeline:
                 fixed = [one for one in earlier if not one.random]
                 path = tuple(map(id, (*fixed, step)))
                 if path not in done:
-                    done[path] = step._fit(training_rows(training, Compose(fixed), classes))
+                    done[path] = fitted(step, training, Compose(fixed), classes)
                 earlier.append(done[path])
             return Compose(earlier[start:])
 
@@ -95,59 +98,9 @@ class Pipeline:
     def describe(self, side: str, spec: Mapping[str, Spec]) -> dict[str, str]:
         """Name the steps that write each source of a side, or of "evaluation". Reads nothing."""
         steps = self.evaluation(spec) if side == "evaluation" else self.training(side, spec)
-        return {
-            source: " -> ".join(names) or "as stored"
-            for source, names in _writers(steps, {source: [] for source in spec}).items()
-        }
+        writers = steps.plan(Specs(spec)).noted_in({source: [] for source in spec})
+        return {source: " -> ".join(names) or "as stored" for source, names in writers.items()}
 
-
-def training_rows(
-    dataset: Dataset,
-    before: Compose,
-    classes: Callable[[], Array | None] = lambda: None,
-    targets: bool = False,
-) -> Training:
-    """Offer the rows of `dataset` for a fit, after the steps `before`; `targets` on request."""
-
-    def blocks() -> Iterator[Batch]:
-        spec = {
-            source: row for source, row in dataset.spec.items() if targets or source != "targets"
-        }
-        return map(applicable([before], spec)[0].bound(spec), dataset.blocks(spec))
-
-    likely = before._bind(Specs(dataset.spec, exact=False))[1]
-    written = Compose([step for step in before.steps if not isinstance(step, Cast)]).writes
-    return Training(blocks, likely, written, classes, dataset.label_column)
-
-
-def applicable(stages: list[Compose], spec: Mapping[str, Spec]) -> list[Compose]:
-    """Leave out the steps that only work on targets, where the rows have none."""
-    if "targets" in spec:
-        return stages
-    absent, present = {"targets"}, set(spec)
-    kept: list[list[Transform]] = [[] for _ in stages]
-    for steps, stage in zip(kept, stages, strict=True):
-        for step in stage.steps:
-            if absent.isdisjoint(step.writes) or not present.isdisjoint(step.writes):
-                steps.append(step)
-                present.update(set(step.writes) - absent)
-            else:
-                absent.update(step.writes)
-    return [Compose(steps) for steps in kept]
-
-
-def _writers(steps: Compose, before: dict[str, list[str]]) -> dict[str, list[str]]:
-    writers = dict(before)
-    for step in steps.steps:
-        if isinstance(step, Views):
-            writers = {source: [repr(step._start)] for source in step._start.writes} | writers
-            writers = {
-                source if source in step._shared else view_name(source, name): names
-                for name, view in step.views.items()
-                for source, names in _writers(Compose(view, step._finishes[name]), writers).items()
-            }
-            continue
-        for source in step.writes:
-            if source != "targets" or source in writers:
-                writers[source] = [*writers.get(source, []), repr(step)]
-    return writers
+    def _arguments(self) -> dict[str, Any]:
+        views = {"labeled_views": self.views["labeled"], "views": self.views["unlabeled"]}
+        return {**vars(self), **views}

@@ -10,15 +10,24 @@ import mmap
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 from streams.files import replacing_file, require_space
-from streams.formats.hdf5.stored import StoredArray
+from streams.formats.local import StoredFile
 
 _VERSION = 1
 
 
+class Stored(Protocol):
+    """An array at `path` within the first of the `files` that its values depend on."""
+
+    title: str
+    path: str
+    files: list[StoredFile]
+
+
 def cached_copy(
-    folder: Path, array: StoredArray, part: str, size: int, fill: Callable[[mmap.mmap], None]
+    folder: Path, array: Stored, part: str, size: int, fill: Callable[[mmap.mmap], None]
 ) -> Path:
     """Return the file of `size` bytes that holds `part` of `array`; `fill` writes a missing one.
 
@@ -47,7 +56,8 @@ def cached_copy(
             copy = stack.enter_context(replacing_file(path))
             _reserve(copy.fileno(), size)
         except OSError as error:
-            array.check()
+            for file in array.files:
+                file.check()
             raise OSError(
                 f"Over the memory budget, {array.title} needs a decoded copy of "
                 f"{size / 1e6:,.0f} MB in {folder}, which failed: {error} Set STREAMS_CACHE to "

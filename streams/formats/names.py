@@ -25,7 +25,7 @@ _LABELED = re.compile(rf"(?:labell?ed[\s_.-]?)?({_ROLE})(?:[\s_.-]?labell?ed)?",
 _WORD_BREAK = re.compile(r"[\s_.-]+|(?<=[a-z0-9])(?=[A-Z])")
 
 
-class Name(NamedTuple):
+class Parsed(NamedTuple):
     """A path taken apart: `scans/train_set_X` is the split "train", ("scans",) and "X"."""
 
     split: str | None
@@ -48,7 +48,7 @@ def usual_split(name: str) -> str:
     return _SPELLINGS.get(name.lower(), name)
 
 
-def parse(path: str) -> Name:
+def parse(path: str) -> Parsed:
     """Take `path` apart. Of several words for a split, the last one counts."""
     split, kept = None, []
     for part in path.strip("/").split("/"):
@@ -62,7 +62,7 @@ def parse(path: str) -> Name:
     leaf = kept[-1] if kept else ""
     if match := _LABELED.fullmatch(leaf):  # It names no split: `X_test_labeled` is for testing.
         leaf = match[1]
-    return Name(split, tuple(kept[:-1]), leaf)
+    return Parsed(split, tuple(kept[:-1]), leaf)
 
 
 def _words(piece: str) -> list[str]:

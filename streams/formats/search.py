@@ -3,47 +3,75 @@
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-import h5py
 import numpy as np
 
-from streams.errors import listed
-from streams.formats.entries import AmbiguousFileError, Layout, Place, Sources
-from streams.formats.hdf5.contents import Entry, contents, listing
-from streams.formats.hdf5.dialects import fuel as fuel_format
+from streams.errors import NeedsOption, Option, listed
+from streams.formats.entries import (
+    PATH,
+    AmbiguousFileError,
+    Entry,
+    Found,
+    Location,
+    Locations,
+    listing,
+)
 from streams.formats.names import CLASS_NAMES, FEATURES, SPLITS, TARGETS, parse
+from streams.spec import Array, texts
 
 _MOST_CLASS_NAMES = 100_000
 
 
-def find_by_names(file: h5py.File, *, has_rows: bool = True) -> Layout:
-    """Return the splits and sources that the names in `file` spell out.
+Blocks = Callable[[Entry], Iterable[Array]]
 
-    Without `has_rows` the file is one example, so that the lengths of its arrays say nothing.
+
+class Search:
+    """The splits and sources that the names of a file's `entries` spell out.
+
+    Args:
+        where: Names the file in messages.
+        entries: All that it holds.
+        blocks: Reads an array. Only class names and targets are read.
+        has_rows: Without it the file is one example, so that its arrays' lengths say nothing.
+        features: The path of the features in one split, where their name is not a usual one.
+        targets: Likewise.
     """
-    return _Search(file, has_rows).layout()
 
-
-class _Search:
-    def __init__(self, file: h5py.File, has_rows: bool) -> None:
-        self.file = file
-        self.has_rows = has_rows
-        self.entries = contents(file)
+    def __init__(
+        self,
+        where: str,
+        entries: Sequence[Entry],
+        blocks: Blocks,
+        *,
+        has_rows: bool = True,
+        features: str | None = None,
+        targets: str | None = None,
+    ) -> None:
+        self.where, self.entries, self.blocks, self.has_rows = where, entries, blocks, has_rows
+        given = [frozenset([parse(path).word] if path else ()) for path in (features, targets)]
+        self.features, self.targets = (
+            given[0] or FEATURES - given[1],
+            given[1] or TARGETS - given[0],
+        )
+        # Another spelling of the labels must not reach the unlabeled side as a further source.
+        self.never_inputs = (TARGETS | CLASS_NAMES | given[1]) - given[0]
         self.names = {entry.path: parse(entry.path) for entry in self.entries}
+        self._is_unsplit = False
         self.splits: dict[str | None, list[Entry]] = defaultdict(list)
         for entry in self.entries:
             name = self.names[entry.path]
-            if name.word in ("x", "y") and self._is_scale(entry):  # NetCDF's coordinates.
+            if name.word in ("x", "y") and entry.is_scale:  # NetCDF's coordinates.
                 continue
             # A single label is kept, to be refused: its file is probably one example.
-            if entry.shape or entry.problem or name.word in TARGETS or not has_rows:
+            if entry.shape or entry.problem or name.word in self.targets or not has_rows:
                 self.splits[name.split].append(entry)
 
-    def layout(self) -> Layout:
+    def found(self) -> Found:
+        """Return the sources of each split."""
         usable = [entry for members in self.splits.values() for entry in members]
-        words = FEATURES
-        if not self._called(usable, FEATURES):
+        words = self.features
+        if not self._called(usable, self.features):
             # Under any name, the only array that could be the features is.
             others = self._other_arrays()
             words = frozenset(self.names[entry.path].word for entry in others)
@@ -60,18 +88,21 @@ class _Search:
             links = [entry.problem for entry in members if entry.kind == "link"]
             if split and links and links[0]:  # It may have led to the split's whole group.
                 found.setdefault(split, {"features": links[0]})
-        if list(found) == [None] and self.has_rows:
-            self._warn_of_unused_splits()
-        if len(found) == 1 and words != FEATURES:  # A lone "TestArray" is no test split.
+        self._is_unsplit = list(found) == [None]
+        if len(found) == 1 and words != self.features:  # A lone "TestArray" is no test split.
             found = {None: found.popitem()[1]}
         whole = found.pop(None, None)
-        layout = {str(split): sources for split, sources in found.items()}
+        located = {str(split): sources for split, sources in found.items()}
         if whole is not None:
-            layout.setdefault("train", whole)
-        if self.has_rows:
-            self._warn_of_unused_examples(layout)
-        self._attach_class_names(layout)
-        return {split: layout[split] for split in SPLITS if split in layout}
+            located.setdefault("train", whole)
+        self._attach_class_names(located)
+        return {split: located[split] for split in SPLITS if split in located}
+
+    def warn_of_unused(self, found: Found) -> None:
+        """Point out arrays that look like a split or like examples, and that `found` leaves out."""
+        if self._is_unsplit:
+            self._warn_of_unused_splits()
+        self._warn_of_unused_examples(found)
 
     def _called(self, entries: Sequence[Entry], words: frozenset[str]) -> list[Entry]:
         return [entry for entry in entries if self.names[entry.path].word in words]
@@ -83,12 +114,12 @@ class _Search:
 
     def _other_arrays(self) -> list[Entry]:
         """The arrays that go with the targets, or all if there are none."""
-        labeled = any(self._called(members, TARGETS) for members in self.splits.values())
+        labeled = any(self._called(members, self.targets) for members in self.splits.values())
         others = []
         for members in self.splits.values():
-            targets = self._called(members, TARGETS)
-            known = self._called(members, TARGETS | CLASS_NAMES)
-            rest = _distinct([e for e in members if e not in known and not self._is_scale(e)])
+            targets = self._called(members, self.targets)
+            known = self._called(members, self.never_inputs)
+            rest = _distinct([e for e in members if e not in known and not e.is_scale])
             others += self._aligned(rest, targets) if targets else [] if labeled else rest
         return others
 
@@ -97,10 +128,10 @@ class _Search:
         if any(len(e.shape) != 1 or e.type_name.startswith("ragged") for e in others):
             return []
         grids = [entry for entry in self.entries if others and len(entry.shape) > 1]
-        return [e for e in grids if self.names[e.path].word not in TARGETS | CLASS_NAMES]
+        return [e for e in grids if self.names[e.path].word not in self.never_inputs]
 
-    def _sources(self, members: Sequence[Entry], features: list[Entry]) -> Sources:
-        targets = self._called(members, TARGETS)
+    def _sources(self, members: Sequence[Entry], features: list[Entry]) -> Locations:
+        targets = self._called(members, self.targets)
         fitting = self._aligned(features, targets) or features
         if all(len(entry.shape) == 1 for entry in fitting):
             # Beside a stack of grids, `x` and `y` are more likely its coordinates.
@@ -109,10 +140,10 @@ class _Search:
             self._narrowed(fitting, "features"),
             self._narrowed(self._aligned(targets, features) or targets, "targets"),
         )
-        sources: Sources = {}
+        sources: Locations = {}
         for role, candidates in (("features", features), ("targets", targets)):
             if len(candidates) == 1:
-                sources[role] = candidates[0].problem or Place(candidates[0].path)
+                sources[role] = candidates[0].problem or Location(candidates[0].path)
             elif candidates:
                 cause = f"{listed(entry.path for entry in candidates)} could each be the {role}"
                 sources[role] = self._unsettled(cause, max(features, key=_size).path, targets)
@@ -120,10 +151,10 @@ class _Search:
         group = self.names[features[0].path].group
         for entry in self._aligned(_distinct(members), features[:1]):
             name = self.names[entry.path]
-            is_known = name.word in TARGETS | CLASS_NAMES or entry.target in taken
+            is_known = name.word in self.never_inputs or entry.target in taken
             is_beside = name.leaf and name.group == group
-            if is_beside and not (is_known or entry.problem or self._is_scale(entry)):
-                sources.setdefault(name.leaf, Place(entry.path))
+            if is_beside and not (is_known or entry.problem or entry.is_scale):
+                sources.setdefault(name.leaf, Location(entry.path))
         return sources
 
     def _narrowed(self, candidates: list[Entry], role: str) -> list[Entry]:
@@ -132,13 +163,10 @@ class _Search:
             candidates = self._called(candidates, frozenset([role])) or candidates
         return _distinct(candidates)
 
-    def _is_scale(self, entry: Entry) -> bool:
-        return entry.kind == "array" and not entry.problem and self.file[entry.path].is_scale
-
-    def _without_features(self, others: list[Entry]) -> Layout:
+    def _without_features(self, others: list[Entry]) -> Found:
         """The targets of each split, which stay of use once the features are named."""
         members = self.splits.get("train") or self.splits.get(None) or []
-        targets = self._called(members, TARGETS)
+        targets = self._called(members, self.targets)
         others = [entry for entry in others if entry in members and not entry.problem] or others
         example: str | list[str] = max(others, key=_size).path if others else "PATH"
         if len(others) > 1 and all(e.kind == "field" and len(e.shape) == 1 for e in others):
@@ -147,28 +175,29 @@ class _Search:
             "none of its arrays has a usual name for features", example, targets
         )
         if not others:
-            error = ValueError(
-                f"{self.file.filename} has no array with a row for each example to be the "
-                f"features. It holds {listing(self.entries)}. Name the array with "
-                "sources={'features': PATH} or, if it is in another file, link to it with "
-                "h5py.ExternalLink."
+            error = NeedsOption(
+                f"{self.where} has no array with a row for each example to be the "
+                f"features. It holds {listing(self.entries)}.",
+                " Name the array with ",
+                Option("sources", {"features": PATH}),
+                " or, if it is in another file, link to it with h5py.ExternalLink.",
             )
         broken = [entry.problem for entry in self.entries if entry.kind == "link"]
         error = broken[0] if broken and broken[0] and not others else error
-        layout: Layout = {"train": {"features": error}}
+        located: Found = {"train": {"features": error}}
         for split in SPLITS:
-            found = targets if split == "train" else self._called(self.splits[split], TARGETS)
+            found = targets if split == "train" else self._called(self.splits[split], self.targets)
             if len(found) == 1:
-                place = found[0].problem or Place(found[0].path)
-                layout[split] = {"features": error, "targets": place}
-        return layout
+                place = found[0].problem or Location(found[0].path)
+                located[split] = {"features": error, "targets": place}
+        return located
 
     def _unsettled(self, cause: str, features: str | list[str], targets: list[Entry]) -> Exception:
         call = {"features": features}
         if targets:
             group = parse(features).group if isinstance(features, str) else ()
             call["targets"] = max(targets, key=lambda e: self.names[e.path].group == group).path
-        cause = f"{self.file.filename} is ambiguous: {cause}. It holds {listing(self.entries)}."
+        cause = f"{self.where} is ambiguous: {cause}. It holds {listing(self.entries)}."
         split = parse(features).split if isinstance(features, str) else None
         if split in (None, "train"):
             return AmbiguousFileError(cause, call)
@@ -197,20 +226,20 @@ class _Search:
         ]
         if marks:
             warnings.warn(
-                f"All rows of {self.file.filename} count as training rows, though "
+                f"All rows of {self.where} count as training rows, though "
                 f"{listed(marks)} may mark a split. Pass the rows to Selection.from_rows, or name "
                 "the arrays with sources= to accept that.",
                 stacklevel=2,
             )
 
-    def _warn_of_unused_examples(self, layout: Layout) -> None:
+    def _warn_of_unused_examples(self, located: Found) -> None:
         """Arrays such as `X_holdout` or `pool/images` are of no split that has a usual name."""
-        places = [place for sources in layout.values() for place in sources.values()]
-        features = layout.get("train", {}).get("features")
-        if not isinstance(features, Place) or not all(isinstance(p, Place) for p in places):
+        places = [place for sources in located.values() for place in sources.values()]
+        features = located.get("train", {}).get("features")
+        if not isinstance(features, Location) or not all(isinstance(p, Location) for p in places):
             return
         by_path = {entry.path: entry for entry in self.entries}
-        used = {by_path[str(place.path)].target for place in places if isinstance(place, Place)}
+        used = {by_path[str(place.path)].target for place in places if isinstance(place, Location)}
         row = by_path[str(features.path)].shape[1:]
         unused = [
             entry.path
@@ -220,13 +249,13 @@ class _Search:
         ]
         if unused:
             warnings.warn(
-                f"{listed(unused)} in {self.file.filename} has rows like those of "
+                f"{listed(unused)} in {self.where} has rows like those of "
                 f"{features.path!r}, and is not used. Open it with sources={{'features': PATH}}, "
                 f"or name {features.path!r} that way to accept this.",
                 stacklevel=2,
             )
 
-    def _attach_class_names(self, layout: Layout) -> None:
+    def _attach_class_names(self, located: Found) -> None:
         """Use a list of class names only where the targets can be nothing but places in it."""
         lists = [
             entry
@@ -237,25 +266,24 @@ class _Search:
             return
         places = {
             split: place
-            for split, sources in layout.items()
-            if isinstance(place := sources.get("targets"), Place)
+            for split, sources in located.items()
+            if isinstance(place := sources.get("targets"), Location)
         }
-        arrays = [self.file.get(str(place.path)) for place in places.values()]
-        if all(holds_codes(array, lists[0].shape[0]) for array in arrays):
-            names = fuel_format.texts(self.file[lists[0].path][()])
+        targets = [e for place in places.values() for e in self.entries if e.path == place.path]
+        if all(holds_codes(entry, self.blocks, lists[0].shape[0]) for entry in targets):
+            names = texts(name for block in self.blocks(lists[0]) for name in block)
             for split, place in places.items():
-                layout[split]["targets"] = Place(place.path, class_names=names)
+                located[split]["targets"] = Location(place.path, class_names=names)
 
 
-def holds_codes(targets: h5py.Dataset | None, classes: int) -> bool:
+def holds_codes(targets: Entry, blocks: Blocks, classes: int) -> bool:
     """Whether all of `targets` can be places in a list of so many `classes`. Reads them."""
-    if not isinstance(targets, h5py.Dataset) or targets.dtype.kind not in "iufb":
+    if targets.kind != "array" or targets.dtype is None or targets.dtype.kind not in "iufb":
         return False
-    if not targets.ndim or targets.size != len(targets):
+    if not targets.shape or math.prod(targets.shape) != targets.shape[0]:
         return targets.shape[1:] == (classes,)
     try:
-        blocks = (targets[start : start + (1 << 20)] for start in range(0, len(targets), 1 << 20))
-        return len(targets) < 1 << 30 and not any(np.any(block >= classes) for block in blocks)
+        return targets.shape[0] < 1 << 30 and not any(np.any(b >= classes) for b in blocks(targets))
     except OSError:  # Reading the source will name the damage.
         return False
 

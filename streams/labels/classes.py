@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streams.compat import Recipe
 from streams.errors import listed
 from streams.labels.values import (
     as_text,
@@ -61,7 +62,7 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Classes:
+class Classes(Recipe):
     """The classes' values, as plain ints or text, and their names. Users may give either."""
 
     values: tuple[int | str, ...]

@@ -9,15 +9,14 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
-import h5py
 import numpy as np
 
+from streams.compat import Recipe
 from streams.datasets import ArrayDataset, Dataset
-from streams.errors import listed
+from streams.errors import NeedsOption, Option, listed
 from streams.labels.classes import Classes, Labels
 from streams.labels.values import (
     AUTO,
-    OptionNeeded,
     as_text,
     column_blocks,
     encode,
@@ -26,7 +25,7 @@ from streams.labels.values import (
     plain,
     recoded,
 )
-from streams.spec import Array, Spec, is_ragged
+from streams.spec import Array, Spec, enum_names, is_ragged
 
 Marker = float | str
 
@@ -37,7 +36,7 @@ _FEW_CLASSES = 20
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reading(Recipe):
     """How targets are read. A selection keeps this, to read other data the same way.
 
     Attributes:
@@ -184,7 +183,7 @@ def look_measured(labels: Labels) -> bool:
 def _names(values: Array, spec: Spec) -> tuple[str, ...]:
     if values.dtype.kind in "Ub":
         return tuple(map(str, values.tolist()))
-    enum = h5py.check_enum_dtype(spec.dtype) or {}
+    enum = enum_names(spec.dtype)
     named = dict(enumerate(spec.class_names)) or {code: name for name, code in enum.items()}
     return tuple(as_text(named.get(value, "")) or _digits(value) for value in values.tolist())
 
@@ -212,11 +211,10 @@ def _marked(values: Array, names: tuple[str, ...], reading: Reading) -> Array:
 
 
 def _ambiguous() -> ValueError:
-    return OptionNeeded(
+    return NeedsOption(
         "The labels are exactly -1 and +1, and -1 usually means 'no label'. Pass no_label=None "
         "if these are two classes, or no_label=-1 if only the +1 rows have a label.",
-        "no_label",
-        None,
+        example=Option("no_label", None),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streams.datasets import Dataset
-from streams.spec import Array
+from streams.spec import Array, text
 
 BLOCK = 1 << 18
 """How many values are worked on at once, so that no temporary array grows with the dataset."""
@@ -24,14 +24,6 @@ class Default(enum.Enum):
 
 
 AUTO = Default.AUTO
-
-
-class OptionNeeded(ValueError):
-    """A refusal that one more option of `select` settles. Each interface words the call its way."""
-
-    def __init__(self, cause: str, option: str = "", value: object = None, call: str = "") -> None:
-        super().__init__(f"{cause} {call}".strip())
-        self.cause, self.option, self.value = cause, option, value
 
 
 def column_blocks(dataset: Dataset, source: str, column: int | None = None) -> Iterator[Array]:
@@ -67,9 +59,7 @@ def picked(rows: Array, column: int, source: str) -> Array:
 
 def as_text(value: object) -> str:
     """Return a stored value as text, without the blanks that pad it. Missing values are empty."""
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace").strip()
-    return "" if _is_absent(value) else str(value).strip()
+    return "" if _is_absent(value) else text(value).strip()
 
 
 def plain(values: Array) -> Array:

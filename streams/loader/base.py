@@ -5,7 +5,6 @@ position. A loop asks the stream for the requests from that position on, has the
 workers, and counts a batch when it hands it over.
 """
 
-import copy
 import os
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -13,6 +12,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from streams.compat import Recipe
 from streams.errors import whole_number
 from streams.loader.prefetch import Workers
 from streams.loader.state import position_in, state_of
@@ -23,7 +23,7 @@ from streams.stream.origins import Position, Request, Run
 Fetch = Callable[[Iterator[Request]], Iterator[Any]]
 
 
-class Loader:
+class Loader(Recipe):
     """Iterates a stream. Each `for` loop gives one epoch, in a new order.
 
     After `seek` or `load_state_dict` a loop gives the rest of the current epoch. A loop left early
@@ -179,10 +179,10 @@ class Loader:
             raise ValueError(
                 f"rank={rank} is not among {world_size} ranks. Use 0 to {world_size - 1}."
             )
-        part = copy.copy(self)
-        part._run = replace(part._run, rank=rank, world_size=world_size)
-        self.stream.origin.checked(part._run)
-        part._sharded, part._resuming = True, self._resuming
+        run = replace(self._run.apart(), rank=rank, world_size=world_size)
+        self.stream.origin.checked(run)
+        part = object.__new__(type(self))
+        vars(part).update(self.__getstate__(), _run=run, _sharded=True, _resuming=self._resuming)
         return part
 
     def follow(self, rank: int, world_size: int) -> None:
@@ -222,6 +222,24 @@ class Loader:
             "_epoch": at.epoch,
             "_starts": [at.step - at.offset],
         }
+
+    def _arguments(self) -> dict[str, Any]:
+        options = {"seed": self.seed, "split": self.split, "steps_per_epoch": self.steps_per_epoch}
+        options |= {
+            "workers": self._workers.count,
+            "processes": self._workers.start_method or False,
+        }
+        place = {
+            "shard": (self.rank, self.world_size, self._sharded),
+            "at": tuple(self._position()),
+        }
+        return {"stream": self.stream, **options, **place}
+
+    def _remake(self, **arguments: Any) -> None:
+        (rank, world_size, sharded), at = arguments.pop("shard"), arguments.pop("at")
+        super()._remake(**arguments)
+        self._run, self._sharded = replace(self._run, rank=rank, world_size=world_size), sharded
+        self._move(Position(*at), resuming=True)
 
     def __repr__(self) -> str:
         steps = self.length if isinstance(self.length, int) else self.length.value

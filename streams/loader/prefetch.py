@@ -6,18 +6,14 @@ position and draw no random number of their own, so they cannot change a batch.
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from itertools import count
 
 from streams.errors import whole_number
+from streams.loader.threads import AHEAD_PER_WORKER, Submit, thread_pool
 from streams.spec import Batch
 from streams.stream import Stream
 from streams.stream.origins import Request
-
-# Starts loading a step's request, and returns the function that waits for its batch.
-Submit = Callable[[int, Request], Callable[[], Batch]]
-
-AHEAD_PER_WORKER = 2
 
 
 class Workers:
@@ -64,38 +60,7 @@ class Workers:
 
     def _pool(self) -> AbstractContextManager[Submit]:
         if self.start_method is None:
-            return _threads(self.stream, self.count)
+            return thread_pool(self.stream, self.count)
         from streams.loader.processes import process_pool
 
         return process_pool(self.stream, self.count, self.start_method)
-
-
-@contextmanager
-def _threads(stream: Stream, count: int) -> Iterator[Submit]:
-    from concurrent.futures import ThreadPoolExecutor
-
-    load = stream.open()
-
-    def work(step: int, request: Request) -> Batch:
-        with naming_the_step(step):
-            return load(request)
-
-    pool = ThreadPoolExecutor(count, thread_name_prefix="streams-worker")
-    try:
-        yield lambda step, request: pool.submit(work, step, request).result
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def naming_the_step(step: int) -> Iterator[None]:
-    """Add `step` to an exception that passes through, which keeps its type and traceback."""
-    try:
-        yield
-    except Exception as error:
-        note = f"Raised in a worker, at step {step}."
-        if error.args == (str(error),):
-            error.args = (f"{error} ({note})",)
-        else:
-            vars(error).setdefault("__notes__", []).append(note)
-        raise

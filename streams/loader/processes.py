@@ -5,6 +5,7 @@ would leave the executor waiting for the rest for ever. The arrays go through fi
 or in the temporary folder where there is none.
 """
 
+import copy
 import multiprocessing
 import os
 import pickle
@@ -23,7 +24,7 @@ from typing import Any
 
 import numpy as np
 
-from streams.loader.prefetch import AHEAD_PER_WORKER, Submit, naming_the_step
+from streams.loader.threads import AHEAD_PER_WORKER, Submit, naming_the_step
 from streams.spec import Batch
 from streams.stream import Stream
 from streams.stream.origins import Load, Request
@@ -59,7 +60,14 @@ def process_pool(stream: Stream, count: int, start_method: str) -> Iterator[Subm
     shared = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     parent = os.getpid()
     folder = Path(tempfile.mkdtemp(prefix=f"streams-{parent}-", dir=shared))
-    context = multiprocessing.get_context(start_method)
+    context: Any = copy.copy(multiprocessing.get_context(start_method))
+    workers: list[multiprocessing.Process] = []
+
+    def new_worker(*arguments: Any, **options: Any) -> multiprocessing.Process:
+        workers.append(type(context).Process(*arguments, **options))
+        return workers[-1]
+
+    context.Process = new_worker  # Before Python 3.14, an executor cannot end a running task.
     pool = ProcessPoolExecutor(count, context, _start_worker, (stream, folder))
 
     def submit(step: int, request: Request) -> Callable[[], Batch]:
@@ -76,9 +84,9 @@ def process_pool(stream: Stream, count: int, start_method: str) -> Iterator[Subm
         yield submit
     finally:
         if os.getpid() == parent:  # A later fork inherits this frame, but not the workers.
-            # Python has no public way to interrupt a running task before 3.14.
-            for process in list((pool._processes or {}).values()):
-                process.kill()
+            for worker in workers:
+                if worker.pid is not None:
+                    worker.kill()
             pool.shutdown()
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -1,14 +1,11 @@
 """What an experiment trains on, and what would spoil it."""
 
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from streams.report.facts import gather
+from streams.report.facts import Experiment, gather
 from streams.report.findings import findings
 from streams.report.render import as_html, as_text
-
-if TYPE_CHECKING:
-    from streams.experiment.loaders import SemiSupervised
 
 __all__ = ["Report"]
 
@@ -21,7 +18,7 @@ class Report:
     every row once, to find evaluated rows that equal a training row.
     """
 
-    def __init__(self, data: "SemiSupervised", *, duplicates: bool = False) -> None:
+    def __init__(self, data: Experiment, *, duplicates: bool = False) -> None:
         self._facts = gather(data, duplicates)
         self._facts["warnings"] = findings(self._facts)
 

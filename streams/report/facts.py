@@ -1,18 +1,18 @@
 """Gathering a report's facts as JSON values."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any, Protocol
 
 import numpy as np
 
-from streams.datasets import Dataset
+from streams.datasets import Dataset, inputs_of
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import Reading, read_classes, row_shape
 from streams.report.overlap import identical_rows, shared_rows
+from streams.selection.selection import Selection, reading_of
 from streams.spec import Array, Rows
-from streams.stream.combination import Suffix, unlabeled_names
-
-if TYPE_CHECKING:
-    from streams.experiment.loaders import SemiSupervised
+from streams.stream.side import Side
+from streams.transforms.names import key_of, unlabeled_sides
 
 Facts = dict[str, Any]
 
@@ -21,42 +21,48 @@ _SAMPLE_BYTES = 4 << 20
 _FEWEST_SAMPLED = 8
 
 
-def gather(data: "SemiSupervised", duplicates: bool) -> Facts:
+class Experiment(Protocol):
+    """What a report is handed: the `sides` as stored, and as `prepared` for batches."""
+
+    name: str
+    selection: Selection
+    sides: dict[str, Side]
+    prepared: dict[str, Side]
+    unlabeled_sides: int
+    train: Any
+    pipeline: Any
+
+
+def gather(data: Experiment, duplicates: bool) -> Facts:
     """Describe `data`."""
-    selection, dataset = data.selection, data.dataset
+    labeled, pool, *others = data.sides.values()
+    selection, dataset = data.selection, labeled.dataset
     labels = selection.labels(dataset)
-    given = {"valid": data.valid_dataset, "test": data.test_dataset}
-    evaluated = {split: rows for split, rows in given.items() if rows is not None}
-    second = data.pool_dataset is not dataset
-    trained = {
-        "labeled": (dataset, selection.labeled),
-        "pool": (data.pool_dataset, data.pool_rows),
-    }
-    datasets = {"train": dataset, **({"pool": data.pool_dataset} if second else {}), **evaluated}
-    held_out = data._parts.valid_is_held_out
-    if held_out:
-        del datasets["valid"]
+    trained, evaluated = {"labeled": labeled, "pool": pool}, {side.name: side for side in others}
+    parts = {"pool": pool, **evaluated}
+    datasets = {name: side.dataset for name, side in parts.items() if side.dataset is not dataset}
     return {
         "dataset": data.name,
         "rows": {
             "train": len(dataset),
             "no_label": int(np.count_nonzero(~labels.known)),
-            "labeled": len(selection.labeled),
-            "pool": len(data.pool_rows),
+            **{name: len(side.rows) for name, side in trained.items()},
             "held_out": len(selection.valid),
-            **{split: len(rows) for split, rows in evaluated.items()},
+            **{name: len(side.rows) for name, side in evaluated.items()},
         },
         "sources": {
             split: {source: _source(rows, source) for source in rows.sources}
-            for split, rows in datasets.items()
+            for split, rows in {"train": dataset, **datasets}.items()
         },
         "selection": {
             "fingerprint": selection.fingerprint,
             "settings": selection.settings,
             "groups": selection.groups,
-            "labeled_in_pool": 0 if second else _among(selection.labeled, selection.pool),
+            "labeled_in_pool": 0
+            if "pool" in datasets
+            else _among(selection.labeled, selection.pool),
         },
-        **_classes(data, labels, evaluated, held_out),
+        **_classes(data, labels, parts),
         "steps": _steps(data, labels),
         "keys": _keys(data),
         "cache": _cache(data),
@@ -84,41 +90,42 @@ def _source(dataset: Dataset, source: str) -> Facts:
         return facts
     fitting = _SAMPLE_BYTES // spec.nbytes if spec.nbytes else 0
     count = min(len(dataset), _SAMPLE_ROWS, max(fitting, _FEWEST_SAMPLED))
-    ends: list[Any] = []
     # One row from each equal stretch, at a place that drifts, so that no period of the file hides.
     drift = np.arange(count) * 0.618 % 1
     rows = ((np.arange(count) + drift) * len(dataset) / count).astype(np.int64)
-    dataset.check()
-    read = dataset.reader({source: source})
-    for part in [rows] if fitting >= count else rows[:, None]:
-        batch = read(part)[source]
-        for values in batch if spec.ragged else [batch]:
-            finite = values[np.isfinite(values)]
-            facts["finite"] &= finite.size == values.size
-            ends += [finite.min(), finite.max()] if finite.size else []
-    number = float if spec.dtype.kind == "f" else int
-    facts["range"] = [number(min(ends)), number(max(ends))] if ends else None
+    runs = [rows] if fitting >= count else rows[:, None]
+    facts["range"], facts["finite"] = value_range(dataset, source, runs)
     return {**facts, "sampled": count}
 
 
-def _classes(
-    data: "SemiSupervised", labels: Labels, evaluated: dict[str, Dataset], held_out: bool
-) -> Facts:
+def value_range(dataset: Dataset, source: str, runs: Iterable[Rows]) -> tuple[Any, bool]:
+    """The least and greatest finite value in some `runs` of rows, and whether all are finite."""
+    dataset.check()
+    read, spec, all_finite = dataset.reader({source: source}), dataset.spec[source], True
+    ends: list[Any] = []
+    for rows in runs:
+        batch = read(rows)[source]
+        for values in batch if spec.ragged else [batch]:
+            finite = values[np.isfinite(values)]
+            all_finite &= finite.size == values.size
+            ends += [finite.min(), finite.max()] if finite.size else []
+    number = float if spec.dtype.kind == "f" else int
+    return [number(min(ends)), number(max(ends))] if ends else None, all_finite
+
+
+def _classes(data: Experiment, labels: Labels, parts: dict[str, Side]) -> Facts:
     """Count each class in each part, and name the evaluated classes that training lacks."""
     if labels.indices is None:
         return {"classes": None, "unseen_classes": {}}
     selection, classes = data.selection, Classes.of(labels.classes, labels.names)
-    reading = selection._origin.reading
+    reading = reading_of(selection)
     counts = {"train": labels.counts(), "labeled": labels.counts(selection.labeled)}
-    if data.pool_dataset is data.dataset:
-        counts["pool"] = labels.counts(selection.pool)
-    others = {} if "pool" in counts else {"pool": data.pool_dataset}
     unseen = {}
-    for split, dataset in {**others, **evaluated}.items():
-        if split == "valid" and held_out:
-            counts[split] = labels.counts(selection.valid)
-        elif (found := _classes_in(dataset, reading)) is not None:
-            counts[split], unseen[split] = _matched(found, classes, reading)
+    for name, side in parts.items():
+        if side.dataset is data.sides["labeled"].dataset:
+            counts[name] = labels.counts(side.rows)
+        elif (found := _classes_in(side.dataset, reading)) is not None:
+            counts[name], unseen[name] = _matched(found, classes, reading)
     wanted = selection.settings.get("classes")
     chosen = range(len(classes)) if wanted is None else set(map(classes.find, wanted))
     columns = {part: column.tolist() for part, column in counts.items()}
@@ -158,57 +165,49 @@ def _matched(found: Labels, classes: Classes, reading: Reading) -> tuple[Array, 
     return counts, unseen
 
 
-def _steps(data: "SemiSupervised", labels: Labels) -> Facts:
-    steps, ranks, labeled = len(data.train), data.train.world_size, data.selection.labeled
-    draws = steps * data.batch_size
-    seen = [draws / len(labeled)] * 2
-    if data.labeled_sampling == "balanced":
-        sizes = labels.counts(labeled)
+def _steps(data: Experiment, labels: Labels) -> Facts:
+    labeled, pool = data.sides["labeled"], data.sides["unlabeled"]
+    steps, ranks = len(data.train), data.train.world_size
+    draws = steps * labeled.scheme.batch_size
+    seen = [draws / len(labeled.rows)] * 2
+    if labeled.scheme.order == "balanced":
+        sizes = labels.counts(labeled.rows)
         sizes = sizes[sizes > 0]
         seen = [draws / len(sizes) / int(size) for size in (sizes.max(), sizes.min())]
     return {
         "per_epoch": steps,
-        "labeled_rows": data.batch_size,
-        "unlabeled_rows": data.unlabeled_batch_size,
+        **{f"{side.name}_rows": side.scheme.batch_size for side in (labeled, pool)},
         "unlabeled_sides": data.unlabeled_sides,
         "world_size": ranks,
-        "labeled_rows_per_rank": data.batch_size // ranks,
-        "unlabeled_rows_per_rank": data.unlabeled_batch_size // ranks,
-        "labeled_sampling": data.labeled_sampling,
+        **{
+            f"{side.name}_rows_per_rank": side.scheme.batch_size // ranks
+            for side in (labeled, pool)
+        },
+        "labeled_sampling": labeled.scheme.order,
         "times_a_labeled_row_is_seen": seen,
     }
 
 
-def _keys(data: "SemiSupervised") -> Facts:
+def _keys(data: Experiment) -> Facts:
     """Each key of a training batch and of an evaluated one, with the steps that write it."""
-    pool = {name: spec for name, spec in data.pool_dataset.spec.items() if name != "targets"}
-    sides = {"labeled": data.pipeline.describe("labeled", data.dataset.spec)}
-    unlabeled = data.pipeline.describe("unlabeled", pool)
-    sides.update(dict.fromkeys(unlabeled_names(data.unlabeled_sides), unlabeled))
-    steps = {
-        Suffix(side, (*data.dataset.sources, *pool))(source): text
-        for side, sources in sides.items()
-        for source, text in sources.items()
-    }
-    evaluated = data.valid_dataset or data.test_dataset or data.dataset
+    labeled, pool, *evaluated = (side.dataset for side in data.sides.values())
+    unlabeled = data.pipeline.describe("unlabeled", {s: pool.spec[s] for s in inputs_of(pool)})
+    sides = dict.fromkeys(unlabeled_sides(data.unlabeled_sides), unlabeled)
+    sides["labeled"] = data.pipeline.describe("labeled", labeled.spec)
+    numbers = dict.fromkeys(["rows", "positions"], "row numbers")
+    steps = {key_of(s, side): text for side in sides for s, text in (numbers | sides[side]).items()}
     return {
-        "train": {key: steps.get(key) or _unwritten(key) for key in data.train.spec},
-        "evaluation": data.pipeline.describe("evaluation", evaluated.spec),
+        "train": {key: steps.get(key, "added by a function") for key in data.train.spec},
+        "evaluation": data.pipeline.describe("evaluation", [*evaluated, labeled][0].spec),
     }
 
 
-def _unwritten(key: str) -> str:
-    return "row numbers" if key.startswith(("rows_", "positions_")) else "added by a function"
-
-
-def _cache(data: "SemiSupervised") -> Facts:
+def _cache(data: Experiment) -> Facts:
     """How each side is read, where a cache has changed that."""
     found = {}
-    for side, read, stored in (
-        ("labeled", data.labeled_storage, data.dataset),
-        ("pool", data.pool_storage, data.pool_dataset),
-    ):
-        sources = [name for name in stored.sources if name in read.spec and name != "targets"]
+    for title, side in (("labeled", "labeled"), ("pool", "unlabeled")):
+        stored, read = data.sides[side].dataset, data.prepared[side].dataset
+        sources = [name for name in inputs_of(stored) if name in read.spec]
         if sources and (storage := read.storage(sources[0])) != stored.storage(sources[0]):
-            found[side] = storage
+            found[title] = storage
     return found

@@ -2,18 +2,16 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from streams.datasets import Subset
+from streams.datasets import Dataset, Subset
 from streams.errors import printable
 from streams.files import PathLike, replacing
+from streams.selection import Selection
 from streams.spec import Array, Batch, Rows
-
-if TYPE_CHECKING:
-    from streams.experiment.loaders import SemiSupervised
 
 _MOST_LINES = 20
 _COLUMNS = 10
@@ -23,19 +21,19 @@ _MARGIN = 16
 _HEADING = 28
 
 
-def draw(data: "SemiSupervised", batch: Batch, path: PathLike) -> None:
+def draw(dataset: Dataset, selection: Selection, batch: Batch, path: PathLike) -> None:
     """Write the picture to `path`. It shows up to 20 classes, and 10 rows of each."""
     kind = Image.registered_extensions().get(Path(path).suffix.lower())
     if kind not in ("PNG", "JPEG", "WEBP", "BMP", "TIFF"):
         raise ValueError(f"{path} doesn't name a kind of picture. End it in .png.")
-    spec = data.dataset.spec.get("features")
+    spec = dataset.spec.get("features")
     if spec is None or spec.dtype.kind not in "biuf":
         raise ValueError(
             "A picture needs a source of numbers called 'features'. Name the one to draw with "
             "--source features=PATH."
         )
-    lines = _labeled_lines(data)
-    features = Subset(data.dataset, sources=["features"])
+    lines = _labeled_lines(dataset, selection)
+    features = Subset(dataset, sources=["features"])
     labeled = [list(features.read(rows)["features"]) for _, rows in lines]
     pool = list(batch["features_unlabeled"][: _MOST_LINES * _COLUMNS])
     left = [[_plane(row, spec.axes) for row in line] for line in labeled]
@@ -43,16 +41,16 @@ def draw(data: "SemiSupervised", batch: Batch, path: PathLike) -> None:
     right = [planes[start : start + _COLUMNS] for start in range(0, len(planes), _COLUMNS)]
     picture = _sheet(
         [name for name, _ in lines],
-        (_heading("Labeled", sum(map(len, left)), len(data.selection.labeled)), left),
+        (_heading("Labeled", sum(map(len, left)), len(selection.labeled)), left),
         (_heading("A batch of the pool", len(pool), len(batch["features_unlabeled"])), right),
     )
     with replacing(path) as temporary:
         picture.save(temporary, kind)
 
 
-def _labeled_lines(data: "SemiSupervised") -> list[tuple[str, Rows]]:
+def _labeled_lines(dataset: Dataset, selection: Selection) -> list[tuple[str, Rows]]:
     """The name and the rows of each line of tiles."""
-    rows, labels = data.selection.labeled, data.selection.labels(data.dataset)
+    rows, labels = selection.labeled, selection.labels(dataset)
     if labels.indices is None:
         starts = range(0, len(rows), _COLUMNS)[:_MOST_LINES]
         return [("", rows[start : start + _COLUMNS]) for start in starts]

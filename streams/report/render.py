@@ -16,7 +16,7 @@ _USUAL_SETTINGS = {"shares": "balanced", "short": "refuse", "pool_has_labeled": 
 _PARTS = {"train": "all", "labeled": "labeled", "pool": "pool", "valid": "valid", "test": "test"}
 
 
-class Table(NamedTuple):
+class Grid(NamedTuple):
     """Rows of text. With `counts`, the first row is a heading, and later columns are numbers."""
 
     title: str
@@ -69,7 +69,7 @@ def as_html(facts: Facts) -> str:
 
 def class_table(
     classes: Sequence[Facts], totals: Mapping[str, int], most: int = _MOST_CLASSES
-) -> Table:
+) -> Grid:
     """The rows of each class in each part, of which `totals` gives the sizes."""
     parts = [part for part in _PARTS if part in classes[0]]
     shown = classes if len(classes) <= most else classes[: most - 10]
@@ -81,7 +81,7 @@ def class_table(
         counts.append(("(no class)", unknown))
     counts.append(("(total)", [totals[part] for part in parts]))
     rows = [[name, *(f"{count:,}" for count in row)] for name, row in counts]
-    return Table("Classes", [["class", *(_PARTS[part] for part in parts)], *rows], counts=True)
+    return Grid("Classes", [["class", *(_PARTS[part] for part in parts)], *rows], counts=True)
 
 
 def _title(facts: Facts) -> str:
@@ -91,16 +91,16 @@ def _title(facts: Facts) -> str:
     )
 
 
-def _tables(facts: Facts) -> Iterator[Table]:
-    yield Table("Sources", list(_source_rows(facts)))
-    yield Table("Selection", list(_selection_rows(facts)))
+def _tables(facts: Facts) -> Iterator[Grid]:
+    yield Grid("Sources", list(_source_rows(facts)))
+    yield Grid("Selection", list(_selection_rows(facts)))
     if facts["classes"]:
         yield class_table(facts["classes"], facts["rows"])
-    yield Table("Batches", list(_batch_rows(facts)))
+    yield Grid("Batches", list(_batch_rows(facts)))
     evaluation = {
         f"{name} in evaluation": text for name, text in facts["keys"]["evaluation"].items()
     }
-    yield Table("Pipelines", list({**facts["keys"]["train"], **evaluation}.items()))
+    yield Grid("Pipelines", list({**facts["keys"]["train"], **evaluation}.items()))
 
 
 def _source_rows(facts: Facts) -> Iterator[list[str]]:

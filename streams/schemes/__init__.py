@@ -1,5 +1,5 @@
-"""The order of rows, from counts and arrays alone."""
+"""Schemes: the order of rows, and how many go in a step, from counts and arrays alone."""
 
-from streams.schemes.base import Balanced, Scheme, Sequential, Shuffled
+from streams.schemes.base import Plan, Scheme
 
-__all__ = ["Balanced", "Scheme", "Sequential", "Shuffled"]
+__all__ = ["Plan", "Scheme"]

@@ -1,29 +1,50 @@
-"""Schemes: the order in which a dataset's rows are drawn, and how many to a batch.
+"""What every scheme offers: the rows of any steps, from a key alone.
 
-A scheme is an endless chain of passes over its rows. Draw `p` is entry `p % N` of pass `p // N`,
-and is computed from a key alone. A finite scheme cuts each pass into the batches of one epoch; an
-endless one cuts full batches from the chain, across the ends of passes.
+A scheme is an endless chain of passes over its rows. Draw `p` is entry `p % N` of pass `p // N`. A
+finite scheme cuts each pass into the steps of one epoch; an endless one cuts full batches from the
+chain, across the ends of passes. So a new order is one method:
+
+    class Backwards(Scheme):
+        order = "backwards"
+
+        def positions(self, key, start, stop):
+            return ~np.arange(start, stop) % self.size
+
+One whose steps differ in size defines `plan` and `length` instead.
 """
 
-import copy
 import hashlib
 import numbers
-from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streams.compat import Recipe, changed
 from streams.datasets import checked_rows
 from streams.errors import whole_number
-from streams.seeding import make_key, shuffled
 from streams.spec import INFINITE, Length, Rows
 
 _Scheme = TypeVar("_Scheme", bound="Scheme")
 
 
-class Scheme(ABC):
+class Plan(NamedTuple):
+    """The rows of consecutive steps.
+
+    Attributes:
+        rows: Those of all the steps, end to end.
+        bounds: Step `i` has `rows[bounds[i] : bounds[i + 1]]`.
+        first_draw: The number of the first row's draw, which the others follow. A row's random
+            transforms depend on it, so no two draws of a run may share a number.
+    """
+
+    rows: Rows
+    bounds: Rows
+    first_draw: int
+
+
+class Scheme(Recipe):
     """An order over `rows`, in batches of `batch_size`.
 
     Args:
@@ -33,7 +54,8 @@ class Scheme(ABC):
         drop_last: Leave out a short last batch, in training.
     """
 
-    order: str
+    order: str  # Its name in a loader's state.
+    _learned = ("fingerprint",)
 
     def __init__(
         self,
@@ -57,14 +79,34 @@ class Scheme(ABC):
             # A Selection's rows are read-only, and too large to copy for nothing.
             self._rows = chosen.copy() if chosen.flags.writeable else chosen
 
-    @abstractmethod
-    def _positions(self, key: int, start: int, stop: int) -> Rows:
+    def positions(self, key: int, start: int, stop: int) -> Rows:
         """Return draws `start` to `stop`, as positions among the scheme's rows."""
+        if earlier := getattr(self, "_positions", None):  # Its name in the first release.
+            return earlier(key, start, stop)
+        raise NotImplementedError(f"{type(self).__name__} has no order. Define positions().")
 
-    def draw(self, key: int, start: int, stop: int) -> Rows:
-        """Return the rows of draws `start` to `stop`. The cost doesn't depend on `start`."""
-        positions = self._positions(key, start, stop)
-        return positions if self._rows is None else self._rows.take(positions)
+    def plan(self, key: int, first_step: int, count: int) -> Plan:
+        """Return `count` steps of one epoch, at a cost that doesn't depend on `first_step`.
+
+        Steps are counted from the start of the run. `key` is the only source of randomness.
+        """
+        size, start = self.batch_size, first_step * self.batch_size
+        total = count * size
+        if isinstance(length := self.length, int):
+            epoch, offset = divmod(first_step, length)
+            start, total = epoch * self.size + offset * size, min(total, self.size - offset * size)
+        positions = self.positions(key, start, start + total)
+        rows = positions if self._rows is None else self._rows.take(positions)
+        return Plan(rows, np.minimum(np.arange(count + 1) * size, total), start)
+
+    @property
+    def step_sizes(self) -> set[int] | None:
+        """The numbers of rows that a step may have, or `None` if only `plan` can tell."""
+        if type(self).plan is not Scheme.plan:
+            return None
+        full, rest = divmod(self.size, self.batch_size)
+        sizes = {self.batch_size} if full or self.endless else set()
+        return sizes | {rest} if rest and not (self.endless or self.drop_last) else sizes
 
     @property
     def rows(self) -> Rows:
@@ -94,73 +136,20 @@ class Scheme(ABC):
 
     def cycled(self: _Scheme) -> _Scheme:
         """Return the endless form of this scheme."""
-        return self._with(endless=True, drop_last=False)
+        return changed(self, endless=True, drop_last=False)
 
     def complete(self: _Scheme) -> _Scheme:
         """Return this scheme with its short last batch."""
-        return self._with(drop_last=False)
+        return changed(self, drop_last=False)
 
     def renumbered(self: _Scheme) -> _Scheme:
         """Return the same order for a dataset that holds only this scheme's rows."""
-        return self._with(_rows=None, fingerprint=self.fingerprint)
+        return changed(self, _rows=None, fingerprint=self.fingerprint)
 
-    def _with(self: _Scheme, **changes: object) -> _Scheme:
-        changed = copy.copy(self)
-        vars(changed).update(changes)
-        return changed
+    def _arguments(self) -> dict[str, Any]:
+        rows = self.size if self._rows is None else self._rows
+        return super()._arguments() | {"rows": rows}
 
     def __repr__(self) -> str:
         options = "".join(f", {name}=True" for name in ("endless", "drop_last") if vars(self)[name])
         return f"{type(self).__name__}({self.size} rows, batch_size={self.batch_size}{options})"
-
-
-class Sequential(Scheme):
-    """The rows in the order given, on every pass."""
-
-    order = "sequential"
-
-    def _positions(self, key: int, start: int, stop: int) -> Rows:
-        first = start % self.size
-        return np.arange(first, first + stop - start, dtype=np.int64) % self.size
-
-
-class Shuffled(Scheme):
-    """Each row once in a pass, in a new order that follows from the loader's seed."""
-
-    order = "cycle"
-
-    def _positions(self, key: int, start: int, stop: int) -> Rows:
-        return shuffled(key, self.size, start, stop)
-
-
-class Balanced(Scheme):
-    """An endless scheme that draws all classes equally often, whatever their sizes.
-
-    Each round of K draws holds each of the K classes once, in a new order. A class cycles through
-    its own rows as `Shuffled` does. `classes` has the class of each of `rows`.
-    """
-
-    order = "balanced"
-
-    def __init__(self, rows: int | ArrayLike, batch_size: int, *, classes: ArrayLike) -> None:
-        super().__init__(rows, batch_size, endless=True)
-        classes = np.asarray(classes)
-        if classes.shape != (self.size,):
-            raise ValueError(
-                f"classes has shape {classes.shape}, but there are {self.size} rows. "
-                "Give one class for each row."
-            )
-        _, indices, counts = np.unique(classes, return_inverse=True, return_counts=True)
-        self._members = np.split(np.argsort(indices, kind="stable"), np.cumsum(counts)[:-1])
-        grouping = self.fingerprint.encode() + indices.astype("<i8").tobytes()
-        self.fingerprint = hashlib.sha256(grouping).hexdigest()[:16]
-
-    def _positions(self, key: int, start: int, stop: int) -> Rows:
-        count = len(self._members)
-        first, last = start // count, (stop - 1) // count + 1
-        picks = np.empty((last - first, count), np.int64)
-        for number, members in enumerate(self._members):
-            picks[:, number] = members[shuffled(make_key(key, number), len(members), first, last)]
-        turns = shuffled(key, count, first * count, last * count).reshape(picks.shape)
-        chain = np.take_along_axis(picks, turns, axis=1).ravel()
-        return chain[start - first * count : stop - first * count]

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from streams.compat import Recipe
 from streams.datasets import Dataset
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import Reading, read_labels, row_shape
 
 
 @dataclass(frozen=True)
-class Origin:
+class Basis(Recipe):
     """A dataset's length and labels, and how they were read.
 
     Attributes:
@@ -22,7 +23,7 @@ class Origin:
     shape: tuple[int | None, ...]
 
     @classmethod
-    def of(cls, dataset: Dataset, labels: Labels, reading: Reading) -> "Origin":
+    def of(cls, dataset: Dataset, labels: Labels, reading: Reading) -> "Basis":
         """Describe `dataset`, whose `labels` came from `reading`."""
         classes = Classes.of(labels.classes, labels.names)
         shape = row_shape(dataset.spec["targets"])

@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from streams.datasets import Dataset
+from streams.errors import NeedsOption, Option
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import as_dataset, read_labels
-from streams.labels.values import AUTO, OptionNeeded
+from streams.labels.values import AUTO
 from streams.selection.order import ladder_order, usb_order
 from streams.selection.pool import Pool
 from streams.selection.quotas import Budget, Demand
@@ -85,8 +86,8 @@ def select(
     dataset = as_dataset(data)
     try:
         return _select(dataset, settings, Stratify.parse(stratify, no_label, dataset), groups)
-    except OptionNeeded as error:
-        raise _with_call(error, settings) from None
+    except NeedsOption as error:
+        raise (_with_call(error, settings) if error.example else error) from None
 
 
 def _select(dataset: Dataset, settings: Settings, stratify: Stratify, groups: Any) -> Selection:
@@ -150,12 +151,11 @@ class _Choice:
     def _eligible_rows(self) -> Array:
         labels, wanted = self.labels, self.settings.classes
         if not labels.known.any():
-            raise OptionNeeded(
+            raise NeedsOption(
                 f"None of the {len(labels):,} rows has a label, which leaves the labeled side "
                 "empty. Data without labels can be the pool of a labeled dataset, as unlabeled=. "
                 "If -1 is a class here, pass no_label=None.",
-                "no_label",
-                None,
+                example=Option("no_label", None),
             )
         if wanted is None:
             return labels.known
@@ -242,15 +242,11 @@ class _Choice:
         return self.settings.demand(name, self.units.name)
 
 
-def _with_call(error: OptionNeeded, settings: Settings) -> OptionNeeded:
+def _with_call(error: NeedsOption, settings: Settings) -> NeedsOption:
     """Show the whole call, since `semi_supervised` has none of the rarer options."""
     given = [settings.demand(name, "") for name in ("unlabeled", "valid")]
     arguments = [settings.demand("labeled", "") or "labeled=None", *filter(None, given)]
     arguments += [f"seed={settings.seed}"] if settings.seed else []
-    call = f"{', '.join(map(str, arguments))}, {error.option}={error.value!r}"
-    return OptionNeeded(
-        error.cause,
-        error.option,
-        error.value,
-        f"With semi_supervised, pass selection=select(open_dataset(...), {call}).",
-    )
+    call = f"select(open_dataset(...), {', '.join(map(str, arguments))}, {error.example})"
+    advice = f"With semi_supervised, pass selection={call}."
+    return NeedsOption(*error.words, example=error.example, call=advice)

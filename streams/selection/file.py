@@ -9,8 +9,8 @@ import base64
 import hashlib
 import json
 import zlib
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,14 +18,11 @@ from streams.files import PathLike, replacing
 from streams.labels.classes import Classes
 from streams.labels.reading import Reading
 from streams.labels.values import marked
-from streams.selection.basis import Origin
+from streams.selection.basis import Basis
 from streams.selection.lists import distinct_rows
 from streams.selection.overrides import Overrides
 from streams.selection.text import LARGEST_FILE, read_text
 from streams.spec import Rows
-
-if TYPE_CHECKING:
-    from streams.selection.selection import Selection
 
 FORMAT = "streams-selection"
 VERSION = 1
@@ -36,23 +33,30 @@ _LONGEST_LIST = {"labeled": 5000, "pool": 100, "valid": 100}
 _MOST_ROWS = 1 << 32
 
 
-def write_selection(path: PathLike, selection: "Selection") -> None:
-    """Save `selection`, with one field on each line."""
-    origin, overrides = selection._origin, selection._overrides
-    rows = {part: getattr(selection, part) for part in _PARTS}
+def write_selection(
+    path: PathLike,
+    fingerprint: str,
+    rows: Sequence[Rows],
+    basis: Basis,
+    settings: Mapping[str, Any],
+    groups: Mapping[str, int],
+    overrides: Overrides | None,
+) -> None:
+    """Save the parts of a selection, with one field on each line."""
+    parts = dict(zip(_PARTS, rows, strict=True))
     fields = {
-        "fingerprint": selection.fingerprint,
-        "settings": selection.settings,
-        "dataset": _origin_fields(origin),
-        "counts": {part: len(rows[part]) for part in _PARTS},
-        "groups": selection.groups,
-        **{part: _packed(rows[part], origin.length, _LONGEST_LIST[part]) for part in _PARTS},
+        "fingerprint": fingerprint,
+        "settings": settings,
+        "dataset": _basis_fields(basis),
+        "counts": {part: len(parts[part]) for part in _PARTS},
+        "groups": groups,
+        **{part: _packed(parts[part], basis.length, _LONGEST_LIST[part]) for part in _PARTS},
         "targets": overrides
-        and {"rows": overrides.rows.tolist(), "values": overrides.targets(origin)},
+        and {"rows": overrides.rows.tolist(), "values": overrides.targets(basis)},
     }
     document = {"format": FORMAT, "version": VERSION, **fields, "checksum": _checksum(fields)}
     lines = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in document.items())
-    if len(lines) >= LARGEST_FILE or origin.length > _MOST_ROWS:
+    if len(lines) >= LARGEST_FILE or basis.length > _MOST_ROWS:
         raise ValueError(
             f"This selection is too large to save: the limits are 1 GiB and {_MOST_ROWS:,} rows. "
             "Store new targets of that size in the dataset's own file."
@@ -61,7 +65,7 @@ def write_selection(path: PathLike, selection: "Selection") -> None:
         temporary.write_bytes(f"{{\n{lines}\n}}\n".encode())
 
 
-def read_selection(path: PathLike, make: "Callable[..., Selection]") -> "Selection":
+def read_selection(path: PathLike, make: Callable[..., Any]) -> Any:
     """Load the selection in `path`, built by `make`."""
     document = _document(path)
     try:
@@ -69,13 +73,13 @@ def read_selection(path: PathLike, make: "Callable[..., Selection]") -> "Selecti
             raise ValueError(f"it has no {missing[0]!r}")
         if _checksum({field: document[field] for field in _FIELDS}) != document["checksum"]:
             raise ValueError("its values don't match its checksum")
-        origin = _origin(document["dataset"])
+        basis = _basis(document["dataset"])
         overrides = None
         if (targets := document["targets"]) is not None:
-            rows = distinct_rows(targets["rows"], origin.length, "targets")
-            overrides = Overrides.checked(rows, targets["values"], origin)
-        parts = [_unpacked(document[part], origin.length, part) for part in _PARTS]
-        selection = make(parts, origin, document["settings"], document["groups"], overrides)
+            rows = distinct_rows(targets["rows"], basis.length, "targets")
+            overrides = Overrides.checked(rows, targets["values"], basis)
+        parts = [_unpacked(document[part], basis.length, part) for part in _PARTS]
+        selection = make(parts, basis, document["settings"], document["groups"], overrides)
         if selection.fingerprint != document["fingerprint"]:
             raise ValueError("its rows don't match its fingerprint")
     except (ValueError, TypeError, KeyError, RecursionError, zlib.error) as error:
@@ -127,13 +131,13 @@ def _checksum(fields: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _origin_fields(origin: Origin) -> dict[str, Any]:
-    classes, reading = origin.classes, origin.reading
+def _basis_fields(basis: Basis) -> dict[str, Any]:
+    classes, reading = basis.classes, basis.reading
     named = classes.names != tuple(map(str, classes.values))
     return {
-        "rows": origin.length,
-        "labels": origin.fingerprint,
-        "shape": origin.shape,
+        "rows": basis.length,
+        "labels": basis.fingerprint,
+        "shape": basis.shape,
         "column": reading.column,
         "no_label": reading.markers,
         "classes": classes.values if reading.as_classes else None,
@@ -141,14 +145,14 @@ def _origin_fields(origin: Origin) -> dict[str, Any]:
     }
 
 
-def _origin(fields: dict[str, Any]) -> Origin:
+def _basis(fields: dict[str, Any]) -> Basis:
     length, markers, values = fields["rows"], fields["no_label"], fields["classes"]
     if not isinstance(length, int) or not 0 < length <= _MOST_ROWS:
         raise ValueError(f"its dataset has {length!r} rows, and the limit is {_MOST_ROWS:,}")
     markers = None if markers is None else tuple(markers)
     reading = Reading(markers, fields["column"], as_classes=values is not None)
     classes = Classes(tuple(values or ()), tuple(fields["names"] or map(str, values or ())))
-    return Origin(length, fields["labels"], reading, classes, tuple(fields["shape"]))
+    return Basis(length, fields["labels"], reading, classes, tuple(fields["shape"]))
 
 
 def _packed(rows: Rows, length: int, longest_list: int) -> object:

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from streams.compat import Recipe
 from streams.datasets import ArrayColumn, Dataset, Reader, Subset
-from streams.datasets.wrappers import View
+from streams.datasets.wrappers import Wrapper
 from streams.labels.classes import Labels, class_values
 from streams.labels.reading import hash_values, row_shape
 from streams.labels.values import encode
-from streams.selection.basis import Origin
+from streams.selection.basis import Basis
 from streams.spec import Array, Batch, Rows, Spec, ragged
 
 
 @dataclass(frozen=True, eq=False)
-class Overrides:
+class Overrides(Recipe):
     """The new targets of ascending `rows`.
 
     Attributes:
@@ -30,8 +31,8 @@ class Overrides:
     values: Array | None
 
     @classmethod
-    def checked(cls, rows: Rows, targets: Any, origin: Origin) -> "Overrides":
-        """Check the user's `targets` for distinct `rows` against the data that `origin` names."""
+    def checked(cls, rows: Rows, targets: Any, basis: Basis) -> "Overrides":
+        """Check the user's `targets` for distinct `rows` against the data that `basis` names."""
         given = ArrayColumn(targets, "targets").array
         if len(given) != len(rows):
             raise ValueError(
@@ -40,10 +41,10 @@ class Overrides:
             )
         if np.ma.is_masked(targets):
             raise ValueError("with_labels has masked targets, which are no labels. Leave them out.")
-        reading, order = origin.reading, np.argsort(rows)
-        whole_rows = not reading.as_classes or (reading.column is not None and origin.shape)
-        values = _whole_rows(given, rows, origin)[order] if whole_rows else None
-        indices = _class_indices(given, origin)[order] if reading.as_classes else None
+        reading, order = basis.reading, np.argsort(rows)
+        whole_rows = not reading.as_classes or (reading.column is not None and basis.shape)
+        values = _whole_rows(given, rows, basis)[order] if whole_rows else None
+        indices = _class_indices(given, basis)[order] if reading.as_classes else None
         return cls(rows[order], indices, values)
 
     def then(self, newer: "Overrides") -> "Overrides":
@@ -55,12 +56,12 @@ class Overrides:
             *(None if new is None else np.concatenate([new, old])[places] for new, old in pairs),
         )
 
-    def targets(self, origin: Origin) -> list[Any]:
+    def targets(self, basis: Basis) -> list[Any]:
         """The targets as JSON values, which `checked` takes back."""
         if self.values is not None:
             return [np.asarray(row).tolist() for row in self.values]
         assert self.indices is not None
-        return [origin.classes.values[index] for index in self.indices.tolist()]
+        return [basis.classes.values[index] for index in self.indices.tolist()]
 
     def add_to(self, digest: Any) -> None:
         """Add the rows and their targets to a hash."""
@@ -93,18 +94,21 @@ class Overrides:
         return Subset(dataset, sources=["targets"]).read(needed)["targets"][places]
 
 
-class Relabeled(View):
+class Relabeled(Wrapper):
     """`base` as a selection sees it: with its label column, and its `targets` for some `rows`."""
 
-    def __init__(self, base: Dataset, origin: Origin, rows: Rows, targets: Array) -> None:
+    def __init__(
+        self, base: Dataset, made_for: str, label_column: int | None, rows: Rows, targets: Array
+    ) -> None:
+        """`made_for` is the fingerprint of the labels of `base`."""
         super().__init__(base)
-        self.made_for, self.rows, self.targets = origin.fingerprint, rows, targets
-        if origin.reading.column is not None:
-            self.label_column = origin.reading.column
+        self.made_for, self.rows, self.targets = made_for, rows, targets
+        if label_column is not None:
+            self.label_column = label_column
 
-    def _open(self, keys: Mapping[str, str]) -> Reader:
-        read = self.base.reader(keys)
-        changed = [key for key, source in keys.items() if source == "targets"]
+    def _open(self, wanted: Mapping[str, str]) -> Reader:
+        read = self.base.reader(wanted)
+        changed = [name for name, source in wanted.items() if source == "targets"]
         if not changed or not len(self.rows):
             return read
         take = ArrayColumn(self.targets).open()
@@ -113,8 +117,8 @@ class Relabeled(View):
             batch = read(rows)
             places = np.searchsorted(self.rows[:-1], rows)
             found = self.rows[places] == rows
-            for key in changed:
-                batch[key][found] = take(places[found])
+            for name in changed:
+                batch[name][found] = take(places[found])
             return batch
 
         return read_with_new_targets
@@ -127,9 +131,9 @@ class Relabeled(View):
         return values
 
 
-def _class_indices(given: Array, origin: Origin) -> Array:
-    values = class_values(given, origin.reading.column)
-    if origin.reading.column is None and given.size > len(given) and not origin.shape:
+def _class_indices(given: Array, basis: Basis) -> Array:
+    values = class_values(given, basis.reading.column)
+    if basis.reading.column is None and given.size > len(given) and not basis.shape:
         raise ValueError(
             f"with_labels has targets of shape {given.shape}, but the dataset has one class for "
             "each row. Pass the classes, such as labels.classes[scores.argmax(axis=1)]."
@@ -140,22 +144,22 @@ def _class_indices(given: Array, origin: Origin) -> Array:
             f"Target {np.argmax(codes < 0)} of with_labels is missing. Pass only rows that have "
             "a label."
         )
-    return np.array([origin.classes.index(key, "with_labels") for key in distinct.tolist()])[codes]
+    return np.array([basis.classes.index(key, "with_labels") for key in distinct.tolist()])[codes]
 
 
-def _whole_rows(given: Array, rows: Rows, origin: Origin) -> Array:
+def _whole_rows(given: Array, rows: Rows, basis: Basis) -> Array:
     found = []
     for row, target in zip(rows, given, strict=True):
         target = np.array(target)
-        if target.ndim != len(origin.shape):
+        if target.ndim != len(basis.shape):
             target = target.squeeze()
-        fits = target.ndim == len(origin.shape) and all(
-            size in (None, actual) for size, actual in zip(origin.shape, target.shape, strict=True)
+        fits = target.ndim == len(basis.shape) and all(
+            size in (None, actual) for size, actual in zip(basis.shape, target.shape, strict=True)
         )
         if not fits or target.dtype.kind not in "biufU":
             raise ValueError(
                 f"The new target of row {row} is {Spec(target.shape, target.dtype)}, but the "
-                f"dataset's have shape {origin.shape}. Give each row a whole target of that shape."
+                f"dataset's have shape {basis.shape}. Give each row a whole target of that shape."
             )
         if target.size and (target != target).all():
             raise ValueError(f"The new target of row {row} is NaN. Pass only rows with a label.")

@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from streams.errors import whole_number
+from streams.errors import NeedsOption, Option, whole_number
 from streams.labels.classes import Classes
-from streams.labels.values import OptionNeeded
 from streams.spec import Array
 
 _CLASSES_NAMED = 6
@@ -231,8 +230,9 @@ class Demand:
         if not helps:
             return ValueError(f"{cause} {limit}, or pass {self.name}=None for all of them.")
         counts = "" if isinstance(self.budget, Mapping) else " give counts per class,"
-        return OptionNeeded(
-            f'{cause} {limit},{counts} or pass short="take_all".', "short", "take_all"
+        return NeedsOption(
+            f'{cause} {limit},{counts} or pass short="take_all".',
+            example=Option("short", "take_all"),
         )
 
     def _units(self, count: int) -> str:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streams.compat import Recipe
 from streams.datasets import Dataset
 from streams.files import PathLike
 from streams.labels.classes import Labels
 from streams.labels.reading import Reading, as_dataset, read_labels
 from streams.labels.values import AUTO, marked
-from streams.selection.basis import Origin
+from streams.selection.basis import Basis
 from streams.selection.file import read_selection, write_selection
 from streams.selection.lists import distinct_rows, listed_rows
 from streams.selection.overrides import Overrides, Relabeled
@@ -23,7 +24,7 @@ from streams.selection.stratify import Stratify
 from streams.spec import Array, Rows
 
 
-class Selection:
+class Selection(Recipe):
     """Which rows of one dataset are labeled, in the pool, and held out. Immutable.
 
     It comes from `select`, `Selection.from_rows` or `Selection.load`. Two are equal when their
@@ -33,13 +34,13 @@ class Selection:
     def __init__(
         self,
         rows: Iterable[Rows],
-        origin: Origin,
+        basis: Basis,
         settings: Mapping[str, Any],
         groups: Mapping[str, int],
         overrides: Overrides | None = None,
     ) -> None:
         self._rows = tuple(map(_read_only, rows))
-        self._origin, self._overrides = origin, overrides
+        self._basis, self._overrides = basis, overrides
         self._settings, self._groups = dict(settings), dict(groups)
         self._last_read: tuple[weakref.ref[Dataset], Labels] | None = None
 
@@ -71,9 +72,9 @@ class Selection:
     @cached_property
     def fingerprint(self) -> str:
         """A short hash of the rows and the labels, and not of the settings: the thing to cite."""
-        digest = hashlib.sha256(self._origin.fingerprint.encode())
+        digest = hashlib.sha256(self._basis.fingerprint.encode())
         for rows in self._rows:
-            digest.update(np.packbits(marked(rows, self._origin.length)).data)
+            digest.update(np.packbits(marked(rows, self._basis.length)).data)
         if self._overrides is not None:
             self._overrides.add_to(digest)
         return digest.hexdigest()[:16]
@@ -128,7 +129,7 @@ class Selection:
 
     def save(self, path: PathLike) -> None:
         """Write the rows, the settings and the labels' fingerprint as JSON, atomically."""
-        write_selection(path, self)
+        write_selection(path, self.fingerprint, **self._arguments())
 
     def with_labels(self, rows: ArrayLike, targets: Any = None) -> "Selection":
         """Return a selection in which `rows` are labeled too. Neither this nor the file changes.
@@ -140,20 +141,20 @@ class Selection:
             targets: Their classes, as stored values or names, or else their whole targets. They
                 replace the file's, and those given earlier. `None` reveals the file's own.
         """
-        rows = distinct_rows(rows, self._origin.length, "with_labels")
+        rows = distinct_rows(rows, self._basis.length, "with_labels")
         self._check_not_held_out(rows)
         overrides = self._overrides
         if targets is not None and (len(rows) or len(targets)):
-            new = Overrides.checked(rows, targets, self._origin)
+            new = Overrides.checked(rows, targets, self._basis)
             overrides = new if overrides is None else overrides.then(new)
         labeled, pool, valid = self._rows
-        was_labeled = marked(labeled, self._origin.length)
+        was_labeled = marked(labeled, self._basis.length)
         if not was_labeled[pool].any():
-            pool = pool[~marked(rows, self._origin.length)[pool]]
+            pool = pool[~marked(rows, self._basis.length)[pool]]
         added = self._settings.get("added", 0) + int(np.count_nonzero(~was_labeled[rows]))
         grown = Selection(
             (np.union1d(labeled, rows), pool, valid),
-            self._origin,
+            self._basis,
             {**self._settings, "added": added},
             {part: count for part, count in self._groups.items() if part == "valid"},
             overrides,
@@ -178,12 +179,13 @@ class Selection:
         """Check `dataset`, and return it with the targets of `with_labels` in their place."""
         dataset = self._unwrapped(dataset)
         self.check(dataset)
+        made_for, column = self._basis.fingerprint, self._basis.reading.column
         if self._overrides is not None:
             targets = self._overrides.stored(dataset, self._stored_labels(dataset))
-            return Relabeled(dataset, self._origin, self._overrides.rows, targets)
-        if self._origin.reading.column in (None, dataset.label_column):
+            return Relabeled(dataset, made_for, column, self._overrides.rows, targets)
+        if column in (None, dataset.label_column):
             return dataset
-        return Relabeled(dataset, self._origin, np.zeros(0, np.int64), np.zeros(0))
+        return Relabeled(dataset, made_for, column, np.zeros(0, np.int64), np.zeros(0))
 
     @classmethod
     def _of(
@@ -198,19 +200,19 @@ class Selection:
         if reading.markers is not None:
             settings = {**settings, "no_label": list(reading.markers)}
         rows = (np.flatnonzero(mask).astype(np.int64, copy=False) for mask in marks)
-        selection = cls(rows, Origin.of(dataset, labels, reading), settings, groups)
+        selection = cls(rows, Basis.of(dataset, labels, reading), settings, groups)
         selection._last_read = weakref.ref(dataset), labels
         return selection
 
     def _unwrapped(self, dataset: Any) -> Dataset:
         dataset = as_dataset(dataset)
-        applied = isinstance(dataset, Relabeled) and dataset.made_for == self._origin.fingerprint
+        applied = isinstance(dataset, Relabeled) and dataset.made_for == self._basis.fingerprint
         return dataset.base if applied else dataset
 
     def _stored_labels(self, dataset: Dataset) -> Labels:
         last = self._last_read
         if last is None or last[0]() is not dataset:
-            last = self._last_read = weakref.ref(dataset), self._origin.read(dataset)
+            last = self._last_read = weakref.ref(dataset), self._basis.read(dataset)
         return last[1]
 
     def _overridden(self, stored: Labels) -> Labels:
@@ -231,18 +233,24 @@ class Selection:
     def __hash__(self) -> int:
         return hash(self.fingerprint)
 
+    def _arguments(self) -> dict[str, Any]:
+        how = {"settings": self._settings, "groups": self._groups, "overrides": self._overrides}
+        return {"rows": self._rows, "basis": self._basis, **how}
+
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_last_read": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _rows=tuple(map(_read_only, state["_rows"])))
 
     def __repr__(self) -> str:
         labeled, pool, valid = map(len, self._rows)
         return (
-            f"<Selection {self.fingerprint} of {self._origin.length:,} rows: {labeled:,} labeled, "
+            f"<Selection {self.fingerprint} of {self._basis.length:,} rows: {labeled:,} labeled, "
             f"{pool:,} in the pool, {valid:,} held out>"
         )
+
+
+def reading_of(selection: Selection) -> Reading:
+    """How `selection` read its targets, so that those of other data can be read alike."""
+    return selection._basis.reading
 
 
 def _read_only(rows: Rows) -> Rows:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streams.datasets import Dataset
-from streams.errors import whole_number
+from streams.errors import NeedsOption, Option, whole_number
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import (
     Marker,
@@ -17,7 +17,7 @@ from streams.labels.reading import (
     read_classes,
     row_shape,
 )
-from streams.labels.values import AUTO, OptionNeeded, code_dtype, column_blocks
+from streams.labels.values import AUTO, code_dtype, column_blocks
 from streams.selection.strata import ByClass, ByLabel, ByQuantile, Strata
 from streams.selection.units import Units, source_of
 from streams.spec import Array, is_ragged
@@ -162,27 +162,24 @@ def not_classes(dataset: Dataset, asked: bool) -> ValueError:
     shape = row_shape(spec)
     cause = f"The targets, with rows of {spec}, are not {'' if asked else 'plainly '}classes."
     if len(shape) > 1:
-        return OptionNeeded(
+        return NeedsOption(
             f"{cause} For segmentation masks, pass groups= with each row's patient or scene, "
             "because random slices touch nearly every patient and so overstate what few labels "
             "achieve. For independent images, pass stratify=None.",
-            "groups",
-            "patient",
+            example=Option("groups", "patient"),
         )
     if shape:
-        return OptionNeeded(
+        return NeedsOption(
             f'{cause} Pass stratify="multilabel" for several labels to a row, '
             'stratify=("targets", 0) to go by one column, groups= for masks of patients or '
             "scenes, or stratify=None for a random choice.",
-            "stratify",
-            "multilabel",
+            example=Option("stratify", "multilabel"),
         )
     forced = "" if asked else 'stratify="class" for whole numbers that are classes after all, '
-    return OptionNeeded(
+    return NeedsOption(
         f'{cause} Pass stratify="quantile" for regression, {forced}or stratify=None for a random '
         "choice.",
-        "stratify",
-        "quantile",
+        example=Option("stratify", "quantile"),
     )
 
 

@@ -1,4 +1,4 @@
-"""Streams."""
+"""Streams: recipes for batches, from a dataset, a generator, a function or several sides."""
 
 from streams.stream.base import Stream
 

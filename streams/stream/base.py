@@ -4,26 +4,24 @@ A stream is a recipe. It has no seed and no position, so it can be shared, pickl
 freely; a `Loader` iterates it.
 """
 
-import copy
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
+from streams.compat import Recipe, changed
 from streams.datasets import Dataset
-from streams.errors import listed, unknown_name
-from streams.experiment.pipeline import applicable
 from streams.schemes import Scheme
-from streams.seeding import Keys
-from streams.spec import Batch, Length, Spec
+from streams.spec import Batch, Length, Spec, emptied
 from streams.stream.indexed import Indexed
+from streams.stream.naming import Naming
 from streams.stream.origins import Load, Origin, Position, Request, Run
-from streams.transforms.base import Compose, Transform, TransformLike
+from streams.transforms.base import TransformLike
+from streams.transforms.compose import Chain, Compose, applicable
 from streams.transforms.specs import Specs
 
-# From a source's name to its new name, or to None if it is dropped.
-Naming = Callable[[str], str | None]
 
-
-class Stream:
+class Stream(Recipe):
     """The batches that `scheme` draws from `dataset`. Every method returns a new stream.
 
     Attributes:
@@ -42,20 +40,22 @@ class Stream:
                 f"The scheme reaches row {scheme.reach - 1}, but the dataset has {len(dataset):,} "
                 "rows. Use row numbers counted within the split."
             )
-        self._start(Indexed(dataset, scheme))
+        self._remake(origin=Indexed(dataset, scheme))
 
     @classmethod
     def of(cls, origin: Origin) -> "Stream":
         """Return the stream of an origin other than a dataset."""
         stream = cls.__new__(cls)
-        stream._start(origin)
+        stream._remake(origin=origin)
         return stream
 
-    def _start(self, origin: Origin) -> None:
-        self.origin = origin
-        self.steps = Compose()
+    def _remake(self, origin: Origin, steps: TransformLike = None, wanted: Any = None) -> None:  # type: ignore[override]
+        self.origin, self.steps = origin, Compose(steps)
         # Names given before any transform decide what is read, and cost nothing in a step.
-        self._keys = {source: source for source in origin.spec}
+        self._wanted = {source: source for source in origin.spec} if wanted is None else wanted
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"origin": self.origin, "steps": self.steps.steps, "wanted": self._wanted}
 
     @property
     def length(self) -> Length:
@@ -71,9 +71,8 @@ class Stream:
     def known_sources(self) -> tuple[str, ...]:
         """The keys that are known without loading: none after a function of the user's."""
         if self.origin.is_combined:
-            return () if self.steps.steps else self.origin.known_keys()
-        rows = self._bound()[1]
-        return tuple(rows) if rows.exact else ()
+            return () if self.steps.steps else self.origin.known_sources()
+        return tuple(self._chain.after) if self._chain.after.exact else ()
 
     def map(self, transform: TransformLike) -> "Stream":
         """Apply a transform, a deterministic function of a batch, or a list of them."""
@@ -83,80 +82,75 @@ class Stream:
                 "A random transform draws for each row of one side, and a combined stream has "
                 "several. Map it over each side before combine()."
             )
-        mapped = self._with(steps=steps)
-        mapped._bound()  # Refuses a transform that doesn't suit the rows.
-        return mapped
+        return self._with(steps, self._wanted)
 
     def rename(self, names: Mapping[str, str] | None = None, /, **more: str) -> "Stream":
         """Give sources new names, as `rename(features="x")` or `rename({"features": "x"})`."""
-        names = {**(names or {}), **more}
-        return self.named(_Renaming(names), required=names)
+        return self.named(Naming({**(names or {}), **more}))
 
     def keep(self, *sources: str) -> "Stream":
         """Keep only `sources`. Before any `map`, the others are never read."""
-        return self.named(_Filter(sources, keep=True), required=sources)
+        return self.named(Naming({source: source for source in sources}, only=True))
 
     def drop(self, *sources: str) -> "Stream":
         """Leave out `sources`. Before any `map`, they are never read."""
-        return self.named(_Filter(sources, keep=False), required=sources)
+        return self.named(Naming(dict.fromkeys(sources)))
 
-    def named(self, naming: Naming, required: Iterable[str] = ()) -> "Stream":
-        """Rename or drop each source as a picklable function of its name says."""
-        step = _Names(naming, tuple(required))
+    def named(self, naming: Naming) -> "Stream":
+        """Rename or drop sources as `naming` says."""
         if self.steps.steps or self.origin.is_combined:
             if known := self.known_sources:
-                step.pairs(known)
-            return self.map(step)
-        keys = self._keys
-        return self._with(_keys={new: keys[old] for old, new in step.pairs(keys)})
+                naming.olds(known)
+            return self.map(naming)
+        olds = naming.olds(self._wanted)
+        return self._with(self.steps, {new: self._wanted[old] for new, old in olds.items()})
 
     def without(self, source: str) -> "Stream":
         """Never read what would come out as `source`, even for a transform. It may be absent."""
-        keys = {key: old for key, old in self._keys.items() if self._final_name(key) != source}
-        steps = Compose(*map(_lenient, self.steps.steps))
-        (steps,) = applicable([steps], {key: self.origin.spec[old] for key, old in keys.items()})
-        unread = self._with(_keys=keys, steps=steps)
-        return unread.named(_Filter((source,), keep=False))
+        wanted = {name: old for name, old in self._wanted.items() if self._final(name) != source}
+        lenient = [
+            replace(s, required=False) if isinstance(s, Naming) else s for s in self.steps.steps
+        ]
+        (steps,) = applicable([Compose(lenient)], self._specs(wanted))
+        return self._with(steps, wanted).named(Naming({source: None}, required=False))
 
-    def _final_name(self, key: str) -> str | None:
-        name: str | None = key
+    def _final(self, name: str | None) -> str | None:
         for step in self.steps.steps:
-            if isinstance(step, _Names) and name is not None:
-                name = step.naming(name)
+            if isinstance(step, Naming) and name is not None:
+                name = step.new_name(name)
         return name
 
     def with_origin(self, origin: Origin) -> "Stream":
         """Return this stream on another form of its origin, with the same sources."""
-        return self._with(origin=origin)
+        return changed(self, origin=origin)
 
     def open(self) -> Load:
         """Return a thread-safe function that loads this stream's requests in this process."""
-        steps = self._bound()[0]
-        load = self._opened(steps)
-        if steps._trusted:
+        chain, load = self._chain, self._opened()
+        if chain.trusted:
             return load
 
         def load_even_if_empty(request: Request) -> Batch:
-            # A rank's last slice may have no rows, which few of users' functions can take.
-            if (one_row := self.origin.stand_in(request)) is None:
-                return load(request)
-            return {key: array[:0].copy() for key, array in load(one_row).items()}
+            # A rank's last slice may have no rows. A real one suits users' functions best.
+            one_row = self.origin.stand_in(request)
+            return load(request) if one_row is None else emptied(load(one_row))
 
         return load_even_if_empty
 
-    def _opened(self, steps: Compose) -> Load:
-        if steps.random:
-            read_keyed = self.origin.open_keyed(self._keys)
-            return lambda request: steps(*read_keyed(request))
-        read = self.origin.open(self._keys)
-        return (lambda request: steps(read(request))) if steps.steps else read
+    def _opened(self) -> Load:
+        chain = self._chain
+        if chain.random:
+            read_keyed = self.origin.open_keyed(self._wanted)
+            return lambda request: chain(*read_keyed(request))
+        read = self.origin.open(self._wanted)
+        return (lambda request: chain(read(request))) if chain.steps else read
 
     def spec(self, run: Run) -> dict[str, Spec]:
         """Describe each key of a batch, batch axis first. May load one batch to find out."""
-        incoming = self.origin.batch_spec(run, self._keys)
+        incoming = self.origin.batch_spec(run, self._wanted)
         if not self.steps.steps:
             return incoming
-        if (rows := self._bound()[1]).exact:
+        if (rows := self._chain.after).exact:
             count = self.origin.rows_per_step(run)
             return {key: Spec((count, *row.shape), row.dtype) for key, row in rows.items()}
         probe = run.apart()
@@ -167,17 +161,21 @@ class Stream:
             probe.close()
         return {key: _transformed_spec(key, batch, incoming) for key in batch}
 
-    def _bound(self) -> tuple[Compose, Specs]:
-        """Return the steps made ready for the origin's rows, and what is known of their result."""
-        if self.origin.is_combined:
-            return self.steps.across_sides(), Specs(exact=False)
-        rows = Specs({key: self.origin.spec[old] for key, old in self._keys.items()})
-        return self.steps._bind(rows)
+    @cached_property
+    def _chain(self) -> Chain:
+        return self._planned(self.steps, self._wanted)
 
-    def _with(self, **changes: object) -> "Stream":
-        changed = copy.copy(self)
-        vars(changed).update(changes)
-        return changed
+    def _planned(self, steps: Compose, wanted: Mapping[str, str]) -> Chain:
+        if self.origin.is_combined:
+            return steps.across_sides().plan(Specs(exact=False))
+        return steps.plan(self._specs(wanted))
+
+    def _specs(self, wanted: Mapping[str, str]) -> Specs:
+        return Specs({name: self.origin.spec[source] for name, source in wanted.items()})
+
+    def _with(self, steps: Compose, wanted: Mapping[str, str]) -> "Stream":
+        """Planning now refuses a transform that doesn't suit the rows."""
+        return changed(self, steps=steps, _wanted=wanted, _chain=self._planned(steps, wanted))
 
     def __iter__(self) -> None:
         raise TypeError("A stream has no seed or position of its own. Iterate Loader(stream).")
@@ -205,59 +203,3 @@ def _transformed_spec(key: str, batch: Batch, incoming: Mapping[str, Spec]) -> S
         elif None in spec.shape[1:]:
             shape = (None,) * len(shape)
     return Spec((len(array) if steady else None, *shape), row.dtype)
-
-
-@dataclass(frozen=True)
-class _Renaming:
-    names: Mapping[str, str]
-
-    def __call__(self, source: str) -> str:
-        return self.names.get(source, source)
-
-
-@dataclass(frozen=True)
-class _Filter:
-    sources: tuple[str, ...]
-    keep: bool
-
-    def __call__(self, source: str) -> str | None:
-        return source if (source in self.sources) == self.keep else None
-
-
-@dataclass(frozen=True)
-class _Names(Transform):
-    naming: Naming
-    required: tuple[str, ...]
-    _trusted = True
-
-    @property
-    def writes(self) -> tuple[str, ...]:
-        return ()
-
-    def pairs(self, sources: Iterable[str]) -> list[tuple[str, str]]:
-        """Return (old, new) for each source that stays."""
-        sources = list(sources)
-        for source in self.required:
-            if source not in sources:
-                raise unknown_name("source", source, sources, "the stream")
-        olds: dict[str, str] = {}
-        for old in sources:
-            if (new := self.naming(old)) is not None and olds.setdefault(new, old) != old:
-                raise ValueError(
-                    f"The sources {olds[new]!r} and {old!r} would both be called {new!r}. "
-                    "Rename or drop one of them first."
-                )
-        if not olds:
-            raise ValueError(f"None of {listed(sources) or 'the sources'} would be left. Keep one.")
-        return [(old, new) for new, old in olds.items()]
-
-    def _bind(self, spec: Specs) -> tuple[Transform, Specs]:
-        pairs = self.pairs(spec) if spec.exact else [(old, self.naming(old)) for old in spec]
-        return self, Specs({new: spec[old] for old, new in pairs if new}, exact=spec.exact)
-
-    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
-        return {new: batch[old] for old, new in self.pairs(batch)}
-
-
-def _lenient(step: Transform) -> Transform:
-    return _Names(step.naming, ()) if isinstance(step, _Names) else step

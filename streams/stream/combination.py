@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streams.seeding import Keys, make_key
-from streams.spec import INFINITE, Batch, Length, Spec, fresh
+from streams.compat import Recipe
+from streams.seeding import make_key
+from streams.spec import INFINITE, Batch, Length, Spec
 from streams.stream.base import Stream
+from streams.stream.naming import Naming
 from streams.stream.origins import Load, Origin, Position, Request, Run
-from streams.transforms.base import Transform
-from streams.transforms.specs import Specs
 
 
 def combine(labeled: Stream | None, unlabeled: Stream | None, **others: Stream) -> Stream:
@@ -35,7 +35,7 @@ def combine(labeled: Stream | None, unlabeled: Stream | None, **others: Stream) 
             )
         if name.startswith("unlabeled"):
             stream = stream.without("targets")
-        stream = stream.named(Suffix(name, tuple(stream.origin.spec)))
+        stream = stream.named(Naming(side=name))
         sides[name] = stream if name == lead else _cycled(name, stream)
         # Refuses an empty side now. Whether drop_last leaves a step depends on the loader.
         sides[name].origin.cycled().checked(Run(side=name))
@@ -44,53 +44,7 @@ def combine(labeled: Stream | None, unlabeled: Stream | None, **others: Stream) 
 
 
 @dataclass(frozen=True)
-class Suffix:
-    """Names a source of one side: `features_labeled`, `masks_labeled`, `features_labeled_weak`.
-
-    A slash marks a view, except in the `stored` names, such as `obs/batch`.
-    """
-
-    side: str
-    stored: tuple[str, ...] = ()
-
-    def __call__(self, name: str) -> str:
-        is_view = "/" in name and name not in self.stored
-        source, _, view = name.rpartition("/") if is_view else (name, "", "")
-        return "_".join(filter(None, ["masks" if source == "mask" else source, self.side, view]))
-
-
-@dataclass(frozen=True)
-class BothSides(Transform):
-    """Shows one batch under the keys of every side, so that evaluation runs the training code."""
-
-    unlabeled_sides: int
-    _trusted = True
-
-    def _copies(self, sources: Iterable[str]) -> Iterator[tuple[str, str, str]]:
-        """Yield (side, key, source) for each source that each side shows."""
-        stored = tuple(sources)
-        for side in ["labeled", *unlabeled_names(self.unlabeled_sides)]:
-            hidden = ("positions",) if side == "labeled" else ("targets", "targets_lengths")
-            key = Suffix(side, stored)
-            yield from ((side, key(source), source) for source in stored if source not in hidden)
-
-    def _bind(self, spec: Specs) -> tuple[Transform, Specs]:
-        return self, Specs({key: spec[source] for _, key, source in self._copies(spec)}, spec.exact)
-
-    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
-        return {
-            key: batch[source] if side == "labeled" else fresh(batch[source])
-            for side, key, source in self._copies(batch)
-        }
-
-
-def unlabeled_names(count: int) -> list[str]:
-    """The names of `count` sides that draw from one pool."""
-    return ["unlabeled", *(f"unlabeled{number}" for number in range(2, count + 1))]
-
-
-@dataclass(frozen=True)
-class Combined(Origin):
+class Combined(Recipe, Origin):
     """Sides whose sources have their final names. `lead` is the one that defines the epoch."""
 
     sides: Mapping[str, Stream]
@@ -105,11 +59,11 @@ class Combined(Origin):
     def spec(self) -> Mapping[str, Spec]:
         return {}  # The sides know their own sources, and read them all.
 
-    def known_keys(self) -> tuple[str, ...]:
+    def known_sources(self) -> tuple[str, ...]:
         sides = [stream.known_sources for stream in self.sides.values()]
         return tuple(key for side in sides for key in side) if all(sides) else ()
 
-    def batch_spec(self, run: Run, keys: Mapping[str, str]) -> dict[str, Spec]:
+    def batch_spec(self, run: Run, wanted: Mapping[str, str]) -> dict[str, Spec]:
         specs = [stream.spec(replace(run, side=name)) for name, stream in self.sides.items()]
         return {key: spec for side in specs for key, spec in side.items()}
 
@@ -126,7 +80,7 @@ class Combined(Origin):
     def _lead_first(self) -> list[str]:
         return sorted(self.sides, key=lambda name: name != self.lead)
 
-    def open(self, keys: Mapping[str, str]) -> Load:
+    def open(self, wanted: Mapping[str, str]) -> Load:
         places = self._lead_first()
         (place, first), *rest = [(places.index(n), side.open()) for n, side in self.sides.items()]
 

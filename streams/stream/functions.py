@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streams.compat import Recipe
 from streams.datasets.elements import ElementSpec, SpecLike
 from streams.errors import whole_number
 from streams.seeding import Keys, generator, make_key, row_keys
@@ -45,7 +46,7 @@ def from_function(
 
 
 @dataclass(frozen=True)
-class Made(Origin):
+class Made(Recipe, Origin):
     """Batches that a function makes. `usual_rows` is what the ranks are checked against at once."""
 
     make: Callable[[int, np.random.Generator], Any]
@@ -65,17 +66,17 @@ class Made(Origin):
         run = run.apart()  # A request must pickle, and another side's generator doesn't.
         return ((step, run) for step in islice(count_from(at.step), count))
 
-    def open(self, keys: Mapping[str, str]) -> Load:
-        return lambda request: self._made(keys, *request)[0]
+    def open(self, wanted: Mapping[str, str]) -> Load:
+        return lambda request: self._made(wanted, *request)[0]
 
-    def open_keyed(self, keys: Mapping[str, str]) -> KeyedLoad:
+    def open_keyed(self, wanted: Mapping[str, str]) -> KeyedLoad:
         def load(request: Request) -> tuple[Batch, Keys]:
-            batch, draws = self._made(keys, *request)
+            batch, draws = self._made(wanted, *request)
             return batch, row_keys(request[1].key("rows"), draws)
 
         return load
 
-    def _made(self, keys: Mapping[str, str], step: int, run: Run) -> tuple[Batch, Array]:
+    def _made(self, wanted: Mapping[str, str], step: int, run: Run) -> tuple[Batch, Array]:
         rng = generator(make_key(run.key("make"), step))
         batch = self.element.checked(self.make(step, rng), f"step {step}")
         draws = step_draws(step, row_count(batch))
@@ -84,7 +85,7 @@ class Made(Origin):
                 f"Expected batch_size={self.batch_size} rows in step {step}, but found "
                 f"{len(draws)}. Make that many, or leave batch_size= out."
             )
-        batch = {key: batch[source] for key, source in keys.items()}
+        batch = {name: batch[source] for name, source in wanted.items()}
         run.check_divides(len(draws))
         return run.cut(batch, draws) if run.world_size > 1 else (batch, draws)
 
@@ -95,7 +96,7 @@ class Made(Origin):
         return self
 
     def rows_per_step(self, run: Run) -> int | None:
-        return self.batch_size and len(range(self.batch_size)[run.share(self.batch_size)])
+        return self.batch_size and run.rows_of(self.batch_size)
 
     def checked(self, run: Run) -> "Made":
         run.check_divides(self.usual_rows or 0)

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from streams.compat import Recipe
 from streams.datasets.elements import ElementSpec, SpecLike
 from streams.errors import whole_number
 from streams.spec import INFINITE, UNKNOWN, Batch, Cardinality, Length, Spec, row_count
@@ -69,7 +70,7 @@ def from_generator(
 
 
 @dataclass(frozen=True)
-class Generated(Origin):
+class Generated(Recipe, Origin):
     """A generator's batches. Its requests carry the data, so loading only picks the sources."""
 
     factory: Callable[..., Iterable[Any]]
@@ -149,8 +150,8 @@ class Generated(Origin):
         while examples := list(islice(elements, self.batch_size)):
             yield self.element.stacked(examples)
 
-    def open(self, keys: Mapping[str, str]) -> Load:
-        return lambda request: {key: request[0][source] for key, source in keys.items()}
+    def open(self, wanted: Mapping[str, str]) -> Load:
+        return lambda request: {name: request[0][source] for name, source in wanted.items()}
 
     def settings(self) -> dict[str, Any]:
         length = self.elements if isinstance(self.elements, int) else self.elements.value
@@ -167,7 +168,7 @@ class Generated(Origin):
     def rows_per_step(self, run: Run) -> int | None:
         size, elements = self.batch_size, self.elements
         if size and (elements is INFINITE or (isinstance(elements, int) and not elements % size)):
-            return len(range(size)[run.share(size)])
+            return run.rows_of(size)
         return None
 
     def checked(self, run: Run) -> "Generated":

@@ -1,15 +1,17 @@
 """The origin that reads a dataset in a scheme's order."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 import numpy as np
 
-from streams.datasets import Dataset, Resident, Subset
-from streams.schemes import Scheme
-from streams.settings import memory_budget
+from streams.cache.resident import Resident
+from streams.compat import Recipe
+from streams.datasets import Dataset, Subset
+from streams.schemes import Plan, Scheme
 from streams.spec import Length, Spec
 from streams.stream.origins import Load, Origin, Position, Request, Run
 
@@ -20,7 +22,9 @@ _BLOCK_STEPS = 1024
 
 
 @dataclass(frozen=True)
-class Indexed(Origin):
+class Indexed(Recipe, Origin):
+    """A request is this rank's rows, the side's key, and each row's draw number."""
+
     dataset: Dataset
     scheme: Scheme
 
@@ -36,43 +40,46 @@ class Indexed(Origin):
         return chain.from_iterable(self._blocks(run, at, count))
 
     def _blocks(self, run: Run, at: Position, count: int | None) -> Iterator[Iterator[Request]]:
-        scheme, size = self.scheme, self.scheme.batch_size
-        pass_start = at.epoch * scheme.size
-        draw = at.step * size if scheme.endless else pass_start + at.offset * size
-        end = float("inf") if count is None else draw + count * size
-        if not scheme.endless:
-            end = min(end, pass_start + scheme.size)
-        order, key, mine = run.key("order"), run.key("rows"), run.share(size)
-        most = min(max(_BLOCK_DRAWS // size, 1), _BLOCK_STEPS) * size
-        while end - draw >= size:
+        step, opening, left = at.step, 0, math.inf if count is None else count
+        if isinstance(length := self.length, int):
+            opening = at.epoch * length
+            step, left = opening + at.offset, min(left, length - at.offset)
+        most = min(max(_BLOCK_DRAWS // self.scheme.batch_size, 1), _BLOCK_STEPS)
+        while steps := int(min(most, left)):
             self.dataset.check()
-            stop = draw + int(min(most, end - draw)) // size * size
-            rows = scheme.draw(order, draw, stop).reshape(-1, size)[:, mine]
-            firsts = range(draw + mine.start, stop + mine.start, size)
-            lasts = range(draw + mine.stop, stop + mine.stop, size)
-            yield zip(rows, repeat(key), map(range, firsts, lasts))
-            draw = stop
-        if draw < end:
-            self.dataset.check()
-            yield iter([self._short_batch(run, pass_start, draw, int(end))])
+            yield from self._shared_out(
+                run, self.scheme.plan(run.key("order"), step, steps), opening
+            )
+            step, left = step + steps, left - steps
 
-    def _short_batch(self, run: Run, pass_start: int, start: int, stop: int) -> Request:
-        order = run.key("order")
-        rows, draws = self.scheme.draw(order, start, stop), np.arange(start, stop)
-        if missing := run.missing(len(rows)):
-            # The top-up repeats the epoch's first rows, more than once if the ranks outnumber them.
-            again = np.arange(missing) % self.scheme.size
-            opening = self.scheme.draw(order, pass_start, pass_start + int(again.max()) + 1)
-            rows, draws = np.append(rows, opening[again]), np.append(draws, pass_start + again)
-        mine = run.share(len(rows))
-        return rows[mine], run.key("rows"), draws[mine]
+    def _shared_out(self, run: Run, plan: Plan, opening: int) -> Iterator[Iterator[Request]]:
+        """Cut this rank's requests from `plan`: all at once, as far as its batches are full."""
+        size, key, mine = self.scheme.batch_size, run.key("rows"), run.share(self.scheme.batch_size)
+        full = int(np.logical_and.accumulate(np.diff(plan.bounds) == size).sum())
+        start, stop = plan.first_draw, plan.first_draw + full * size
+        firsts = range(start + mine.start, stop + mine.start, size)
+        lasts = range(start + mine.stop, stop + mine.stop, size)
+        rows = plan.rows[: full * size].reshape(full, size)[:, mine]
+        yield zip(rows, repeat(key), map(range, firsts, lasts))
+        for low, high in pairwise(plan.bounds[full:].tolist()):
+            rows, draws = plan.rows[low:high], np.arange(start + low, start + high)
+            if missing := run.missing(len(rows)):
+                # The top-up repeats the epoch's first rows, twice or more if ranks outnumber them.
+                first = self.scheme.plan(run.key("order"), opening, 1)
+                again = np.arange(missing) % len(first.rows)
+                rows = np.append(rows, first.rows[again])
+                draws = np.append(draws, first.first_draw + again)
+            part = run.share(len(rows))
+            yield iter([(rows[part], key, draws[part])])
 
-    def open(self, keys: Mapping[str, str]) -> Load:
-        read = self.dataset.reader(keys)
+    def open(self, wanted: Mapping[str, str]) -> Load:
+        read = self.dataset.reader(wanted)
         return lambda request: read(request[0])
 
     def stand_in(self, request: Request) -> Request | None:
-        return None if len(request[0]) else (self.scheme.draw(0, 0, 1), request[1], range(1))
+        return (
+            None if len(request[0]) else (self.scheme.plan(0, 0, 1).rows[:1], request[1], range(1))
+        )
 
     def settings(self) -> dict[str, Any]:
         scheme = self.scheme
@@ -89,12 +96,7 @@ class Indexed(Origin):
         return replace(self, scheme=self.scheme.cycled())
 
     def rows_per_step(self, run: Run) -> int | None:
-        scheme = self.scheme
-        last = scheme.size % scheme.batch_size
-        sizes = [scheme.batch_size] if scheme.endless or scheme.size >= scheme.batch_size else []
-        if last and not (scheme.endless or scheme.drop_last):
-            sizes.append(last + run.missing(last))
-        shares = {len(range(size)[run.share(size)]) for size in sizes}
+        shares = {run.rows_of(size + run.missing(size)) for size in self.scheme.step_sizes or ()}
         return shares.pop() if len(shares) == 1 else None
 
     def checked(self, run: Run) -> "Indexed":
@@ -114,4 +116,4 @@ class Indexed(Origin):
         if not self.dataset.on_disk:
             return self
         rows = Subset(self.dataset, self.scheme.rows)
-        return Indexed(Resident(rows, memory_budget() // 4), self.scheme.renumbered())
+        return Indexed(Resident(rows), self.scheme.renumbered())

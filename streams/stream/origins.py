@@ -65,6 +65,10 @@ class Run:
         start = self.rank * each + min(self.rank, extra)
         return slice(start, start + each + (self.rank < extra))
 
+    def rows_of(self, count: int) -> int:
+        """How many of `count` rows are this rank's."""
+        return len(range(count)[self.share(count)])
+
     def cut(self, batch: Batch, draws: Array) -> tuple[Batch, Array]:
         """This rank's part of a batch that is already made, and of its draw numbers."""
         mine = self.share(len(draws))
@@ -118,8 +122,8 @@ class Origin(ABC):
         """Yield `count` requests from `at`, within one epoch; with `None`, all that there are."""
 
     @abstractmethod
-    def open(self, keys: Mapping[str, str]) -> Load:
-        """Return a thread-safe function from a request to `{key: source's rows}`."""
+    def open(self, wanted: Mapping[str, str]) -> Load:
+        """Return a thread-safe function from a request to `{name: source's rows}`."""
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -129,9 +133,9 @@ class Origin(ABC):
     def cycled(self) -> "Origin":
         """Return the form that never ends."""
 
-    def open_keyed(self, keys: Mapping[str, str]) -> KeyedLoad:
+    def open_keyed(self, wanted: Mapping[str, str]) -> KeyedLoad:
         """Like `open`, but the function also gives each row's key for random transforms."""
-        load = self.open(keys)
+        load = self.open(wanted)
         return lambda request: (load(request), row_keys(*request[1:]))
 
     def stand_in(self, request: Request) -> Request | None:
@@ -142,15 +146,15 @@ class Origin(ABC):
         """The rows that this rank gets in every step, or `None` where that varies."""
         return None
 
-    def known_keys(self) -> tuple[str, ...]:
+    def known_sources(self) -> tuple[str, ...]:
         """The sources that it gives, or none if only loading can tell."""
         return tuple(self.spec)
 
-    def batch_spec(self, run: Run, keys: Mapping[str, str]) -> dict[str, Spec]:
-        """Describe the batches that `open(keys)` loads, batch axis first."""
+    def batch_spec(self, run: Run, wanted: Mapping[str, str]) -> dict[str, Spec]:
+        """Describe the batches that `open(wanted)` loads, batch axis first."""
         rows = self.rows_per_step(run)
-        specs = {key: self.spec[source] for key, source in keys.items()}
-        return {key: Spec((rows, *row.shape), row.dtype) for key, row in specs.items()}
+        specs = {name: self.spec[source] for name, source in wanted.items()}
+        return {name: Spec((rows, *row.shape), row.dtype) for name, row in specs.items()}
 
     def checked(self, run: Run) -> "Origin":
         """Return the form that `run` iterates, or refuse the run."""

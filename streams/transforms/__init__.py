@@ -1,16 +1,17 @@
 """Transforms of whole batches, with a draw of their own for each row."""
 
 from streams.seeding import generator, uniform
-from streams.transforms.base import BatchFunction, Compose, Transform
+from streams.transforms.base import Step, Transform
 from streams.transforms.classes import ClassIndex, OneHot
-from streams.transforms.fitted import ZCA, ContrastNormalize, Normalize
+from streams.transforms.compose import Compose
+from streams.transforms.functions import BatchFunction, RowFunction
 from streams.transforms.images.channels import ChannelsFirst, ChannelsLast
 from streams.transforms.images.randaugment import RandAugment
 from streams.transforms.images.resize import Resize
 from streams.transforms.images.windows import CenterCrop, Crop, Cutout, Flip, Shift
 from streams.transforms.noise import GaussianNoise
 from streams.transforms.padding import Pad
-from streams.transforms.rows import RowFunction
+from streams.transforms.statistics import ZCA, ContrastNormalize, Normalize
 from streams.transforms.values import Cast, Flatten, Scale
 from streams.transforms.views import Views
 
@@ -37,6 +38,7 @@ __all__ = [
     "RowFunction",
     "Scale",
     "Shift",
+    "Step",
     "Transform",
     "Views",
     "generator",

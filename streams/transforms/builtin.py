@@ -1,41 +1,37 @@
 """What the library's own transforms share: checks from the spec, ragged rows and empty batches.
 
 A built-in says in `_plan` what it makes of a spec, and in `_apply` what it makes of stacked rows.
-`_plan` runs when the stream is built, and again for any batch that departs from that spec.
+Its step runs `_plan` when the stream is built, and again only for a batch that departs from that.
 """
 
 import math
-import numbers
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
+from streams.compat import Recipe
 from streams.errors import unknown_name
 from streams.seeding import Keys
-from streams.spec import Array, Batch, Spec, ragged
-from streams.transforms.base import Transform, changed, missing_keys
-from streams.transforms.specs import Specs, no_rows, observed
+from streams.spec import Array, Batch, Spec, no_rows, ragged
+from streams.transforms.base import Step, Transform, missing_keys
+from streams.transforms.specs import Specs, observed
 
 # Arithmetic in several passes takes this many elements at a time, to stay in the processor's cache.
 _BLOCK_ELEMENTS = 1 << 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Builtin(Transform):
+class Builtin(Recipe, Transform):
     """A transform of `source` that knows what it gives without reading a row."""
 
     source: str = field(default="features", kw_only=True)
 
-    _trusted = True
-    _hints: ClassVar[Specs] = Specs()
-    _planned: ClassVar[dict[str, Spec] | None] = None
-
     @property
     def writes(self) -> tuple[str, ...]:
-        return tuple(self._planned or (self.source,))
+        return (self.source,)
 
     @abstractmethod
     def _plan(self, spec: Specs) -> dict[str, Spec]:
@@ -48,50 +44,14 @@ class Builtin(Transform):
     def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
         if self.random and keys is None:
             raise missing_keys(self)
-        spec = observed(batch, self._hints)
-        planned = self._planned if self._planned and spec == self._hints else self._checked(spec)
-        if not len(batch[self.source]):
-            return batch | {name: self._no_rows(row) for name, row in planned.items()}
-        own = {name: batch[name] for name in planned if name in batch}
-        if any(spec[name].ragged for name in own):
-            return batch | self._apply_ragged(own, keys, spec, planned)
-        return batch | self._apply(batch, keys, spec)
+        return self._step(observed(batch, {}))(batch, keys)
 
-    def _no_rows(self, spec: Spec) -> Array:
-        return no_rows(spec)
+    def plan(self, specs: Specs) -> Step:
+        # A subclass's own `__call__` has to run, and may do anything.
+        return self._step(specs) if type(self).__call__ is Builtin.__call__ else super().plan(specs)
 
-    def _apply_ragged(
-        self, batch: Batch, keys: Any, spec: Specs, planned: dict[str, Spec]
-    ) -> Batch:
-        rows = [
-            self._apply(
-                {name: array[row][None] for name, array in batch.items()},
-                None if keys is None else keys[row : row + 1],
-                spec,
-            )
-            for row in range(len(batch[self.source]))
-        ]
-        return {
-            name: ragged(row[name][0] for row in rows)
-            if result.ragged
-            else np.concatenate([row[name] for row in rows])
-            for name, result in planned.items()
-        }
-
-    def _checked(self, spec: Specs) -> dict[str, Spec]:
-        if self.source not in spec:
-            raise unknown_name("source", self.source, spec, f"the rows that {self!r} gets")
-        return self._plan(spec)
-
-    def _bind(self, spec: Specs) -> tuple[Transform, Specs]:
-        try:
-            planned = self._checked(spec)
-        except (KeyError, TypeError, ValueError):
-            if spec.exact:
-                raise
-            return changed(self, _hints=spec, _planned=None), spec
-        after = Specs(spec | planned, exact=spec.exact and self.row_by_row, guessed=spec.guessed)
-        return changed(self, _hints=spec, _planned=planned), after
+    def _step(self, specs: Specs) -> "BuiltinStep":
+        return BuiltinStep(self, specs)
 
     def _numbers(self, spec: Specs) -> Spec:
         """Return the spec of the source, which must hold real numbers."""
@@ -116,6 +76,59 @@ class Builtin(Transform):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+class BuiltinStep(Step):
+    """The step of a built-in. `written` has the spec of each source that it writes."""
+
+    trusted = True
+    transform: Any
+
+    def __init__(self, transform: Builtin, specs: Specs) -> None:
+        super().__init__(transform, specs, specs)
+        self.written: dict[str, Spec] = {}
+        try:
+            if transform.source not in specs:
+                where = f"the rows that {transform!r} gets"
+                raise unknown_name("source", transform.source, specs, where)
+            self.written = transform._plan(specs)
+        except (KeyError, TypeError, ValueError):
+            if specs.exact:
+                raise
+            return  # After a user's function, only a batch can tell.
+        self.writes = tuple(self.written)
+        self.after = Specs(
+            specs | self.written, specs.exact and transform.row_by_row, specs.guessed
+        )
+
+    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
+        specs = observed(batch, self.before)
+        step = self if self.written and specs == self.before else type(self)(self.transform, specs)
+        return batch | step._made(batch, keys)
+
+    def _made(self, batch: Batch, keys: Any) -> Batch:
+        count = len(batch[self.transform.source])
+        if not count:
+            return {name: no_rows(row) for name, row in self.written.items()}
+        own = [name for name in self.written if name in batch]
+        if not any(self.before[name].ragged for name in own):
+            return self._stacked(batch, keys)
+        rows = [
+            self._stacked(
+                {name: batch[name][row][None] for name in own},
+                None if keys is None else keys[row : row + 1],
+            )
+            for row in range(count)
+        ]
+        return {
+            name: ragged(row[name][0] for row in rows)
+            if result.ragged
+            else np.concatenate([row[name] for row in rows])
+            for name, result in self.written.items()
+        }
+
+    def _stacked(self, batch: Batch, keys: Any) -> Batch:
+        return self.transform._apply(batch, keys, self.before)
+
+
 def _short(value: Any) -> str:
     if isinstance(value, np.ndarray):
         if value.size > 4:
@@ -125,16 +138,6 @@ def _short(value: Any) -> str:
     if isinstance(value, Mapping):
         return repr(dict(value))
     return str(value) if isinstance(value, np.dtype) else repr(value)
-
-
-def real_number(name: str, value: object, low: float = 0, high: float = math.inf) -> float:
-    """Return the argument `name` as a finite float from `low` to `high`."""
-    allowed = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name}={value!r} is not a number. Pass one that is {allowed}.")
-    if not (low <= float(value) <= high and math.isfinite(value)):
-        raise ValueError(f"{name}={value} is out of range. Pass a number that is {allowed}.")
-    return float(value)
 
 
 def typed_fill(step: Transform, source: str, value: Any, dtype: np.dtype[Any]) -> Array:

@@ -9,12 +9,12 @@ import numpy as np
 
 from streams.errors import whole_number
 from streams.labels.classes import class_indices
-from streams.spec import Array, Batch, Spec
+from streams.spec import Array, Batch, Spec, known
 from streams.transforms.base import Training, Transform
 from streams.transforms.builtin import Builtin
 from streams.transforms.images.geometric import IGNORED_TARGET
 from streams.transforms.images.layout import CLASS_AXIS
-from streams.transforms.specs import Specs, known
+from streams.transforms.specs import Specs
 
 _MOST_CLASSES = 1 << 20
 
@@ -94,6 +94,8 @@ class OneHot(Builtin):
     axis: int = -1
     source: str = "targets"
     _decoder: ClassIndex | None = field(default=None, init=False)
+
+    _learned = ("_decoder",)
 
     def __post_init__(self) -> None:
         if self.axis not in (0, -1):

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from streams.errors import real_number
 from streams.seeding import Keys, bits
 from streams.spec import Array, Batch, Spec
-from streams.transforms.builtin import Builtin, float_type, real_number, row_blocks
+from streams.transforms.builtin import Builtin, float_type, row_blocks
 from streams.transforms.specs import Specs
 
 

@@ -5,12 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from streams.compat import changed
 from streams.errors import whole_number
-from streams.spec import Array, Batch, Spec
-from streams.transforms.base import Transform, changed
-from streams.transforms.builtin import Builtin, typed_fill
+from streams.spec import Batch, Spec, known
+from streams.transforms.base import Step
+from streams.transforms.builtin import Builtin, BuiltinStep, typed_fill
 from streams.transforms.images.geometric import per_axis
-from streams.transforms.specs import Specs, known
+from streams.transforms.specs import Specs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +36,7 @@ class Pad(Builtin):
     axis: int | tuple[int, ...] | None = None
 
     _varying: ClassVar[tuple[int, ...] | None] = None
+    _learned = ("_varying",)
 
     def __post_init__(self) -> None:
         if self.length is not None:
@@ -49,12 +51,16 @@ class Pad(Builtin):
     def writes(self) -> tuple[str, ...]:
         return self.source, f"{self.source}_lengths"
 
-    def _bind(self, spec: Specs) -> tuple[Transform, Specs]:
-        varying = self._varying
-        if varying is None:
-            shape = spec[self.source].shape if self.source in spec and not spec.guessed else ()
-            varying = tuple(axis for axis, size in enumerate(shape) if size is None)
-        return Builtin._bind(changed(self, _varying=varying), spec)
+    def plan(self, specs: Specs) -> Step:
+        if self._varying is not None or not specs:
+            return super().plan(specs)
+        # Settled once, so that the specs of a cache, which has seen some rows, change nothing.
+        shape = specs[self.source].shape if self.source in specs and not specs.guessed else ()
+        varying = tuple(axis for axis, size in enumerate(shape) if size is None)
+        return changed(self, _varying=varying).plan(specs)
+
+    def _step(self, specs: Specs) -> BuiltinStep:
+        return _PadStep(self, specs)
 
     def _axes(self, own: Spec) -> list[int]:
         axes = (self._varying or (0,)) if self.axis is None else per_axis(self.axis, 1)
@@ -78,12 +84,6 @@ class Pad(Builtin):
             self.source: Spec(shape, own.dtype, own.axes),
             lengths: Spec(() if len(axes) == 1 else (len(axes),), np.int64),
         }
-
-    def _no_rows(self, spec: Spec) -> Array:
-        return np.empty((0, *known(spec.shape)), spec.dtype)
-
-    def _apply_ragged(self, batch: Batch, keys: Any, spec: Specs, planned: Any) -> Batch:
-        return self._apply(batch, keys, spec)
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         rows, own = batch[self.source], spec[self.source]
@@ -110,3 +110,12 @@ class Pad(Builtin):
             place[kept] = row[kept]
         lengths = shapes.take(axes[0] if len(axes) == 1 else axes, 1)
         return dict(zip(self.writes, (padded, lengths), strict=True))
+
+
+class _PadStep(BuiltinStep):
+    """Its result is stacked even where the spec says that its width varies."""
+
+    def _made(self, batch: Batch, keys: Any) -> Batch:
+        if len(batch[self.transform.source]):
+            return self._stacked(batch, keys)
+        return {n: np.empty((0, *known(row.shape)), row.dtype) for n, row in self.written.items()}

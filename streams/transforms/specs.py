@@ -1,6 +1,6 @@
 """What a transform knows of the rows that it will get, and how it finds out the rest."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -60,34 +60,18 @@ def fits(shape: tuple[int | None, ...], spec: Spec) -> bool:
     )
 
 
-def as_ragged(rows: Iterable[Any]) -> Array:
-    """Make a ragged batch of one dtype, which an empty list has no say in."""
-    arrays = [np.asarray(row) for row in rows]
-    dtype = np.result_type(*({row.dtype for row in arrays if row.size} or {arrays[0].dtype}))
-    return ragged(np.asarray(row, dtype) for row in arrays)
-
-
 def is_empty(batch: Batch) -> bool:
     """Whether `batch` has no rows, as a rank's last slice of an evaluation may."""
     return all(array.shape[:1] == (0,) for array in batch.values())
 
 
-def no_rows(spec: Spec) -> Array:
-    """Return a batch of no rows of `spec`."""
-    return np.empty(0, object) if spec.ragged else np.empty((0, *known(spec.shape)), spec.dtype)
-
-
-def stand_in(specs: Mapping[str, Spec]) -> Batch:
-    """Return a batch of one row of zeros, or of one letter for text."""
+def on_stand_in(call: Callable[[Batch, Array], Batch], specs: Mapping[str, Spec]) -> Batch:
+    """Return what `call` makes of one row of zeros, or of one letter for text."""
     batch = {}
     for name, spec in specs.items():
         row = np.zeros([_STAND_IN_SIZE if n is None else n for n in spec.shape], spec.dtype)
         if spec.dtype.kind in "OSU":
             row[...] = "a"
         batch[name] = ragged([row]) if spec.ragged else row[None]
-    return batch
-
-
-def known(shape: tuple[int | None, ...]) -> tuple[int, ...]:
-    """Return `shape` with 0 for each size that varies."""
-    return tuple(size or 0 for size in shape)
+    with np.errstate(all="ignore"):
+        return call(batch, np.zeros(1, np.uint64))

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from streams.spec import Batch, Spec, native
-from streams.transforms.builtin import Builtin, real_number
-from streams.transforms.specs import Specs, known
+from streams.errors import real_number
+from streams.spec import Batch, Spec, known, native
+from streams.transforms.builtin import Builtin
+from streams.transforms.specs import Specs
 
 _WHITE = {"bool": 1, "uint8": 255, "uint16": 65535}
 

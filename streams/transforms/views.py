@@ -1,18 +1,21 @@
 """Several versions of each row, from one read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from streams.compat import Recipe, changed
 from streams.errors import listed
 from streams.seeding import Keys, derive
 from streams.spec import Array, Batch, fresh, is_ragged
-from streams.transforms.base import Compose, Transform, TransformLike, view_name
+from streams.transforms.base import Step, Transform, TransformLike, Writers
+from streams.transforms.compose import Compose, deterministic
 from streams.transforms.images.geometric import AllInside
+from streams.transforms.names import Viewed
 from streams.transforms.specs import Specs, observed
 
 
-class Views(Transform):
+class Views(Recipe, Transform):
     """Run each of `views` on the same rows, with a draw of its own, and then `finish`.
 
     The features, and every source that any view writes, come once for each view, under the name
@@ -20,7 +23,7 @@ class Views(Transform):
     depend on its name, and not on the other views.
     """
 
-    _trusted = True
+    _learned = ("_finishes",)
 
     def __init__(self, views: Mapping[str, TransformLike], *, finish: TransformLike = None) -> None:
         if not isinstance(views, Mapping) or not views:
@@ -38,25 +41,11 @@ class Views(Transform):
         self.finish = deterministic("finish", finish)
         self.random = any(view.random for view in self.views.values())
         self.row_by_row = all(steps.row_by_row for steps in (*self.views.values(), self.finish))
-        self._hints = Specs()
-        self._start = Compose()
-        self._finishes: dict[str, Compose] = {}
-        self._shared: set[str] = set()
+        self._finishes = dict.fromkeys(self.views, self.finish)  # Planning settles one for each.
 
     @property
     def writes(self) -> tuple[str, ...]:
-        finished = [source for steps in self._finishes.values() for source in steps.writes]
-        names = (
-            source if source in self._shared else view_name(source, name)
-            for source in (*self._viewed, *finished)
-            for name in self.views
-        )
-        return tuple(dict.fromkeys(names))
-
-    @property
-    def _viewed(self) -> tuple[str, ...]:
-        written = (source for view in self.views.values() for source in view.writes)
-        return tuple(dict.fromkeys(("features", *written)))
+        return tuple(Viewed(s, name) for s in _viewed(self.views.values()) for name in self.views)
 
     @property
     def _asks_inside(self) -> tuple[Transform, ...]:
@@ -64,75 +53,86 @@ class Views(Transform):
         return tuple(asking for step in steps for asking in step._asks_inside)
 
     def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
-        spec = observed(batch, self._hints)
-        ready = self if spec == self._hints else self._bind(spec)[0]
-        return ready._run(ready._start(batch), keys)
+        return _ViewsStep(self, observed(batch, {}))(batch, keys)
 
-    def _run(self, batch: Batch, keys: Keys | None) -> Batch:
-        viewed = self._viewed
-        result: Batch = {}
-        for name, view in self.views.items():
-            finish = self._finishes[name]
-            own = batch
-            if not (view._trusted and finish._trusted):
-                own = {source: fresh(array) for source, array in batch.items()}
-            made = view(own, None if keys is None else derive(keys, "view", name))
-            _check_declared(name, viewed, batch, made)
-            kept = {source: array for source, array in own.items() if source not in viewed}
-            for source, array in finish(kept | made).items():
-                if source in self._shared:
-                    result.setdefault(source, array)
-                else:
-                    untouched = array is batch.get(source)
-                    result[view_name(source, name)] = fresh(array) if untouched else array
-        return result
-
-    def _bind(self, spec: Specs) -> tuple["Views", Specs]:
-        ready = Views(self.views, finish=self.finish)
-        ready._hints = spec
-        # Where one view asks for `inside`, all need it, and their own moves must count in it.
-        ready._start, spec = Compose(*map(AllInside, self._asks_inside[:1]))._bind(spec)
-        ends = {}
-        for name, view in self.views.items():
-            ready.views[name], middle = view._bind(spec)
-            finish = self._finishes.get(name, self.finish)
-            ready._finishes[name], ends[name] = finish._bind(middle)
-        viewed = set(ready._viewed)
-        ready._shared = set(spec) - viewed
-        for step in ready._finishes[name].steps:
-            if viewed.isdisjoint(step.writes) and not ready._shared.isdisjoint(step.writes):
-                ready._shared.update(step.writes)
-        after = Specs(exact=all(end.exact for end in ends.values()))
-        for name, end in ends.items():
-            if spec.exact:
-                ready._check_complete(name, spec)
-            for source, row in end.items():
-                after[source if source in ready._shared else view_name(source, name)] = row
-        return ready, after
-
-    def _check_complete(self, name: str, spec: Specs) -> None:
-        absent = set(self._viewed) - {"features", "targets", *spec, *self.views[name].writes}
-        if absent:
-            raise ValueError(
-                f"Another view adds {listed(sorted(absent))}, but the view {name!r} doesn't. "
-                "Every view of a side gives the same sources: add it in each, or in augment=."
-            )
+    def plan(self, specs: Specs) -> Step:
+        return _ViewsStep(self, specs)
 
     def __repr__(self) -> str:
         views = "; ".join(f"{name}: {view!r}" for name, view in self.views.items())
         return f"Views({views})" + (f" -> {self.finish!r}" if self.finish.steps else "")
 
 
-def deterministic(option: str, steps: TransformLike) -> Compose:
-    """Compose the `steps` of an option that also runs in evaluation, where nothing may draw."""
-    composed = Compose(steps)
-    for step in composed.steps:
-        if step.random:
+class _ViewsStep(Step):
+    trusted = True
+    transform: Views
+
+    def __init__(self, given: Views, specs: Specs) -> None:
+        # Where one view asks for `inside`, all need it, and their own moves must count in it.
+        self.start = Compose(*map(AllInside, given._asks_inside[:1])).plan(specs)
+        views = self.views = {n: view.plan(self.start.after) for n, view in given.views.items()}
+        finishes = self.finishes = {n: given._finishes[n].plan(views[n].after) for n in views}
+        self.viewed = _viewed(views.values())
+        self.shared = set(self.start.after) - set(self.viewed)
+        for step in list(finishes.values())[-1].steps:
+            if set(self.viewed).isdisjoint(step.writes) and not self.shared.isdisjoint(step.writes):
+                self.shared.update(step.writes)
+        after = Specs(exact=all(finish.after.exact for finish in finishes.values()))
+        for name, finish in finishes.items():
+            if self.start.after.exact:
+                self._check_complete(name)
+            after.update({self._named(source, name): row for source, row in finish.after.items()})
+        settled = [{name: chain.transform for name, chain in c.items()} for c in (views, finishes)]
+        super().__init__(changed(given, views=settled[0], _finishes=settled[1]), specs, after)
+        written = _viewed([*views.values(), *finishes.values()])
+        self.writes = tuple(dict.fromkeys(self._named(s, name) for s in written for name in views))
+
+    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
+        specs = observed(batch, self.before)
+        return (self if specs == self.before else _ViewsStep(self.transform, specs))._run(
+            batch, keys
+        )
+
+    def _run(self, batch: Batch, keys: Keys | None) -> Batch:
+        batch = self.start(batch)
+        result: Batch = {}
+        for name, view in self.views.items():
+            finish, own = self.finishes[name], batch
+            if not (view.trusted and finish.trusted):
+                own = {source: fresh(array) for source, array in batch.items()}
+            made = view(own, None if keys is None else derive(keys, "view", name))
+            _check_declared(name, self.viewed, batch, made)
+            kept = {source: array for source, array in own.items() if source not in self.viewed}
+            for source, array in finish(kept | made).items():
+                if source in self.shared:
+                    result.setdefault(source, array)
+                else:
+                    untouched = array is batch.get(source)
+                    result[Viewed(source, name)] = fresh(array) if untouched else array
+        return result
+
+    def noted_in(self, writers: Writers) -> Writers:
+        writers = self.start.noted_in({}) | writers
+        return {
+            self._named(source, name): steps
+            for name, view in self.views.items()
+            for source, steps in self.finishes[name].noted_in(view.noted_in(writers)).items()
+        }
+
+    def _named(self, source: str, view: str) -> str:
+        return source if source in self.shared else Viewed(source, view)
+
+    def _check_complete(self, name: str) -> None:
+        present = {"features", "targets", *self.start.after, *self.views[name].writes}
+        if absent := set(self.viewed) - present:
             raise ValueError(
-                f"{option}= holds {step!r}, which is random, but it runs on held-out rows too and "
-                "must give the same result each time. Move that step to augment= or views=."
+                f"Another view adds {listed(sorted(absent))}, but the view {name!r} doesn't. "
+                "Every view of a side gives the same sources: add it in each, or in augment=."
             )
-    return composed
+
+
+def _viewed(views: Iterable[Transform | Step]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(["features", *(source for view in views for source in view.writes)]))
 
 
 def _check_declared(view: str, viewed: tuple[str, ...], before: Batch, after: Batch) -> None:

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from streams.cli import main
-from streams.formats.hdf5 import open_hdf5, split_names
 from streams.formats.hdf5.dialects.fuel import provenance
+from streams.formats.hdf5.store import open_hdf5
 from streams.formats.hdf5.writer import Split, write_hdf5
-from streams.opening import open_dataset
+from streams.opening import available_splits, open_dataset
 from streams.spec import Spec
 from tests.formats.hdf5.helpers import flip_a_bit, numbered, write, write_fuel, write_matlab
 
@@ -23,8 +23,8 @@ def repack(output, *words):
 
 
 def assert_same_data(output, original, **options):
-    assert split_names(output) == split_names(original, **options)
-    for split in split_names(output):
+    assert available_splits(output) == available_splits(original, **options)
+    for split in available_splits(output):
         new, old = open_hdf5(output, split), open_hdf5(original, split, **options)
         assert (len(new), new.label_column) == (len(old), old.label_column)
         assert {s: (spec.dtype, spec.axes, spec.class_names) for s, spec in new.spec.items()} == {

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from streams import ArrayDataset, Dataset, Spec
-from streams.datasets import Concatenated, Joined, Resident, Subset
+from streams.cache.resident import Resident
+from streams.datasets import Concatenated, Joined, Subset
 from tests.helpers import Counting, numbered, numbered_arrays, plain, rows_of
 
 VALUES = np.arange(24, dtype="float32").reshape(8, 3)

@@ -12,7 +12,7 @@ from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 import streams
 from streams import Loader, Shuffled, Stream, semi_supervised, transforms
 from streams.builders import build
-from streams.datasets.wrappers import View
+from streams.datasets.wrappers import Wrapper
 from tests.helpers import numbered, numbered_arrays, plains, rows_of
 
 KEYS = ["features_labeled", "targets_labeled", "features_unlabeled"]
@@ -27,7 +27,7 @@ def joined(loader, key):
     return np.concatenate([batch[key] for batch in loader]).tolist()
 
 
-class Watched(View):
+class Watched(Wrapper):
     """Stands where a file would, and notes the rows that each source is asked for."""
 
     def __init__(self, base, on_disk=False):

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streams
-from streams.builders import convert, inputs
+from streams.builders import convert
+from streams.formats import blocks
 from streams.formats.csv import sheets
 from streams.formats.csv.numerals import Numerals
 from tests.builders.helpers import class_names, everything, peak_bytes
@@ -203,7 +204,7 @@ def test_cp1252_that_shows_only_after_the_sample_is_refused(converted, monkeypat
 
 
 def test_memory_does_not_grow_with_the_rows(converted, monkeypatch):
-    monkeypatch.setattr(inputs, "BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 16)
     monkeypatch.setattr(sheets, "_SAMPLE_BYTES", 1 << 10)
     small, large = (labeled(*"ab" * pairs).encode() for pairs in (300, 1500))
     converted(small)

@@ -5,7 +5,7 @@ import pytest
 
 from streams import ArrayDataset, Loader, Sequential, Shuffled, Stream, combine
 from streams.datasets import ArrayColumn, ColumnDataset
-from streams.schemes import Balanced
+from streams.schemes.orders import Balanced
 from streams.transforms import GaussianNoise, OneHot
 from tests.helpers import numbered, numbered_arrays, plain, plains, rows_of, two_sides
 

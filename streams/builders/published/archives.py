@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from streams.builders.inputs import Download, Inputs, md5, reading
+from streams.builders.inputs import Download, Inputs
+from streams.formats.blocks import md5, reading
 
 # Going back in a gzip stream means inflating it from its start, so small files are kept.
 _LARGEST_KEPT = 1 << 20

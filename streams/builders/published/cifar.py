@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streams.builders.inputs import Download, Inputs, records
+from streams.builders.inputs import Download, Inputs
 from streams.builders.published.archives import Archive, Form, Member, record_count
 from streams.builders.published.pickles import load_arrays, text
 from streams.builders.published.pictures import checked_labels, image_spec, label_spec
+from streams.formats.blocks import records
 from streams.formats.hdf5.writer import Split
 from streams.spec import Batch
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
-from streams.builders.inputs import Download, Inputs, md5, reading, records
+from streams.builders.inputs import Download, Inputs
 from streams.builders.published.pictures import image_spec, label_spec
+from streams.formats.blocks import md5, reading, records
 from streams.formats.hdf5.writer import Split
 from streams.spec import Array, Batch
 

@@ -1,4 +1,4 @@
-"""Reading a pickle of arrays and plain values without running anything that it names."""
+"""Reading a pickle of arrays and plain values that may call nothing but NumPy's constructors."""
 
 import io
 import pickle
@@ -7,25 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from streams.spec import Array
+_ALLOWED = (
+    "numpy.dtype",
+    "numpy.ndarray",
+    "numpy.core.multiarray._reconstruct",
+    "numpy.core.multiarray.scalar",
+    "numpy.core.numeric._frombuffer",
+    "_codecs.encode",  # How Python 3 writes bytes in the protocols that Python 2 reads.
+)
+_CORE = ".core" if np.__version__.startswith("1.") else "._core"
 
 
 def load_arrays(data: bytes, name: str) -> dict[str, Any]:
-    """Unpickle a dict from Python 2 or 3 whose values are numbers, text, lists or numeric arrays.
-
-    NumPy's own constructors are not called either: they allocate whatever shape a pickle declares.
-    An array here is a view of bytes that the pickle really holds.
-    """
+    """Unpickle a dict from Python 2 or 3 of numbers, text, lists and numeric arrays."""
     try:
         _check_sizes(data)
         loaded = _Unpickler(io.BytesIO(data), encoding="bytes").load()
-        return {
-            text(key): value.array if isinstance(value, _Array) else value
-            for key, value in loaded.items()
-        }
+        if any(isinstance(v, np.ndarray) and v.dtype.kind not in "biuf" for v in loaded.values()):
+            raise ValueError("it holds an array of other values than numbers")
+        return {text(key): value for key, value in loaded.items()}
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise ValueError(
-            f"{name} is not a pickle of plain arrays ({error}). Nothing in it was run. "
+            f"{name} is not a pickle of plain arrays ({error}). "
             "Get the file again, or use the binary archive."
         ) from None
 
@@ -42,46 +45,8 @@ def _check_sizes(data: bytes) -> None:
             raise ValueError(f"it asks for a table of {argument:,} entries")
 
 
-class _Dtype:
-    def __init__(self, code: Any, *_: object) -> None:
-        self.dtype = np.dtype(text(code))
-        if self.dtype.kind not in "biuf":
-            raise ValueError(f"it holds an array of dtype {self.dtype}")
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.dtype = self.dtype.newbyteorder(">" if text(state[1]) == ">" else "<")
-
-
-class _Array:
-    array: Array
-
-    def __init__(self, *_: object) -> None:
-        pass
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        shape, dtype, fortran, data = state[-4:]
-        self.array = _from_buffer(data, dtype, shape, "F" if fortran else "C")
-
-
-def _from_buffer(data: bytes, dtype: _Dtype, shape: tuple[int, ...], order: Any) -> Array:
-    return np.frombuffer(data, dtype.dtype).reshape(shape, order=order)
-
-
-_STAND_INS: dict[tuple[str, str], Any] = {
-    ("numpy", "dtype"): _Dtype,
-    ("numpy", "ndarray"): _Array,
-    ("numpy.core.multiarray", "_reconstruct"): _Array,
-    ("numpy.core.multiarray", "scalar"): lambda dtype, data: _from_buffer(data, dtype, (), "C")[()],
-    ("numpy.core.numeric", "_frombuffer"): _from_buffer,
-    # How Python 3 writes bytes in the protocols that Python 2 reads.
-    ("_codecs", "encode"): lambda string, _: string.encode("latin1"),
-}
-
-
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        key = (module.replace("numpy._core", "numpy.core"), name)
-        if key not in _STAND_INS:
+        if f"{module.replace('._core', '.core')}.{name}" not in _ALLOWED:
             raise ValueError(f"it asks for {module}.{name}")
-        # A new function each time: a pickle can set attributes of whatever it is given.
-        return lambda *arguments: _STAND_INS[key](*arguments)
+        return super().find_class(module.replace("._core", ".core").replace(".core", _CORE), name)

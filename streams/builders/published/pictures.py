@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streams.spec import Array, Spec
-
-IMAGE_AXES = ("channel", "height", "width")
+from streams.spec import IMAGE_AXES, Array, Spec
 
 
 def image_spec(shape: Sequence[int | None], dtype: DTypeLike = np.uint8) -> Spec:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streams.builders.inputs import Download, Inputs, records
+from streams.builders.inputs import Download, Inputs
 from streams.builders.published.archives import Archive, Form, Member, record_count
 from streams.builders.published.pictures import checked_labels, image_spec, label_spec
+from streams.formats.blocks import records
 from streams.formats.hdf5.writer import Split
 from streams.spec import Array, Batch
 

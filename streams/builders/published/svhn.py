@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from streams.builders.inputs import Download, Inputs, reading, records
-from streams.builders.published.matlab import Variable, open_variable
+from streams.builders.inputs import Download, Inputs
 from streams.builders.published.pictures import checked_labels, image_spec, label_spec
+from streams.formats import matlab5
 from streams.formats.hdf5.writer import Split
 from streams.spec import Batch
 
@@ -34,30 +34,22 @@ def svhn(inputs: Inputs) -> dict[str, Split]:
             )
             continue
         path = inputs.get(download)
-        images, labels = (
-            open_variable(inputs.stack.enter_context(path.open("rb")), path, variable)
-            for variable in ("X", "y")
-        )
-        rows = math.prod(labels.shape)
+        shapes = matlab5.shapes(path, "X", "y")
+        rows = math.prod(shapes["y"])
         # MATLAB drops a last axis of size 1.
-        if (*images.shape, 1)[:4] != (*_SHAPE[::-1], rows) or images.dtype != np.uint8:
+        if (*shapes["X"], 1)[:4] != (*_SHAPE[::-1], rows):
             raise ValueError(
-                f"{path} has X as {images.shape} {images.dtype} and y as {labels.shape}, where "
-                "SVHN's cropped digits have (32, 32, 3, N) uint8 and (N, 1). Get the file again."
+                f"{path} has X as {shapes['X']} and y as {shapes['y']}, where SVHN's cropped "
+                "digits have (32, 32, 3, N) uint8 and (N, 1). Get the file again."
             )
         inputs.compare(path, inputs.record(path), download.md5, full_size=rows == _FULL_ROWS[name])
         spec = {"features": image_spec(_SHAPE), "targets": label_spec()}
-        splits[name] = Split(rows, spec, _batches(path, images, labels, rows))
+        splits[name] = Split(rows, spec, _batches(path))
     return splits
 
 
-def _batches(path: Path, images: Variable, labels: Variable, rows: int) -> Iterator[Batch]:
-    for block in records(images.stream, path, rows, math.prod(_SHAPE)):
-        [stored] = records(labels.stream, path, len(block), labels.dtype.itemsize)
-        yield {
-            "features": block.reshape(-1, *_SHAPE).swapaxes(2, 3),
-            "targets": checked_labels(stored.view(labels.dtype), path, 0, 10) % 10,
-        }
-    with reading(path):  # A compressed array's checksum comes after its padding.
-        images.stream.read(16)
-        labels.stream.read(16)
+def _batches(path: Path) -> Iterator[Batch]:
+    labels = checked_labels(matlab5.whole(path, "y"), path, 0, 10) % 10
+    for block in matlab5.byte_records(path, "X", len(labels), math.prod(_SHAPE)):
+        own, labels = np.split(labels, [len(block)])
+        yield {"features": block.reshape(-1, *_SHAPE).swapaxes(2, 3), "targets": own}

@@ -7,9 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from streams.builders.inputs import Inputs
 from streams.builders.published.mnist import mnist
-from streams.builders.published.pictures import IMAGE_AXES, image_spec
+from streams.builders.published.pictures import image_spec
 from streams.formats.hdf5.writer import Split
-from streams.spec import Array, Batch, Spec
+from streams.spec import IMAGE_AXES, Array, Batch, Spec
 
 _SIDE, _TEXTURE_SIDE, _SHIFT = 28, 38, 2
 _TEXTURE_SEED, _CROP_SEED = 546298, 598

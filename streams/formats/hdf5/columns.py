@@ -7,19 +7,19 @@ from typing import Any
 import h5py
 import numpy as np
 
+from streams.compat import changed
 from streams.datasets import Column, derived
 from streams.datasets.derived import Derived, Picked
 from streams.datasets.sparse import SparseColumn
-from streams.errors import listed
-from streams.formats.entries import Order, Place
-from streams.formats.hdf5.contents import Entry, readable_entry
-from streams.formats.hdf5.dialects import anndata
-from streams.formats.hdf5.dialects import fuel as fuel_format
-from streams.formats.hdf5.files import StoredFile
-from streams.formats.hdf5.readers.choice import Budget, reader_for, transposed_reader_for
+from streams.errors import NeedsOption, listed
+from streams.formats.entries import ONE_ROW_PER_FILE, SOURCES, Entry, Location, Order
+from streams.formats.hdf5.contents import blocks_of, readable_entry
+from streams.formats.hdf5.dialects import anndata, fuel
+from streams.formats.hdf5.readers.choice import Room, reader_for, transposed_reader_for
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.hdf5.writer import VERSION
+from streams.formats.local import StoredFile
 from streams.formats.search import holds_codes
 from streams.spec import Spec
 
@@ -27,23 +27,24 @@ from streams.spec import Spec
 class ColumnMaker:
     """Makes the columns of one open file. They outlive it, and read no rows until asked."""
 
-    def __init__(self, file: h5py.File, stored: StoredFile, budget: Budget) -> None:
+    def __init__(self, file: h5py.File, room: Room) -> None:
         self.file = file
-        self.stored = stored
-        self.budget = budget
+        self.stored = StoredFile(file.filename)
+        self.room = room
         # The fields of a table share one reader, so that it is decoded once.
         self._tables: dict[tuple[str, range | None], Column] = {}
 
-    def column(self, source: str, place: Place) -> Column:
+    def column(self, source: str, place: Location) -> Column:
         """Return the rows of `source` that lie at `place`."""
         if isinstance(place.path, tuple):
             return self._side_by_side(source, place)
         entry = readable_entry(self.file, place.path)
         if not entry.shape:
-            raise ValueError(
+            raise NeedsOption(
                 f"{entry.path!r} in {self.stored.path} is a single value, with no rows. Name an "
-                "array, or use open_dataset(..., one_row_per_file=True) if each file is one "
-                "example."
+                "array, or use ",
+                ONE_ROW_PER_FILE,
+                " if each file is one example.",
             )
         rows, window = place.rows, None
         if rows is not None:
@@ -63,21 +64,22 @@ class ColumnMaker:
         axes: tuple[str, ...] = ()
         if entry.kind == "array" and not entry.matlab:
             array = self.file[entry.path]
-            own = fuel_format.class_names(array)
+            own = fuel.class_names(array)
             # Another program's labels may count from 1.
-            if own and (VERSION in array.file.attrs or holds_codes(array, len(own))):
+            if own and (
+                VERSION in array.file.attrs
+                or holds_codes(entry, partial(blocks_of, self.file), len(own))
+            ):
                 names = own
-            axes = fuel_format.axis_labels(array)[1:]
+            axes = fuel.axis_labels(array)[1:]
         shape, dtype = column.spec.shape, column.spec.dtype
-        column.spec = Spec(
-            shape, dtype, axes if any(axes) and len(axes) == len(shape) else (), names
-        )
-        return column
+        axes = axes if any(axes) and len(axes) == len(shape) else ()
+        return changed(column, spec=Spec(shape, dtype, axes, names))
 
     def _of_entry(self, source: str, entry: Entry, window: range | None, order: Order) -> Column:
         path = entry.path
         if order is Order.MATLAB_ROWS_FIRST:
-            return transposed_reader_for(self._array(source, path), self.budget)
+            return transposed_reader_for(self._array(source, path), self.room)
         if order is Order.MATLAB_ROWS_LAST and len(entry.shape) > 2:
             stored = self._reader(source, path, window)
             spec = Spec(stored.spec.shape[::-1], stored.spec.dtype)
@@ -103,8 +105,10 @@ class ColumnMaker:
     def _reader(self, source: str, path: str, window: range | None = None) -> Column:
         array = self._array(source, path)
         if not array.shape:
-            raise ValueError(f"There are no rows in {array.title}. Name another with sources=.")
-        return reader_for(array, range(array.shape[0]) if window is None else window, self.budget)
+            raise NeedsOption(
+                f"There are no rows in {array.title}. Name another with ", SOURCES, "."
+            )
+        return reader_for(array, range(array.shape[0]) if window is None else window, self.room)
 
     def _field(self, source: str, path: str, window: range | None) -> Column:
         table, _, name = path.rpartition("/")
@@ -134,9 +138,7 @@ class ColumnMaker:
                 "array for each row."
             )
         parts, rank = [column], 1
-        shapes = (
-            fuel_format.scale(self.file[entry.path], "shapes") if entry.kind == "array" else None
-        )
+        shapes = fuel.scale(self.file[entry.path], "shapes") if entry.kind == "array" else None
         if shapes is not None:
             if shapes.ndim != 2 or len(shapes) != entry.shape[0]:
                 raise ValueError(
@@ -144,8 +146,7 @@ class ColumnMaker:
                     f"for each of its {entry.shape[0]:,}. Build the file again."
                 )
             parts, rank = [column, self._reader(source, shapes.name, window)], shapes.shape[1]
-        spec = Spec([None] * rank, element)
-        return Derived(parts, partial(derived.unflattened, title, spec.dtype), spec)
+        return derived.Unflattened(parts, title, Spec([None] * rank, element))
 
     def _nullable(self, source: str, entry: Entry, window: range | None) -> Column:
         """AnnData masks missing values. They become what means "no label": -1, or empty text."""
@@ -156,7 +157,7 @@ class ColumnMaker:
         parts = [values, self._reader(source, f"{entry.path}/mask", window)]
         return Derived(parts, partial(derived.masked_as, missing, dtype), Spec((), dtype))
 
-    def _side_by_side(self, source: str, place: Place) -> Column:
+    def _side_by_side(self, source: str, place: Location) -> Column:
         parts = [self.column(source, replace(place, path=path)) for path in place.path]
         for path, part in zip(place.path, parts, strict=True):
             spec = part.spec

@@ -3,20 +3,19 @@
 import math
 import posixpath
 from collections import deque
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import h5py
-import numpy as np
 
-from streams.errors import UnknownNameError, unknown_name
-from streams.formats.hdf5.dialects.fuel import text
+from streams.errors import NeedsOption, Option, UnknownNameError, unknown_name
+from streams.formats.entries import PATH, SOURCES, Entry
+from streams.formats.hdf5.files import WordedOSError
+from streams.spec import Array, text
 
 MOST_ENTRIES = 10_000
 """A search for sources gives up at this many. Paths that the user names need no search."""
 
-_MOST_LISTED = 20
 _WIDEST_SPARSE_ROW = 100_000_000
 _ELEMENTS = {
     "csr_matrix": ("sparse", "data", "indices", "indptr"),
@@ -30,50 +29,6 @@ _MATLAB_INSIDES = ("#refs#", "#subsystem#")
 _MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 
 
-@dataclass(frozen=True)
-class Entry:
-    """Something in a file that could be a source.
-
-    Attributes:
-        path: Where it is. A table's field is `table/field`.
-        kind: "array", "field", "sparse", "categorical", "nullable", or "link" if that is broken.
-        shape: Its stored shape, with the rows.
-        dtype: The stored type of its elements.
-        nbytes: The memory that reading all of it takes, with the rest of a field's table.
-        matlab: Whether MATLAB wrote it, with its axes reversed.
-        target: What it is, alike for all links to one array.
-        problem: Why it cannot be read, if so.
-    """
-
-    path: str
-    kind: str
-    shape: tuple[int, ...] = ()
-    dtype: np.dtype[Any] | None = None
-    nbytes: int = 0
-    matlab: bool = False
-    target: Hashable = None
-    problem: Exception | None = None
-
-    @property
-    def is_text(self) -> bool:
-        return self.dtype is not None and h5py.check_string_dtype(self.dtype) is not None
-
-    @property
-    def type_name(self) -> str:
-        """The dtype, or a word for it where NumPy's name says little."""
-        if self.problem or self.dtype is None:
-            return "broken link" if self.kind == "link" else "unreadable"
-        if self.is_text or self.kind == "categorical":
-            return "text" if self.is_text else "categories"
-        if element := h5py.check_vlen_dtype(self.dtype):
-            return f"ragged {np.dtype(element).name}"
-        return f"{'sparse ' * (self.kind == 'sparse')}{self.dtype.name}"
-
-    def __str__(self) -> str:
-        shape = self.shape[::-1] if self.matlab else self.shape
-        return f"{self.path!r} {f'{shape} ' * (self.kind != 'link')}{self.type_name}"
-
-
 def contents(file: h5py.File) -> list[Entry]:
     """List the entries of `file`, shallowest first. A link to a group above it isn't followed."""
     entries: list[Entry] = []
@@ -85,10 +40,11 @@ def contents(file: h5py.File) -> list[Entry]:
             if name in _MATLAB_INSIDES:
                 continue
             if (seen := seen + 1) > MOST_ENTRIES:
-                raise ValueError(
+                raise NeedsOption(
                     f"{file.filename} holds more than {MOST_ENTRIES:,} arrays and groups, too many "
-                    "to search. Name the arrays of all rows with "
-                    "sources={'features': PATH, 'targets': PATH}."
+                    "to search. Name the arrays of all rows with ",
+                    Option("sources", {"features": PATH, "targets": PATH}),
+                    ".",
                 )
             path = prefix + text(name)
             node = _followed(lineage[-1], name, path)
@@ -103,6 +59,12 @@ def contents(file: h5py.File) -> list[Entry]:
             elif isinstance(node, h5py.Group) and node not in lineage:
                 groups.append((path + "/", (*lineage, node)))
     return entries
+
+
+def blocks_of(file: h5py.File, entry: Entry) -> Iterator[Array]:
+    """Yield the rows of a plain array, a million at a time."""
+    for start in range(0, entry.shape[0], 1 << 20):
+        yield file[entry.path][start : start + (1 << 20)]
 
 
 def entry_at(file: h5py.File, path: str) -> Entry | None:
@@ -145,13 +107,6 @@ def no_such_array(file: h5py.File, path: str, also: Iterable[str] = ()) -> KeyEr
     return unknown_name("source or array", path, dict.fromkeys([*also, *paths]), file.filename)
 
 
-def listing(entries: Iterable[Entry]) -> str:
-    """Describe `entries` for a message, cutting a long list short."""
-    described = [str(entry) for entry in entries]
-    more = len(described) - _MOST_LISTED
-    return ", ".join(described[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0) or "no arrays"
-
-
 def _followed(group: h5py.Group, name: str, path: str) -> Any:
     """The object that `name` leads to, or an entry that says why it leads nowhere."""
     try:
@@ -167,7 +122,9 @@ def _followed(group: h5py.Group, name: str, path: str) -> Any:
             cause = f"is a broken link to {link.path!r}. Restore that array, or name another."
         else:
             cause = f"is damaged: {error}. Download, copy or build the file again."
-        return Entry(path, "link", problem=OSError(f"{path!r} in {group.file.filename} {cause}"))
+        return Entry(
+            path, "link", problem=WordedOSError(f"{path!r} in {group.file.filename} {cause}")
+        )
 
 
 def _array(dataset: h5py.Dataset, path: str) -> Entry:
@@ -190,7 +147,10 @@ def _array(dataset: h5py.Dataset, path: str) -> Entry:
     shape = (dataset.shape or ()) + dtype.shape
     nbytes = math.prod(shape) * dtype.base.itemsize
     is_matlab = bool(shape) and bool(matlab or _has_matlab_header(dataset.file))
-    return Entry(path, "array", shape, dtype.base, nbytes, is_matlab, hash(dataset), problem)
+    is_scale = "CLASS" in dataset.attrs and not problem and dataset.is_scale
+    return Entry(
+        path, "array", shape, dtype.base, nbytes, is_matlab, hash(dataset), problem, is_scale
+    )
 
 
 def _has_matlab_header(file: h5py.File) -> bool:
@@ -245,7 +205,8 @@ def _element(group: h5py.Group, path: str) -> Entry:
 
 
 def _unusable(node: h5py.HLObject, path: str, cause: str) -> ValueError:
-    return ValueError(
-        f"{path!r} in {node.file.filename} {cause}. Name another array with sources=, or store "
-        "this one as plain numbers or text."
+    return NeedsOption(
+        f"{path!r} in {node.file.filename} {cause}. Name another array with ",
+        SOURCES,
+        ", or store this one as plain numbers or text.",
     )

@@ -8,13 +8,15 @@ import numpy as np
 
 from streams.datasets import Column, ColumnDataset, Dataset, Take
 from streams.datasets.derived import as_text
-from streams.errors import listed
-from streams.formats.hdf5.catalog import Wanted, file_layout, settled, split_in
+from streams.errors import NeedsOption, Option, listed
+from streams.formats.entries import SOURCES, settled
+from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.contents import readable_entry
-from streams.formats.hdf5.dialects import fuel as fuel_format
-from streams.formats.hdf5.files import StoredFile, examining
+from streams.formats.hdf5.dialects import fuel
 from streams.formats.hdf5.readers.decoding import decode_into
 from streams.formats.hdf5.stored import StoredArray
+from streams.formats.local import StoredFile
+from streams.formats.sources import SourceMap
 from streams.spec import Array, Rows, Spec, native, ragged
 
 
@@ -50,6 +52,15 @@ class FileColumn(Column):
     def __len__(self) -> int:
         return len(self.arrays)
 
+    @property
+    def slowness(self) -> str | None:
+        is_plain = all(array.offset is not None for array in self.arrays if array.shape)
+        return None if is_plain else "is decoded anew for every batch"
+
+    def lengths(self) -> Array:
+        pairs = zip(self.arrays, self.reverse, strict=True)
+        return np.array([(array.shape or (1,))[-backwards] for array, backwards in pairs])
+
     def open(self) -> Take:
         def take(rows: Rows) -> Array:
             if self.spec.ragged:
@@ -80,43 +91,42 @@ class FileColumn(Column):
         return np.asarray(values.T if self.reverse[row] else values, self.spec.dtype, order="C")
 
 
-def one_row_each(paths: Sequence[Path], split: str, wanted: Wanted) -> Dataset:
-    """Open `paths` as the rows of one dataset. Every file is opened once, to learn its shapes."""
-    examples = [_example(path, split, wanted) for path in paths]
+Example = Mapping[str, tuple[StoredArray, bool, tuple[str, ...]]]
+"""For each source of one file: its array, whether its axes are reversed, and their labels."""
+
+
+def one_row_each(paths: Sequence[Path], examples: Sequence[Example]) -> Dataset:
+    """Return the `examples` in `paths` as the rows of one dataset."""
     for path, example in zip(paths, examples, strict=True):
         if set(example) != set(examples[0]):
-            raise ValueError(
+            raise NeedsOption(
                 f"{path} has the sources {listed(example)}, but {paths[0]} has "
-                f"{listed(examples[0])}. Pick the ones they share with sources=, or open the files "
-                "without targets on their own and pass them as unlabeled=."
+                f"{listed(examples[0])}. Pick the ones they share with ",
+                SOURCES,
+                ", or open the files without targets on their own and pass them as unlabeled=.",
             )
     columns = {}
     for source in examples[0]:
         arrays, reverse, axes = zip(*(example[source] for example in examples), strict=True)
         columns[source] = FileColumn(arrays, reverse, axes[0])
-    dataset = ColumnDataset(columns, "the files")
-    dataset.names = tuple(map(str, paths))
-    dataset.on_disk = True
-    return dataset
+    return ColumnDataset(columns, "the files", on_disk=True, names=tuple(map(str, paths)))
 
 
-def _example(
-    path: Path, split: str, wanted: Wanted
-) -> Mapping[str, tuple[StoredArray, bool, tuple[str, ...]]]:
-    """Each source's array, whether its axes are reversed, and their labels."""
-    example = {}
-    with examining(path) as file:
-        stored = StoredFile(path)
-        layout = file_layout(file, wanted, [split], has_rows=False)
-        for source, place in settled(layout[split_in(layout, split, str(path))]).items():
-            entry = readable_entry(file, place.path) if isinstance(place.path, str) else None
-            is_plain = entry and entry.kind == "array" and "ragged" not in entry.type_name
-            if not entry or not is_plain or place.rows is not None:
-                raise ValueError(
-                    f"With one_row_per_file=True a source is one plain array, but {source!r} in "
-                    f"{path} has rows of its own. Leave that option out, or name another array."
-                )
-            dataset = file[entry.path]
-            array = StoredArray(stored, dataset, entry.path, source)
-            example[source] = (array, entry.matlab, fuel_format.axis_labels(dataset))
+def example_in(catalog: Catalog, split: str, sources: SourceMap) -> Example:
+    """Learn the shapes of the example that a file is."""
+    example, file, stored = {}, catalog.file, StoredFile(catalog.path)
+    found = catalog.wanted(sources, [split])
+    for source, place in settled(found[catalog.name_of(split, found)]).items():
+        entry = readable_entry(file, place.path) if isinstance(place.path, str) else None
+        is_plain = entry and entry.kind == "array" and "ragged" not in entry.type_name
+        if not entry or not is_plain or place.rows is not None:
+            raise NeedsOption(
+                "With ",
+                Option("one_row_per_file", True),
+                f" a source is one plain array, but {source!r} in {catalog.path} has rows of its "
+                "own. Leave that option out, or name another array.",
+            )
+        dataset = file[entry.path]
+        array = StoredArray(stored, dataset, entry.path, source)
+        example[source] = (array, entry.matlab, fuel.axis_labels(dataset))
     return example

@@ -1,155 +1,159 @@
-"""Opening one HDF5 file, or several, as a dataset."""
+"""HDF5 files as a store: one, or several whose rows follow each other."""
 
+import copy
 import numbers
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import h5py
 
-from streams.datasets import Dataset
-from streams.datasets.joining import Part, end_to_end
-from streams.formats.entries import Layout, Order, Place
-from streams.formats.hdf5.catalog import Wanted, file_layout, settled, split_in
+from streams.compat import Recipe
+from streams.datasets import ColumnDataset, Dataset
+from streams.datasets.joining import end_to_end
+from streams.errors import NeedsOption, Option
+from streams.formats.entries import ONE_ROW_PER_FILE, Entry, Found, Location, Order, settled
+from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.columns import ColumnMaker
-from streams.formats.hdf5.contents import Entry, entry_at, readable_entry
-from streams.formats.hdf5.dialects import fuel as fuel_format
-from streams.formats.hdf5.dialects import matlab
-from streams.formats.hdf5.dialects.matlab import RowAxis
-from streams.formats.hdf5.files import FilePath, StoredFile, examining
-from streams.formats.hdf5.per_file import one_row_each
-from streams.formats.hdf5.readers.choice import Budget
+from streams.formats.hdf5.contents import entry_at, readable_entry
+from streams.formats.hdf5.dialects import fuel, matlab
+from streams.formats.hdf5.files import naming_damage
+from streams.formats.hdf5.per_file import example_in, one_row_each
+from streams.formats.hdf5.readers.base import arrays_behind
+from streams.formats.hdf5.readers.choice import Room
 from streams.formats.hdf5.writer import LABEL_COLUMN
-from streams.settings import memory_budget
-
-Paths: TypeAlias = FilePath | h5py.File | Iterable[FilePath]
+from streams.formats.local import MOST_HELD_OPEN
+from streams.formats.opened import Opened
+from streams.formats.sources import ALL, SourceMap, Sources
+from streams.formats.store import Store, split_list, title_of
 
 
 def open_hdf5(
-    paths: Paths,
-    split: str | Sequence[str] = "train",
-    *,
-    sources: Wanted = None,
-    one_row_per_file: bool | None = None,
-    row_axis: RowAxis | None = None,
+    paths: Any, split: str | Sequence[str] = "train", *, sources: Sources = None, **options: Any
 ) -> Dataset:
-    """Open a split of an HDF5 file, and pick a reader for each source. Reads no features.
+    """Like `open_dataset`, for files that are HDF5 and are never taken for a published dataset."""
+    with HDF5Store(paths, **options) as store:
+        return store.dataset(split, SourceMap.of(sources))
+
+
+class HDF5Store(Recipe, Store):
+    """HDF5 files with the same sources.
 
     Args:
-        paths: A file, or several with the same sources, whose rows follow in the order given.
-        split: The part to open. Several give the sources that they share: in Fuel's format the
-            sorted union of their rows, and otherwise one split after another.
-        sources: The names of the sources to keep, or `{name: path in the file}`. A table's field
-            is `table/field`, and a list of paths puts those columns side by side.
+        paths: A file, or several, whose rows follow in the order given.
         one_row_per_file: Whether each file is one example, of its own shape. It has to be stated
             for several files whose targets have the shape of their features.
         row_axis: Whether the examples lie along the "first" or "last" axis of MATLAB's arrays,
             where their shapes don't tell.
     """
-    return Opener(as_paths(paths), sources, one_row_per_file, row_axis).open(split)
 
+    def __init__(
+        self,
+        paths: Any,
+        *,
+        one_row_per_file: bool | None = None,
+        row_axis: matlab.RowAxis | None = None,
+    ) -> None:
+        if one_row_per_file not in (None, True, False):
+            raise TypeError(f"one_row_per_file={one_row_per_file!r}: pass True or False.")
+        if row_axis not in (None, "first", "last"):
+            raise ValueError(f"row_axis={row_axis!r} is no axis. Pass 'first' or 'last'.")
+        self.paths, self.one_row_per_file, self.row_axis = _paths(paths), one_row_per_file, row_axis
+        self.title = title_of(self.paths)
+        self._catalogs = [Catalog(path, has_rows=not one_row_per_file) for path in self.paths]
 
-def split_names(
-    paths: Paths,
-    *,
-    sources: Wanted = None,
-    one_row_per_file: bool | None = None,
-    row_axis: RowAxis | None = None,
-) -> tuple[str, ...]:
-    """Return the splits that every file has, with `sources`. A file without any has "train"."""
-    return Opener(as_paths(paths), sources, one_row_per_file, row_axis).splits()
+    @contextmanager
+    def examining(self, number: int = 0) -> Iterator[Catalog]:
+        """Yield the catalog of one of the files. Unless they are many, it then stays open."""
+        try:
+            with naming_damage(self.paths[number]):
+                yield self._catalogs[number]
+        finally:
+            if number >= MOST_HELD_OPEN:
+                self._catalogs[number].close()
 
+    def close(self) -> None:
+        for catalog in self._catalogs[:MOST_HELD_OPEN]:
+            catalog.close()
 
-def as_paths(paths: Paths) -> tuple[Path, ...]:
-    """Return one path or several as a tuple."""
-    if isinstance(paths, h5py.File):
-        paths = paths.filename
-    is_many = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
-    given: list[Any] = list(paths) if is_many else [paths]  # type: ignore[arg-type]
-    if not given:
-        raise ValueError("The list of files is empty. If it came from a pattern, nothing matched.")
-    if isinstance(paths, set | frozenset):
-        raise TypeError("A set of files has no order, and so its rows have none. Sort it.")
-    for path in given:
-        if not isinstance(path, str | os.PathLike):
-            raise TypeError(f"{path!r} is not a path. Pass an HDF5 file's, or a list of them.")
-    return tuple(Path(path).expanduser() for path in given)
+    @property
+    def provenance(self) -> Any:  # type: ignore[override]
+        with self.examining() as catalog:
+            return fuel.provenance(catalog.file)
 
+    def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
+        each = []
+        for number in range(1 if self.one_row_per_file else len(self.paths)):
+            with self.examining(number) as catalog:
+                each.append(catalog.splits(sources))
+        return {
+            split: tuple(name for name in held if all(name in other[split] for other in each))
+            for split, held in each[0].items()
+            if all(split in other for other in each)
+        }
 
-@dataclass(frozen=True)
-class Opener:
-    """Files and the options of `open_hdf5`, from which any split can be opened."""
+    def dataset(
+        self, split: str | Sequence[str], sources: SourceMap = ALL, room: Room | None = None
+    ) -> Dataset:
+        """Pick a reader for each source, sharing `room` out among the files by their sizes.
 
-    paths: tuple[Path, ...]
-    sources: Wanted = None
-    one_row_per_file: bool | None = None
-    row_axis: RowAxis | None = None
+        Several splits give the sources that they share: in Fuel's format the sorted union of their
+        rows, and otherwise one split after another.
+        """
+        splits, room = split_list(split), room or Room()
+        if self.one_row_per_file and len(splits) > 1:
+            raise ValueError(f"split={split!r}: with one_row_per_file=True, name one split.")
+        sizes = [os.path.getsize(path) if os.path.isfile(path) else 0 for path in self.paths]
+        total, examples, parts = sum(sizes), [], []
+        for number, size in enumerate(sizes):
+            with self.examining(number) as catalog:
+                if self.one_row_per_file:
+                    examples.append(example_in(catalog, splits[0], sources))
+                else:
+                    own = replace(room, allowance=room.allowance.portion(size, total))
+                    parts += self._parts(catalog, splits, sources, own)
+        rows = one_row_each(self.paths, examples) if examples else end_to_end(parts)
+        files = {file.path: file for array in arrays_behind(rows) for file in array.files}
+        return Opened(copy.copy(self), splits, sources, list(files.values()), rows)
 
-    def __post_init__(self) -> None:
-        if self.one_row_per_file not in (None, True, False):
-            raise TypeError(f"one_row_per_file={self.one_row_per_file!r}: pass True or False.")
-        if self.row_axis not in (None, "first", "last"):
-            raise ValueError(f"row_axis={self.row_axis!r} is no axis. Pass 'first' or 'last'.")
+    def options(self, sources: SourceMap) -> dict[str, Any]:
+        """The keywords with which `open_dataset` would open `sources` of these files."""
+        given = {"one_row_per_file": self.one_row_per_file, "row_axis": self.row_axis}
+        return {k: v for k, v in ({"sources": sources.option} | given).items() if v is not None}
 
-    def splits(self) -> tuple[str, ...]:
-        """The splits that all files have, leaving out any that lacks a wanted source."""
-        shared: list[str] | None = None
-        for path in self.paths[:1] if self.one_row_per_file else self.paths:
-            with examining(path) as file:
-                layout = file_layout(file, self.sources, has_rows=not self.one_row_per_file)
-            complete = [
-                split
-                for split, sources in layout.items()
-                if sources and not any(isinstance(place, KeyError) for place in sources.values())
-            ]
-            shared = complete if shared is None else [s for s in shared if s in complete]
-        return tuple(shared or ())
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"paths": [str(path.absolute()) for path in self.paths]}
 
-    def open(self, split: str | Sequence[str], budget: Budget | None = None) -> Dataset:
-        """Open `split`, sharing `budget` out among the files by their sizes."""
-        splits = list(split) if isinstance(split, list | tuple) else [split]
-        names = [name for name in splits if isinstance(name, str)]
-        if not names or len(names) < len(splits):
-            raise TypeError(f"split={split!r} names no split. Pass one like 'train', or a list.")
-        if self.one_row_per_file:
-            if len(names) > 1:
-                raise ValueError(f"split={split!r}: with one_row_per_file=True, name one split.")
-            return one_row_each(self.paths, names[0], self.sources)
-        budget = budget or Budget(memory_budget())
-        sizes = [path.stat().st_size if os.path.isfile(path) else 0 for path in self.paths]
-        total = sum(sizes) or 1
-        parts = []
-        for path, size in zip(self.paths, sizes, strict=True):
-            parts += self._parts(path, names, replace(budget, memory=budget.memory * size // total))
-        return end_to_end(parts)
-
-    def _parts(self, path: Path, splits: Sequence[str], budget: Budget) -> list[Part]:
-        with examining(path) as file:
-            stored = StoredFile(path)
-            layout = file_layout(file, self.sources, splits)
-            names = list(dict.fromkeys(split_in(layout, split, str(path)) for split in splits))
-            maker = ColumnMaker(file, stored, replace(budget, needed=_bytes_read(file, layout)))
-            joined, parts = _joined([settled(layout[name]) for name in names]), []
-            training = {s: p for s, p in layout.get("train", {}).items() if isinstance(p, Place)}
-            for name, places in zip(names, joined, strict=False):
-                places = self._oriented(file, places, {} if name == "train" else training)
-                self._refuse_if_one_example(file, places)
-                columns = {source: maker.column(source, place) for source, place in places.items()}
-                label = f"split {name!r} of {path}" if len(layout) > 1 else str(path)
-                parts.append(Part(label, columns, _label_column(file, places)))
+    def _parts(
+        self, catalog: Catalog, splits: Sequence[str], sources: SourceMap, room: Room
+    ) -> list[ColumnDataset]:
+        file, found = catalog.file, catalog.wanted(sources, splits)
+        names = list(dict.fromkeys(catalog.name_of(split, found) for split in splits))
+        maker = ColumnMaker(file, replace(room, needed=_bytes_read(file, found)))
+        joined, parts = _joined([settled(found[name]) for name in names]), []
+        training = {s: p for s, p in found.get("train", {}).items() if isinstance(p, Location)}
+        for name, places in zip(names, joined, strict=False):
+            places = self._oriented(file, places, {} if name == "train" else training)
+            self._refuse_if_one_example(file, places)
+            columns = {source: maker.column(source, place) for source, place in places.items()}
+            title = f"split {name!r} of {catalog.path}" if len(found) > 1 else str(catalog.path)
+            column = _label_column(file, places)
+            parts.append(ColumnDataset(columns, title, on_disk=True, label_column=column))
         return parts
 
     def _oriented(
-        self, file: h5py.File, places: dict[str, Place], training: Mapping[str, Place]
-    ) -> dict[str, Place]:
+        self, file: h5py.File, places: dict[str, Location], training: Mapping[str, Location]
+    ) -> dict[str, Location]:
         entries = _entries(file, places)
         if not any(entry.matlab for entry in entries.values()):
             if self.row_axis == "last":
-                raise ValueError(
-                    f"row_axis='last' applies to MATLAB's arrays, and {file.filename} has none. "
-                    "Store the examples along the first axis."
+                raise NeedsOption(
+                    Option("row_axis", "last"),
+                    f" applies to MATLAB's arrays, and {file.filename} has none. "
+                    "Store the examples along the first axis.",
                 )
             if len(self.paths) == 1 and _has_labels_in_one_row(entries):
                 places["targets"] = replace(places["targets"], order=Order.MATLAB_ROWS_FIRST)
@@ -162,7 +166,7 @@ class Opener:
         orders = matlab.orders(entries, self.row_axis, file.filename, like)
         return {s: replace(p, order=orders.get(s, Order.STORED)) for s, p in places.items()}
 
-    def _refuse_if_one_example(self, file: h5py.File, places: Mapping[str, Place]) -> None:
+    def _refuse_if_one_example(self, file: h5py.File, places: Mapping[str, Location]) -> None:
         if len(self.paths) == 1 or self.one_row_per_file is not None:
             return
         if "features" not in places or "targets" not in places:
@@ -174,21 +178,38 @@ class Opener:
             return
         is_whole = places["features"].rows is None and not features.matlab
         if is_whole and features.shape[:1] != targets.shape[:1]:
-            raise ValueError(
+            raise NeedsOption(
                 f"The sources of {file.filename} differ in their number of rows: {features}, but "
-                f"{targets}. Give each one row for each example, or use "
-                "open_dataset(..., one_row_per_file=True) if each file is one example."
+                f"{targets}. Give each one row for each example, or use ",
+                ONE_ROW_PER_FILE,
+                " if each file is one example.",
             )
         if features.shape == targets.shape:
-            raise ValueError(
+            raise NeedsOption(
                 f"In {file.filename} the targets have the features' shape, {features.shape}, so "
-                "the file may be one image and its mask. Use "
-                "open_dataset(..., one_row_per_file=True) if each file is one example, or "
-                "one_row_per_file=False if each holds several."
+                "the file may be one image and its mask. Use ",
+                ONE_ROW_PER_FILE,
+                " if each file is one example, or ",
+                Option("one_row_per_file", False),
+                " if each holds several.",
             )
 
 
-def _joined(splits: Sequence[dict[str, Place]]) -> list[dict[str, Place]]:
+def _paths(paths: Any) -> tuple[Path, ...]:
+    if isinstance(paths, h5py.File):
+        paths = paths.filename
+    is_many = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
+    if not (given := list(paths) if is_many else [paths]):
+        raise ValueError("The list of files is empty. If it came from a pattern, nothing matched.")
+    if isinstance(paths, set | frozenset):
+        raise TypeError("A set of files has no order, and so its rows have none. Sort it.")
+    for path in given:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"{path!r} is not a path. Pass an HDF5 file's, or a list of them.")
+    return tuple(Path(path).expanduser() for path in given)
+
+
+def _joined(splits: Sequence[dict[str, Location]]) -> list[dict[str, Location]]:
     """The sources that `splits` share: as one part if they are rows of the same arrays."""
     shared = [source for source in splits[0] if all(source in split for split in splits)]
     rows = {
@@ -196,11 +217,11 @@ def _joined(splits: Sequence[dict[str, Place]]) -> list[dict[str, Place]]:
         for source in shared
     }
     if all(len(parts) == len(splits) for parts in rows.values()):
-        return [{s: replace(splits[0][s], rows=fuel_format.union(rows[s])) for s in shared}]
+        return [{s: replace(splits[0][s], rows=fuel.union(rows[s])) for s in shared}]
     return [{source: split[source] for source in shared} for split in splits]
 
 
-def _entries(file: h5py.File, places: Mapping[str, Place]) -> dict[str, Entry]:
+def _entries(file: h5py.File, places: Mapping[str, Location]) -> dict[str, Entry]:
     return {source: readable_entry(file, place.paths[0]) for source, place in places.items()}
 
 
@@ -212,9 +233,9 @@ def _has_labels_in_one_row(entries: Mapping[str, Entry]) -> bool:
     return targets.shape == (1, *features.shape[:1]) != (1, 1)
 
 
-def _bytes_read(file: h5py.File, layout: Layout) -> int:
+def _bytes_read(file: h5py.File, found: Found) -> int:
     """The size of the arrays behind all splits, which an experiment holds open together."""
-    places = [p for sources in layout.values() for p in sources.values() if isinstance(p, Place)]
+    places = [p for sources in found.values() for p in sources.values() if isinstance(p, Location)]
     entries = (entry_at(file, path) for path in {path for p in places for path in p.paths})
     sizes = {
         entry.path.rpartition("/")[0] if entry.kind == "field" else entry.path: entry.nbytes
@@ -224,7 +245,7 @@ def _bytes_read(file: h5py.File, layout: Layout) -> int:
     return sum(sizes.values())
 
 
-def _label_column(file: h5py.File, places: Mapping[str, Place]) -> int | None:
+def _label_column(file: h5py.File, places: Mapping[str, Location]) -> int | None:
     targets = file.get(places["targets"].paths[0]) if "targets" in places else None
     column = None if targets is None else targets.attrs.get(LABEL_COLUMN)
     return int(column) if isinstance(column, numbers.Integral) else None

@@ -9,8 +9,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from streams.formats.hdf5.dialects.fuel import text
-from streams.formats.hdf5.files import StoredFile, open_file
+from streams.formats.hdf5.files import WordedOSError, open_file
+from streams.formats.local import StoredFile
+from streams.spec import text
 
 _FILTER_NAMES = {
     1: "gzip",
@@ -105,9 +106,9 @@ class StoredArray:
     def reopen(self) -> h5py.Dataset:
         """Open the array with h5py. Its file closes when the result is dropped."""
         self._load_filters()
-        for file in self.files[1:]:
+        for file in self.files:
             file.check_path()
-        opened = self.files[0].reopen()
+        opened = open_file(self.files[0].path)
         access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
         if self._external_folder:
             access.set_efile_prefix(os.fsencode(self._external_folder))
@@ -117,7 +118,7 @@ class StoredArray:
         """Return the error for stored rows from `start` up to `stop` that cannot be decoded."""
         self.check()
         rows = f"row {start}" if stop - start == 1 else f"rows {start} to {stop - 1}"
-        return OSError(
+        return WordedOSError(
             f"The data of {self.title} is damaged in {rows} of the stored array: {cause}. "
             "Download, copy or build the file again."
         )
@@ -136,7 +137,9 @@ class StoredArray:
                 advice = "h5py lacks. For the common ones, run: pip install hdf5plugin"
             if not h5py.h5z.filter_avail(code):
                 name = f"{_FILTER_NAMES[code]} ({code})" if code in _FILTER_NAMES else code
-                raise OSError(f"Reading {self.title} needs the HDF5 filter {name}, which {advice}")
+                raise WordedOSError(
+                    f"Reading {self.title} needs the HDF5 filter {name}, which {advice}"
+                )
 
     def _find_virtual_sources(self, dataset: h5py.Dataset, seen: set[tuple[Path, str]]) -> None:
         """HDF5 reads a missing source as zeros, so look for each where HDF5 does."""
@@ -159,7 +162,7 @@ class StoredArray:
             with open_file(path) as file:
                 part = file.get(inner)
                 if not isinstance(part, h5py.Dataset):
-                    raise OSError(
+                    raise WordedOSError(
                         f"The virtual {self.title} takes rows from {inner!r} in {path}, which is "
                         "gone, so they would read as zeros. Restore that array."
                     )
@@ -179,7 +182,7 @@ class StoredArray:
         for name, offset, size in dataset.external:
             path, size = self._external_folder / name, min(size, left)
             if size and (not path.is_file() or path.stat().st_size < offset + size):
-                raise OSError(
+                raise WordedOSError(
                     f"The bytes of {self.title} are kept in {name}, which is gone or cut off. "
                     f"Put the whole file in {beside}."
                 )

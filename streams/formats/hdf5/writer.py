@@ -54,7 +54,7 @@ def write_hdf5(
     splits: Mapping[str, Split],
     *,
     compress: bool = False,
-    provenance: Mapping[str, Any] | None = None,
+    provenance: Mapping[str, Any] | Callable[[], Mapping[str, Any]] | None = None,
     label_column: int | None = None,
     notes: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
@@ -63,9 +63,10 @@ def write_hdf5(
     Args:
         path: The file to write.
         splits: The parts by name. They may differ in their sources, but not in a source's shape.
-        compress: Store each row as one gzip chunk, in place of contiguous arrays. Sources whose
+        compress: Store each row as one gzip chunk, in place of contiguous arrays. Locations whose
             rows are tiny, ragged or text stay uncompressed.
-        provenance: JSON values that say how the file was made. They are read after the last batch.
+        provenance: JSON values that say how the file was made, or a function that gives them. They
+            are taken after the last batch.
         label_column: The column of `targets` that holds the class, where it has several.
         notes: Lists of text to keep in the file outside every split, such as the columns' names.
     """
@@ -103,7 +104,9 @@ def write_hdf5(
             file.create_dataset(name, data=lines, dtype=h5py.string_dtype())
         file.attrs["split"] = _split_table(splits, specs, ranges)
         file.attrs[VERSION] = FORMAT_VERSION
-        file.attrs[PROVENANCE] = json.dumps(dict(provenance or {}))
+        file.attrs[PROVENANCE] = json.dumps(
+            dict(provenance() if callable(provenance) else provenance or {}), default=int
+        )
         if label_column is not None and "targets" in specs:
             file["targets"].attrs[LABEL_COLUMN] = label_column
 

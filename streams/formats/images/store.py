@@ -1,4 +1,4 @@
-"""The images of a folder as a dataset, in one mode and upright."""
+"""The images of a folder as a store, in one mode and upright."""
 
 import hashlib
 import io
@@ -6,51 +6,59 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from streams.builders.inputs import Inputs, block_rows, tracked
-from streams.builders.published.pictures import image_spec
-from streams.formats.hdf5.writer import Split
+from streams.datasets.scanned import Scanned
+from streams.errors import whole_number
+from streams.formats.blocks import block_rows
 from streams.formats.images.folders import FORMATS, Picture, find_pictures, spelled
+from streams.formats.store import DatasetStore
+from streams.progress import tracked
 from streams.settings import thread_count
-from streams.spec import Array, Batch, Spec, ragged
+from streams.spec import IMAGE_AXES, Array, Batch, Spec, ragged
 
 MOST_PIXELS = 80_000_000
 _GREY_DTYPES = {"1": "u1", "L": "u1", "LA": "u1", "I;16": "u2", "I;16B": "u2", "I": "i4", "F": "f4"}
 
 
-class ImageFolder:
-    """The images under `root`, by class and then by path, with the unlabeled ones last.
+class ImageStore(DatasetStore):
+    """The images under a folder, by class and then by path, with the unlabeled ones last.
 
-    A first pass reads each header, to choose one mode and to learn whether the sizes agree.
-    With `size`, as (height, width), each image is scaled to cover it and cut to its centre.
-
-    Attributes:
-        file_names: The path of each row's image within `root`, over all splits.
+    An unlabeled row has the target -1, and a split of only those has no targets. A first pass reads
+    each header, to choose one mode and to learn whether the sizes agree. With `size`, as (height,
+    width), each image is scaled to cover it and cut to its centre.
     """
 
-    def __init__(self, root: Path, inputs: Inputs, size: tuple[int, int] | None = None) -> None:
-        self._root, self._inputs, self._size = root, inputs, size
-        self._digest = hashlib.md5(usedforsecurity=False)
-        self._parts, classes = find_pictures(root)
-        pictures = [picture for part in self._parts.values() for picture in part]
-        self.file_names = [spelled(picture.name) for picture in pictures]
+    def __init__(self, paths: Sequence[Path], *, size: Sequence[int] | None = None) -> None:
+        if size is not None and (not isinstance(size, Sequence) or len(size) != 2):
+            raise TypeError(f"size={size!r} is not a height and a width. Pass one like (224, 224).")
+        [self._root] = self.paths = paths
+        self._size: Any = size and tuple(whole_number("size", side, 1) for side in size)
+        parts, classes = find_pictures(self._root)
+        self._pictures = [picture for part in parts.values() for picture in part]
+        self._digests: dict[str, bytes] = {}
         self._codes = {name: n for n, name in enumerate(classes)}
-        self._survey(pictures)
-
-    def splits(self) -> dict[str, Split]:
-        """The splits. An unlabeled row has the target -1, and a split of only those has none."""
-        targets = Spec((1,), np.int64, ("index",), self._codes)
+        self._survey(self._pictures)
+        self.notes = {"file_names": [spelled(picture.name) for picture in self._pictures]}
         splits = {}
-        for name, pictures in self._parts.items():
+        for name, pictures in parts.items():
             spec = {"features": self._spec}
             if any(picture.label for picture in pictures):
-                spec["targets"] = targets
-            splits[name] = Split(len(pictures), spec, self._batches(pictures))
-        return splits
+                spec["targets"] = Spec((1,), np.int64, ("index",), classes)
+            splits[name] = Scanned(len(pictures), spec, partial(self._batches, pictures))
+        super().__init__(str(self._root), splits)
+
+    def files(self) -> Iterator[Path]:
+        return (self._root / picture.name for picture in self._pictures)
+
+    def checksums(self) -> dict[str, str]:
+        sums = (self._digests.get(p.name) or self._read(p)[1] for p in self._pictures)
+        return {self._root.name: hashlib.md5(b"".join(sums), usedforsecurity=False).hexdigest()}
 
     def _survey(self, pictures: Sequence[Picture]) -> None:
         modes: dict[str, str] = {}
@@ -59,14 +67,13 @@ class ImageFolder:
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
             for name, _ in tracked("Checking", pictures, len(pictures)):
                 path = f"{self._root}/{name}"
-                self._inputs.protect(path)
                 with _opened(path, path) as image:
                     modes.setdefault(image.mode, path)
                     sizes.add(_upright_size(image))
         self._most_pixels = max(height * width for height, width in [*sizes, self._size or (0, 0)])
         shape = self._size or (sizes.pop() if len(sizes) == 1 else (None, None))
         channels = 1 if modes.keys() <= _GREY_DTYPES.keys() else 3
-        self._spec = image_spec((channels, *shape), _common_dtype(modes))
+        self._spec = Spec((channels, *shape), _common_dtype(modes), IMAGE_AXES)
         if self._spec.ragged:
             warnings.warn(
                 f"The images in {self._root} differ in size, so each row keeps its own shape. "
@@ -80,12 +87,11 @@ class ImageFolder:
             for start in range(0, len(pictures), count):
                 block = pictures[start : start + count]
                 rows, digests = zip(*threads.map(self._read, block), strict=True)
-                self._digest.update(b"".join(digests))
+                self._digests.update(zip((p.name for p in block), digests, strict=True))
                 yield {
                     "features": ragged(rows) if self._spec.ragged else np.stack(rows),
                     "targets": np.array([[self._codes.get(p.label or "", -1)] for p in block]),
                 }
-        self._inputs.record(self._root, digest=self._digest.hexdigest())
 
     def _read(self, picture: Picture) -> tuple[Array, bytes]:
         path = f"{self._root}/{picture.name}"

@@ -11,9 +11,9 @@ import numpy as np
 
 from streams import datasets as core
 from streams.errors import unknown_name
-from streams.formats.hdf5 import open_hdf5
-from streams.formats.hdf5.dialects import fuel as fuel_format
+from streams.formats.hdf5.dialects import fuel
 from streams.formats.hdf5.files import open_file
+from streams.formats.hdf5.store import open_hdf5
 from streams.fuel.datasets.base import checked_sources
 from streams.fuel.datasets.requests import requested_rows
 from streams.fuel.datasets.stored import StoredDataset
@@ -64,12 +64,12 @@ class H5PYDataset(StoredDataset):
 
     def _open_path(self, path: str | Path, sources: Iterable[str] | None) -> core.Dataset:
         with open_file(path) as file:
-            if not fuel_format.has_split_table(file):
+            if not fuel.has_split_table(file):
                 raise ValueError(
                     f"{self.path} is not in Fuel's format: it has no 'split' attribute. Add one "
                     "with H5PYDataset.create_split_array, or use streams.open_dataset."
                 )
-            table = fuel_format.split_table(file)
+            table = fuel.split_table(file)
             for split in self.which_sets:
                 if split not in table:
                     raise ValueError(str(unknown_name("split", split, table, self.path)))
@@ -113,23 +113,23 @@ class H5PYDataset(StoredDataset):
     @staticmethod
     def get_all_splits(h5file: h5py.File) -> tuple[str, ...]:
         """The splits of an open file."""
-        return tuple(fuel_format.split_table(h5file))
+        return tuple(fuel.split_table(h5file))
 
     @staticmethod
     def get_all_sources(h5file: h5py.File) -> tuple[str, ...]:
         """The sources that any split of an open file has."""
-        return tuple(sorted(set().union(*fuel_format.split_table(h5file).values())))
+        return tuple(sorted(set().union(*fuel.split_table(h5file).values())))
 
     @staticmethod
     def get_provided_sources(h5file: h5py.File, split: str) -> tuple[str, ...]:
         """The sources that one split of an open file has."""
-        return tuple(fuel_format.split_table(h5file).get(split, ()))
+        return tuple(fuel.split_table(h5file).get(split, ()))
 
     @staticmethod
     def get_axis_labels(h5file: h5py.File) -> dict[str, tuple[str, ...]]:
         """The names of each source's axes in an open file."""
         sources = H5PYDataset.get_all_sources(h5file)
-        return {name: fuel_format.axis_labels(h5file[name]) for name in sources if name in h5file}
+        return {name: fuel.axis_labels(h5file[name]) for name in sources if name in h5file}
 
 
 def _split_names(which_sets: Any) -> tuple[str, ...]:

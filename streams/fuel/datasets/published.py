@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from streams.builders import locate
-from streams.builders.registry import entry
+from streams.builders.registry import known_as
 from streams.fuel import config
 from streams.fuel.datasets.hdf5 import H5PYDataset
 from streams.fuel.transformers import Cast, ScaleAndShift
@@ -21,7 +21,7 @@ def find(name: str, file_name: str | None = None) -> Path:
 
     A `file_name` that the registry doesn't know is sought in `config.data_path` alone.
     """
-    known = entry(name).file_names
+    known = known_as(name).file_names
     folders = config.as_folders(config.data_path)
     for folder in folders:
         for candidate in [file_name] if file_name else known:

@@ -3,15 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from streams.compat import changed
 from streams.errors import unknown_name, whole_number
+from streams.seeding import Keys
 from streams.spec import Array, Batch, Spec
-from streams.transforms.base import Transform, changed
-from streams.transforms.builtin import typed_fill
+from streams.transforms.base import Transform
+from streams.transforms.builtin import BuiltinStep, typed_fill
 from streams.transforms.images.layout import CLASS_AXIS, Layout, OnImages
 from streams.transforms.specs import MOST_CHANNELS, Specs
 
@@ -109,9 +113,20 @@ class Geometric(OnImages):
         """Whether it may need `fill` for an image of these spatial `sizes`."""
         return False
 
+    def _draw(self, keys: Keys, sizes: tuple[int, ...]) -> Any:
+        """Return all that is random in the move of images of spatial `sizes`."""
+        return keys
+
+    def _warp(self, draws: Any, sizes: tuple[int, ...]) -> Array:
+        """Return the matrix of each row's move, or one for all. See `Step.warp`."""
+        return affine(np.ones(len(sizes)), 0)
+
     @abstractmethod
-    def _move(self, sources: list[Moved], keys: Any) -> list[Array]:
+    def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
         """Return fresh arrays of `sources`, of which the first is the image."""
+
+    def _step(self, specs: Specs) -> BuiltinStep:
+        return _GeometricStep(self, specs)
 
     def _plan(self, spec: Specs) -> dict[str, Spec]:
         layouts = self._layouts(spec)
@@ -132,8 +147,8 @@ class Geometric(OnImages):
             planned[name] = Spec(shape, row.dtype, axes, row.class_names)
         return planned
 
-    def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
-        layouts = self._layouts(spec)
+    def _apply(self, batch: Batch, keys: Any, spec: Specs, layouts: Any = None) -> Batch:
+        layouts = layouts or self._layouts(spec)
         image = Moved(self.source, batch[self.source], layouts[self.source], spec[self.source])
         if INSIDE in layouts and INSIDE not in batch:
             batch = batch | {INSIDE: np.ones((len(image.values), *image.sizes), bool)}
@@ -151,7 +166,8 @@ class Geometric(OnImages):
                 f"{self!r} got a row of {self.source!r} with shape {image.values.shape[1:]}, which "
                 "has no pixels. Leave such rows out of the dataset."
             )
-        return dict(zip(layouts, self._move(sources, keys), strict=True))
+        keys = np.zeros(len(image.values), np.uint64) if keys is None else keys
+        return dict(zip(layouts, self._move(sources, self._draw(keys, image.sizes)), strict=True))
 
     def _layouts(self, spec: Specs) -> dict[str, Layout]:
         """Return the layout of each source that moves, the image first."""
@@ -185,6 +201,19 @@ class Geometric(OnImages):
         return typed_fill(self, name, value, row.dtype)
 
 
+class _GeometricStep(BuiltinStep):
+    @cached_property
+    def _layouts(self) -> dict[str, Layout]:
+        return self.transform._layouts(self.before)
+
+    def _stacked(self, batch: Batch, keys: Any) -> Batch:
+        return self.transform._apply(batch, keys, self.before, self._layouts)
+
+    def warp(self, keys: Keys, sizes: tuple[int, ...]) -> Array:
+        matrices = self.transform._warp(self.transform._draw(keys, sizes), sizes)
+        return np.broadcast_to(matrices, (len(keys), len(sizes) + 1, len(sizes) + 1))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class AllInside(Geometric):
     """Start the source `inside`, where there is none yet, for the step that is `asking`."""
@@ -198,11 +227,20 @@ class AllInside(Geometric):
         image = self.asking._layout(spec, self.asking._dimensions)
         return {self.source: image, INSIDE: Layout(len(image.spatial), None)}
 
-    def _move(self, sources: list[Moved], keys: Any) -> list[Array]:
+    def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
         return [source.values for source in sources]
 
     def __repr__(self) -> str:
         return "all true"
+
+
+def affine(factors: ArrayLike, offsets: ArrayLike) -> Array:
+    """Return the matrices that multiply each spatial axis by its factor, and add its offset."""
+    factors, offsets = np.broadcast_arrays(factors, offsets)
+    axes = np.arange(factors.shape[-1])
+    matrices = np.zeros((*factors.shape[:-1], len(axes) + 1, len(axes) + 1))
+    matrices[..., axes, axes], matrices[..., :-1, -1], matrices[..., -1, -1] = factors, offsets, 1
+    return matrices
 
 
 def checked_sizes(name: str, sizes: Any, minimum: int) -> Sizes:

@@ -74,6 +74,15 @@ def origins(codes: Array, values: Array, height: int, width: int) -> Array:
     return result
 
 
+def inverse_warps(codes: Array, values: Array, height: int, width: int) -> Array:
+    """Return each row's matrix from (y, x, 1) in the result to the place that it comes from."""
+    matrices = np.tile(np.eye(3), (len(codes), 1, 1))
+    for (row, turn), code in np.ndenumerate(codes):
+        xx, xy, x0, yx, yy, y0 = _inverse(code, values[row, turn], height, width)
+        matrices[row] = matrices[row] @ [[yy, yx, y0], [xy, xx, x0], [0, 0, 1]]
+    return matrices
+
+
 @_compiled
 def _adjust(plane: Array, code: int, value: float, level: int, width: int, spare: Array) -> None:
     if code == AUTOCONTRAST:
@@ -176,8 +185,8 @@ def _smooth(plane: Array, width: int, smooth: Array) -> None:
 
 
 @_compiled
-def _find_places(code: int, value: float, height: int, width: int, places: Array) -> None:
-    """Find the pixel that each pixel takes its value from: one past the last if outside."""
+def _inverse(code: int, value: float, height: int, width: int) -> tuple[float, ...]:
+    """Return the map from a place in the result to the place that it comes from."""
     xx, xy, x0, yx, yy, y0 = 1.0, 0.0, 0.0, 0.0, 1.0, 0.0
     if code == ROTATE:
         xx = yy = math.cos(math.radians(value))
@@ -191,8 +200,15 @@ def _find_places(code: int, value: float, height: int, width: int, places: Array
         yx = value
     elif code == TRANSLATE_X:
         x0 = math.floor(value * width + 0.5)
-    else:
+    elif code == TRANSLATE_Y:
         y0 = math.floor(value * height + 0.5)
+    return xx, xy, x0, yx, yy, y0
+
+
+@_compiled
+def _find_places(code: int, value: float, height: int, width: int, places: Array) -> None:
+    """Find the pixel that each pixel takes its value from: one past the last if outside."""
+    xx, xy, x0, yx, yy, y0 = _inverse(code, value, height, width)
     x_start, y_start = _fixed(x0 + xx / 2 + xy / 2), _fixed(y0 + yx / 2 + yy / 2)
     x_across, x_down, y_across, y_down = _fixed(xx), _fixed(xy), _fixed(yx), _fixed(yy)
     wide, high, outside = np.uint32(width), np.uint32(height), np.uint32(height * width)

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from streams.errors import require, unknown_name, whole_number
+from streams.errors import real_number, require, unknown_name, whole_number
 from streams.seeding import Keys, uniform
 from streams.spec import Array, Spec
-from streams.transforms.builtin import real_number
 from streams.transforms.images.copying import reordered
 from streams.transforms.images.geometric import Geometric, Moved
 from streams.transforms.specs import Specs
@@ -113,7 +112,7 @@ class RandAugment(Geometric):
     def _pads(self, sizes: tuple[int | None, ...]) -> bool:
         return self._moves
 
-    def _draw(self, keys: Keys) -> tuple[Array, Array]:
+    def _draw(self, keys: Keys, sizes: tuple[int, ...] = ()) -> tuple[Array, Array]:
         """Return each row's operations, by their place in `OPERATIONS`, and their arguments."""
         draws = uniform(keys, 2 * self.count).reshape(len(keys), self.count, 2)
         allowed = np.array([_NAMES.index(name) for name in self._names], np.int64)
@@ -121,11 +120,16 @@ class RandAugment(Geometric):
         strength = draws[..., 1] if self.magnitude is None else self.magnitude
         return codes, _LOW[codes] + strength * (_HIGH - _LOW)[codes]
 
-    def _move(self, sources: list[Moved], keys: Any) -> list[Array]:
+    def _warp(self, draws: Any, sizes: tuple[int, ...]) -> Array:
+        from streams.transforms.images import kernels
+
+        return np.linalg.inv(kernels.inverse_warps(*draws, *sizes))
+
+    def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
         from streams.transforms.images import kernels
 
         image, *others = sources
-        codes, values = self._draw(keys)
+        codes, values = draws
         fill = int(self._fill(image.name, image.spec)) if self._moves else 0
         planes = reordered(image.layout.planes(image.values), last=False)
         kernels.augment(planes, codes, values, fill)

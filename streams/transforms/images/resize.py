@@ -12,6 +12,7 @@ from streams.transforms.images.geometric import (
     Geometric,
     Moved,
     Sizes,
+    affine,
     checked_sizes,
     dimensions,
     per_axis,
@@ -53,7 +54,10 @@ class Resize(Geometric):
         factor = max(new / old for new, old in zip(wanted, sizes, strict=True))
         return tuple(round(old * factor) for old in sizes)
 
-    def _move(self, sources: list[Moved], keys: Any) -> list[Array]:
+    def _warp(self, draws: Any, sizes: tuple[int, ...]) -> Array:
+        return affine(np.array(self._new_sizes(sizes)) / sizes, 0)
+
+    def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
         image, *others = sources
         sizes = self._new_sizes(image.sizes)
         codes = self.nearest or image.values.dtype == bool or image.name in ("mask", "targets")

@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from streams.errors import whole_number
-from streams.seeding import uniform
-from streams.spec import Array
-from streams.transforms.builtin import real_number
+from streams.errors import real_number, whole_number
+from streams.seeding import Keys, uniform
+from streams.spec import Array, known
 from streams.transforms.images.copying import cut, mirrored, padded
 from streams.transforms.images.geometric import (
     INSIDE,
     Geometric,
     Moved,
     Sizes,
+    affine,
     checked_sizes,
     dimensions,
     per_axis,
 )
-from streams.transforms.specs import known
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,11 +53,19 @@ class Flip(Geometric):
             )
         return sizes
 
-    def _move(self, sources: list[Moved], keys: Any) -> list[Array]:
-        axes = per_axis(self.axis, 1)
-        chosen = uniform(keys, len(axes)) < self.p
+    def _draw(self, keys: Keys, sizes: tuple[int, ...]) -> Array:
+        """Return whether each row is mirrored along each of the axes."""
+        return uniform(keys, len(per_axis(self.axis, 1))) < self.p
+
+    def _warp(self, draws: Array, sizes: tuple[int, ...]) -> Array:
+        flipped = np.zeros((len(draws), len(sizes)), bool)
+        for axis, column in zip(per_axis(self.axis, 1), draws.T, strict=True):
+            flipped[:, axis] ^= column
+        return affine(1 - 2 * flipped, flipped * sizes)
+
+    def _move(self, sources: list[Moved], draws: Array) -> list[Array]:
         results = [source.values.copy() for source in sources]
-        for axis, column in zip(axes, chosen.T, strict=True):
+        for axis, column in zip(per_axis(self.axis, 1), draws.T, strict=True):
             rows = np.flatnonzero(column)
             for source, result in zip(sources, results, strict=True):
                 result[rows] = mirrored(result.take(rows, 0), source.layout.spatial[axis] + 1)
@@ -95,11 +102,18 @@ class _Window(Geometric):
         axes = zip(self._ranges(sizes), known(self._new_sizes(sizes)), sizes, strict=True)
         return [(max(-low, 0), max(high + new - old, 0)) for (low, high), new, old in axes]
 
-    def _move(self, sources: list[Moved], keys: Any) -> list[Array]:
-        sizes, count = sources[0].sizes, len(sources[0].values)
-        (low, high), margins = np.transpose(self._ranges(sizes)), self._margins(sizes)
-        draws = uniform(keys, len(sizes)) if self.random else np.zeros((count, len(sizes)))
-        starts = (draws * (high - low + 1)).astype(np.int64) + np.maximum(low, 0)
+    def _draw(self, keys: Keys, sizes: tuple[int, ...]) -> Array:
+        """Return the place in the image of each window's first pixel."""
+        low, high = np.transpose(self._ranges(sizes))
+        return (uniform(keys, len(sizes)) * (high - low + 1)).astype(np.int64) + low
+
+    def _warp(self, draws: Array, sizes: tuple[int, ...]) -> Array:
+        return affine(1, -draws)
+
+    def _move(self, sources: list[Moved], draws: Array) -> list[Array]:
+        sizes = sources[0].sizes
+        margins = self._margins(sizes)
+        starts = draws + [before for before, _ in margins]
         results = []
         for name, values, layout, row in sources:
             if any(map(any, margins)):
@@ -234,9 +248,11 @@ class Cutout(Geometric):
     def _pads(self, sizes: tuple[int | None, ...]) -> bool:
         return True
 
-    def _move(self, sources: list[Moved], keys: Any) -> list[Array]:
+    def _draw(self, keys: Keys, sizes: tuple[int, ...]) -> Array:
+        return uniform(keys, len(sizes) + 1)
+
+    def _move(self, sources: list[Moved], draws: Array) -> list[Array]:
         sizes = sources[0].sizes
-        draws = uniform(keys, len(sizes) + 1)
         rows = np.flatnonzero(draws[:, 0] < self.p)
         box = np.array(per_axis(self.size, len(sizes)))
         starts = (draws[rows, 1:] * sizes).astype(np.int64) - box // 2

@@ -5,7 +5,7 @@ import pytest
 import scipy.io
 
 from streams.builders import build
-from streams.builders.published.matlab import open_variable
+from streams.formats import matlab5
 from streams.opening import available_splits
 from tests.builders.helpers import NOT_PUBLISHED, everything, numbered_images, peak_bytes
 
@@ -49,7 +49,7 @@ def test_without_the_extra_file_it_builds_the_rest_and_says_so(folder):
 
 
 def test_a_large_part_is_never_held_whole(folder):
-    save(folder, "extra", np.zeros((15_000, 3, 32, 32), np.uint8), do_compression=True)
+    save(folder, "extra", numbered_images(15_000, (3, 32, 32)), do_compression=True)
     assert peak_bytes(lambda: build("svhn", folder=folder)) < 25 << 20
 
 
@@ -65,7 +65,7 @@ def test_a_large_part_is_never_held_whole(folder):
             lambda data: data.replace(
                 struct.pack("<4i", 32, 32, 3, 3), struct.pack("<4i", 32, 32, 3, 2**30)
             ),
-            r"declares the shape \(32, 32, 3, 1073741824\)",
+            r"has X as \(32, 32, 3, 1073741824\) and y as \(3, 1\)",
         ),
     ],
 )
@@ -86,11 +86,11 @@ def test_arrays_of_another_dataset_are_refused(folder):
 def test_a_big_endian_file_of_doubles_stored_as_integers_reads_as_in_scipy(tmp_path):
     matrix = struct.pack(">4I4I", 6, 8, 6, 0, 5, 8, 2, 1) + struct.pack(">HH4s", 1, 1, b"y")
     matrix += struct.pack(">HH2h", 4, 3, 7, 300)
+    pixels = struct.pack(">4I4I", 6, 8, 9, 0, 5, 8, 8, 2) + struct.pack(">HH4s", 1, 1, b"X")
+    pixels += struct.pack(">2I", 2, 16) + bytes(range(16))
+    elements = (struct.pack(">2I", 14, len(element)) + element for element in (matrix, pixels))
     path = tmp_path / "a.mat"
-    path.write_bytes(
-        b"MATLAB 5.0".ljust(124) + b"\1\0MI" + struct.pack(">2I", 14, len(matrix)) + matrix
-    )
-    with path.open("rb") as file:
-        variable = open_variable(file, path, "y")
-        values = np.frombuffer(variable.stream.read(4), variable.dtype).reshape(variable.shape)
-    assert values.tolist() == scipy.io.loadmat(path)["y"].tolist() == [[7], [300]]
+    path.write_bytes(b"MATLAB 5.0".ljust(124) + b"\1\0MI" + b"".join(elements))
+    assert matlab5.whole(path, "y").tolist() == [[7], [300]]
+    [records] = matlab5.byte_records(path, "X", 2, 8)
+    assert records.tolist() == scipy.io.loadmat(path)["X"].T.tolist()

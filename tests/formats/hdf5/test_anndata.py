@@ -4,7 +4,7 @@ import pytest
 import scipy.sparse
 
 from streams.formats.entries import AmbiguousFileError
-from streams.formats.hdf5 import open_hdf5
+from streams.formats.hdf5.store import open_hdf5
 from tests.formats.hdf5.helpers import assert_fresh, numbered
 
 DENSE = numbered(12, 5) * (np.random.default_rng(0).random((12, 5)) < 0.4)

@@ -11,9 +11,9 @@ import h5py
 import numpy as np
 import pytest
 
-from streams.formats.hdf5 import open_hdf5
+from streams.datasets.sharing import Pace, Threads
 from streams.formats.hdf5.readers.filters import fletcher32
-from streams.formats.hdf5.readers.sharing import Pace, Threads
+from streams.formats.hdf5.store import open_hdf5
 from tests.formats.hdf5.helpers import flip_a_bit, numbered, numbers, write, write_fuel
 
 ROWS = numbered(25, 7, dtype="i4")
@@ -159,7 +159,7 @@ def test_a_plugin_is_loaded_when_needed_or_named_when_missing(tmp_path, blocked)
     path = write(tmp_path / "blosc.h5", {"features": ROWS}, **hdf5plugin.Blosc())
     code = (
         f"import sys; {blocked} and sys.modules.update(hdf5plugin=None)\n"
-        "from streams.formats.hdf5 import open_hdf5\n"
+        "from streams.formats.hdf5.store import open_hdf5\n"
         "dataset = open_hdf5(sys.argv[1]); print(dataset.read([7])['features'][0, 0])"
     )
     done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from streams.formats.entries import AmbiguousFileError
-from streams.formats.hdf5 import contents, open_hdf5, split_names
+from streams.formats.hdf5 import contents
+from streams.formats.hdf5.store import open_hdf5
+from streams.opening import available_splits
 from tests.formats.hdf5.helpers import numbered, numbers, write
 
 X, Y = numbered(6, 2), np.arange(6)
@@ -39,7 +41,7 @@ def rows_of(dataset):
 )
 def test_usual_names_are_found_in_any_case(holding, features, targets):
     path = holding({features: X, targets: Y})
-    assert split_names(path) == ("train",)
+    assert available_splits(path) == ("train",)
     assert open_hdf5(path).sources == ("features", "targets")
     assert rows_of(open_hdf5(path)) == list(range(6))
 
@@ -65,14 +67,14 @@ def test_splits_are_found_in_groups_prefixes_and_suffixes(holding, features, tar
     for split, rows in {"train": slice(0, 3), valid: slice(3, 4), "test": slice(4, 6)}.items():
         arrays.update({features.format(split): X[rows], targets.format(split): Y[rows]})
     path = holding(arrays)
-    assert split_names(path) == ("train", "valid", "test")
+    assert available_splits(path) == ("train", "valid", "test")
     assert [rows_of(open_hdf5(path, split)) for split in ("train", valid)] == [[0, 1, 2], [3]]
     assert rows_of(open_hdf5(path, ["test", "train"])) == [4, 5, 0, 1, 2]
 
 
 def test_arrays_without_a_split_are_the_training_rows_beside_other_splits(holding):
     path = holding({"X": X[:4], "y": Y[:4], "X_test": X[4:], "X_unlabelled": X})
-    assert split_names(path) == ("train", "test", "unlabeled")
+    assert available_splits(path) == ("train", "test", "unlabeled")
     assert rows_of(open_hdf5(path)) == [0, 1, 2, 3]
     assert open_hdf5(path, "test").sources == ("features",)
 
@@ -133,13 +135,13 @@ def test_a_named_array_brings_its_counterparts_in_other_splits(holding, prefix):
     arrays = {"train/a": X[:4], "train/b": X[:4], "train/c": Y[:4], "val/a": X[:1]}
     path = holding({**arrays, "test/a": X[4:], "test/c": Y[4:]})
     sources = {"features": f"{prefix}a", "targets": f"{prefix}c"}
-    assert split_names(path, sources=sources) == ("train", "test")
+    assert available_splits(path, sources=sources) == ("train", "test")
     assert rows_of(open_hdf5(path, "test", sources=sources)) == [4, 5]
 
 
 def test_a_test_array_named_outright_is_never_both_train_and_test(holding):
     path, sources = holding({"X_train": X[:4], "X_test": X[4:]}), {"features": "X_test"}
-    assert split_names(path, sources=sources) == ("train",)
+    assert available_splits(path, sources=sources) == ("train",)
     assert [len(open_hdf5(path, split, sources=sources)) for split in ("train", "test")] == [2, 2]
 
 
@@ -180,7 +182,7 @@ def test_links_are_followed_and_a_second_name_is_no_second_array(holding, tmp_pa
 def test_a_broken_link_to_what_might_be_a_source_is_named(holding, link, name):
     with pytest.raises(OSError, match=f"'{name}'.*broken link.*gone"):
         path = holding({"X_train" if "/" in name else "X": X, name: link})
-        [open_hdf5(path, split) for split in split_names(path)]
+        [open_hdf5(path, split) for split in available_splits(path)]
 
 
 def test_a_broken_link_that_nobody_needs_is_harmless(holding):
@@ -235,7 +237,7 @@ def test_only_columns_of_numbers_are_joined(holding):
 def test_labeled_arrays_are_the_training_split(holding, pattern):
     arrays = {pattern.format("X"): X, pattern.format("y"): Y, "X_unlabeled": numbered(9, 2)}
     path = holding(arrays | {"X_test_labeled": X[:2], "y_test_labeled": Y[:2]})
-    assert split_names(path) == ("train", "test", "unlabeled")
+    assert available_splits(path) == ("train", "test", "unlabeled")
     assert rows_of(open_hdf5(path)) == list(range(6))
 
 
@@ -301,5 +303,5 @@ def test_every_split_keeps_its_targets_where_the_features_have_to_be_named(holdi
     arrays = {"a": X, "b": X, "label": Y}
     path = holding({f"{s}/{name}": arrays[name] for s in ("train", "test") for name in arrays})
     sources = {"features": "a", "targets": "targets"}
-    assert split_names(path, sources=sources) == ("train", "test")
+    assert available_splits(path, sources=sources) == ("train", "test")
     assert rows_of(open_hdf5(path, "test", sources=sources)) == list(range(6))

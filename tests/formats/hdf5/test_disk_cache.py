@@ -12,8 +12,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from streams.formats.hdf5 import open_hdf5
 from streams.formats.hdf5.readers import decoded
+from streams.formats.hdf5.store import open_hdf5
 from tests.formats.hdf5.helpers import numbered, numbers, write
 
 
@@ -50,7 +50,7 @@ def reading(path, before_decoding):
     """Start a process that reads row 33, and runs a line of code if it has to decode."""
     code = (
         "import os, sys, time\n"
-        "from streams.formats.hdf5 import open_hdf5\n"
+        "from streams.formats.hdf5.store import open_hdf5\n"
         "from streams.formats.hdf5.readers import decoded\n"
         "decode = decoded.decode_into\n"
         f"def watched(out, *rest): {before_decoding}; decode(out, *rest)\n"
@@ -123,7 +123,7 @@ def test_a_full_disk_is_named_and_leaves_no_copy(path, cache, monkeypatch):
 @pytest.mark.parametrize("chunks", [None, (1, 2500), (500, 50)])
 def test_a_file_ten_times_the_budget_is_read_within_it(tmp_path, cache, monkeypatch, chunks):
     monkeypatch.setenv("STREAMS_MEMORY_MB", "8")
-    monkeypatch.setattr("streams.formats.hdf5.readers.sharing.thread_count", lambda: 2)
+    monkeypatch.setattr("streams.datasets.sharing.thread_count", lambda: 2)
     rows = np.broadcast_to(np.arange(8400, dtype="f4")[:, None], (8400, 2500))
     path = write(tmp_path / "large.h5", {"X": rows}, chunks=chunks)
     tracemalloc.start()

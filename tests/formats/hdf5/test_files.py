@@ -12,7 +12,7 @@ import pytest
 import scipy.io
 
 import streams
-from streams.formats.hdf5 import open_hdf5
+from streams.formats.hdf5.store import open_hdf5
 from tests.formats.hdf5.helpers import numbered, numbers, write
 
 STORAGES = [{}, {"chunks": (1, 3)}, {"chunks": (10, 3)}, {"chunks": (1, 3), "compression": "lzf"}]

@@ -4,8 +4,9 @@ import h5py
 import numpy as np
 import pytest
 
-from streams.formats.hdf5 import open_hdf5, split_names
+from streams.formats.hdf5.store import open_hdf5
 from streams.formats.hdf5.writer import FORMAT_VERSION, VERSION, Split, write_hdf5
+from streams.opening import available_splits
 from streams.spec import Spec
 from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write_fuel
 
@@ -36,8 +37,8 @@ def test_axis_labels_name_the_axes_of_a_row(recorded):
 
 def test_a_split_has_only_its_available_sources(recorded):
     path = recorded / "fuel-files/layouts.hdf5"
-    assert split_names(path) == ("test", "train", "unlabeled")
-    assert split_names(path, sources=["features", "targets"]) == ("test", "train")
+    assert available_splits(path) == ("test", "train", "unlabeled")
+    assert available_splits(path, sources=["features", "targets"]) == ("test", "train")
     with pytest.raises(KeyError, match=r"no source 'targets' in split 'unlabeled'"):
         open_hdf5(path, "unlabeled", sources=["features", "targets"])
 
@@ -78,7 +79,7 @@ def test_splits_give_the_sorted_union_of_their_rows(tmp_path, asked, expected, c
 
 def test_a_split_spelled_val_is_the_valid_split(tmp_path):
     path = write_fuel(tmp_path / "f.h5", ARRAYS, {"train": (0, 9), "val": (9, 12)})
-    assert split_names(path) == ("train", "valid")
+    assert available_splits(path) == ("train", "valid")
     assert len(open_hdf5(path, "val")) == len(open_hdf5(path, "valid")) == 3
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from streams.datasets import gathering
-from streams.formats.hdf5 import open_hdf5
 from streams.formats.hdf5.readers.mapped import without_read_ahead
+from streams.formats.hdf5.store import open_hdf5
 from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write
 
 

@@ -2,7 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
-from streams.formats.hdf5 import open_hdf5
+from streams.formats.hdf5.store import open_hdf5
 from tests.formats.hdf5.helpers import assert_fresh, numbered, write_matlab
 
 ROWS = [5, 1, 5, 3]

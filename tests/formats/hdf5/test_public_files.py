@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from streams.formats.hdf5 import open_hdf5
 from streams.formats.hdf5.contents import contents
-from streams.formats.hdf5.dialects.fuel import texts
+from streams.formats.hdf5.store import open_hdf5
+from streams.spec import texts
 
 PBMC = "10x_pbmc68k_reduced_2025.h5ad"
 OPENS = {

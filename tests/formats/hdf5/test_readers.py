@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streams.formats.hdf5 import open_hdf5
+from streams.formats.hdf5.store import open_hdf5
 from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write, write_fuel
 
 ROWS = numbered(50, 3, 700)

@@ -6,7 +6,8 @@ import h5py
 import numpy as np
 import pytest
 
-from streams.formats.hdf5 import open_hdf5, split_names
+from streams.formats.hdf5.store import open_hdf5
+from streams.opening import available_splits
 from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write
 
 
@@ -33,7 +34,7 @@ def test_files_follow_in_the_order_given_whatever_their_storage(tmp_path):
 def test_only_splits_that_all_files_have_are_offered(tmp_path):
     both = write(tmp_path / "both.h5", {"X_train": numbered(2, 3), "X_test": numbered(2, 3)})
     one = write(tmp_path / "one.h5", {"X": numbered(2, 3)})
-    assert split_names([both, one]) == ("train",)
+    assert available_splits([both, one]) == ("train",)
     with pytest.raises(KeyError, match=r"no split 'test' in .*one.h5"):
         open_hdf5([both, one], "test")
 
@@ -74,7 +75,7 @@ def test_there_may_be_more_files_than_descriptors(tmp_path):
     files = [shard(tmp_path, start, 1) for start in range(200)]
     code = (
         "import resource, sys; resource.setrlimit(resource.RLIMIT_NOFILE, (180, 180))\n"
-        "from streams.formats.hdf5 import open_hdf5\n"
+        "from streams.formats.hdf5.store import open_hdf5\n"
         "assert open_hdf5(sys.argv[1:]).whole('targets').tolist() == list(range(200))"
     )
     subprocess.run([sys.executable, "-c", code, *files], check=True)

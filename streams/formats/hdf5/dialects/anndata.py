@@ -2,10 +2,10 @@
 
 import h5py
 
-from streams.formats.entries import AmbiguousFileError, Layout, Place, Sources
-from streams.formats.hdf5.contents import Entry, entry_at, listing
-from streams.formats.hdf5.dialects.fuel import text, texts
+from streams.formats.entries import AmbiguousFileError, Entry, Found, Location, Locations, listing
+from streams.formats.hdf5.contents import entry_at
 from streams.formats.names import TARGETS
+from streams.spec import text, texts
 
 _CELL_TYPES = ("cell_type", "celltype", "cell_types")
 
@@ -15,7 +15,7 @@ def is_anndata(file: h5py.File) -> bool:
     return text(file.attrs.get("encoding-type")) == "anndata" or {"X", "obs", "var"} <= set(file)
 
 
-def anndata_layout(file: h5py.File) -> Layout:
+def anndata_splits(file: h5py.File) -> Found:
     """Return `X` as the features, and as targets a column of `obs` only if its name says so."""
     matrices = [entry for path in ("X", "raw/X") if (entry := entry_at(file, path))]
     matrices += _members(file, "layers") + _members(file, "obsm")
@@ -31,13 +31,13 @@ def anndata_layout(file: h5py.File) -> Layout:
     if named or classes:
         call["targets"] = (named or classes)[0].path
     held = f"Its matrices are {listing(matrices)}, and its columns {listing(columns)}."
-    sources: Sources = {}
+    sources: Locations = {}
     if matrices and matrices[0].path == "X":
-        sources["features"] = matrices[0].problem or Place("X")
+        sources["features"] = matrices[0].problem or Location("X")
     else:
         sources["features"] = AmbiguousFileError(f"{file.filename} has no X. {held}", call)
     if len(named) == 1:
-        sources["targets"] = named[0].problem or Place(named[0].path)
+        sources["targets"] = named[0].problem or Location(named[0].path)
     elif named or classes:
         sources["targets"] = AmbiguousFileError(
             f"{file.filename} is ambiguous: any column of obs could be the targets, or none, if "

@@ -6,23 +6,18 @@ names. Fuel ignores all three.
 
 import json
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 import h5py
 import numpy as np
 
-from streams.formats.entries import Place
+from streams.formats.entries import Location
 from streams.formats.hdf5.writer import CLASS_NAMES, FORMAT_VERSION, PROVENANCE, VERSION
-from streams.spec import Rows
+from streams.spec import Rows, text, texts
 
-SplitTable = dict[str, dict[str, Place]]
-
-
-def text(value: object) -> str:
-    """Return a stored string as `str`. Bytes that aren't UTF-8 stay distinct, as escapes."""
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+SplitTable = dict[str, dict[str, Location]]
 
 
 def check_version(file: h5py.File) -> None:
@@ -75,7 +70,7 @@ def split_table(file: h5py.File) -> SplitTable:
                 f"Split {split!r} of {file.filename} runs backwards, from row {entry['start']} to "
                 f"{entry['stop']}. Mend the file's 'split' attribute."
             )
-        table[split][source] = Place(source, rows)
+        table[split][source] = Location(source, rows)
     return table
 
 
@@ -128,8 +123,3 @@ def class_names(dataset: h5py.Dataset) -> tuple[str, ...]:
     """Return the names of a source's codes 0, 1 and so on, if it stores any."""
     names = dataset.attrs.get(CLASS_NAMES)
     return texts(names) if np.ndim(names) == 1 else ()
-
-
-def texts(values: Iterable[object]) -> tuple[str, ...]:
-    """Return stored strings as `str`."""
-    return tuple(map(text, values))

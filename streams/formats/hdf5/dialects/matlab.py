@@ -7,8 +7,8 @@ keep a table with one example in each row, but a stack of images with the exampl
 from collections.abc import Mapping
 from typing import Literal
 
-from streams.formats.entries import Order
-from streams.formats.hdf5.contents import Entry, listing
+from streams.errors import NeedsOption, Option
+from streams.formats.entries import Entry, Order, listing
 
 RowAxis = Literal["first", "last"]
 
@@ -33,10 +33,13 @@ def orders(
         if firsts_agree and lasts_agree and like and not row_axis:
             row_axis = "first" if like is Order.MATLAB_ROWS_FIRST else "last"
         if firsts_agree and lasts_agree and not row_axis and max(map(len, matrices)) > 2:
-            raise ValueError(
+            raise NeedsOption(
                 f"{where} is ambiguous: in MATLAB's {listing(entries.values())}, the examples may "
-                "lie along the first axis or the last. Use open_dataset(..., row_axis='first') "
-                "or row_axis='last'."
+                "lie along the first axis or the last. Use ",
+                Option("row_axis", "first", "open_dataset"),
+                " or ",
+                Option("row_axis", "last"),
+                ".",
             )
         count, usually_first = None, firsts_agree or not lasts_agree
 

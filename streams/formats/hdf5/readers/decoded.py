@@ -8,15 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from streams.datasets import Take, gathering
+from streams.datasets.sharing import Once
 from streams.formats.disk_cache import cached_copy
-from streams.formats.hdf5.files import Handle, StoredFile
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.readers.decoding import decode_into
 from streams.formats.hdf5.readers.mapped import without_read_ahead
-from streams.formats.hdf5.readers.sharing import Once
 from streams.formats.hdf5.stored import StoredArray
+from streams.formats.local import Handle, StoredFile
 from streams.progress import progress_bar
 from streams.spec import Array, Spec
+
+# Below this size, decoding an array takes less time than starting Python.
+_WORTH_REPACKING = 16 << 20
 
 
 class DecodedColumn(StoredColumn):
@@ -39,6 +42,10 @@ class DecodedColumn(StoredColumn):
             storage = f"decoded once into the disk cache, since {reason}, over the memory budget"
         super().__init__(array, window, storage)
         self.cache = cache
+        if cache:
+            self.slowness = "has to be decoded into the disk cache before its first batch"
+        elif array.nbytes >= _WORTH_REPACKING and not array.dtype.hasobject:
+            self.slowness = f"is decoded into {array.nbytes / 1e6:,.0f} MB of memory in every run"
         self.transposed = transposed
         self._shape = (len(window), *array.shape[1:], *array.dtype.shape)
         if transposed:

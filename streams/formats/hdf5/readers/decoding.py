@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from streams.datasets.sharing import Threads
 from streams.formats.hdf5.readers.chunks import ChunkDecoder, ChunkIndex, obstacle
 from streams.formats.hdf5.readers.library import read_block
-from streams.formats.hdf5.readers.sharing import Threads
 from streams.formats.hdf5.stored import StoredArray
 from streams.spec import Array
 

@@ -24,6 +24,8 @@ class LibraryColumn(StoredColumn):
 
     def __init__(self, array: StoredArray, window: range, reason: str) -> None:
         super().__init__(array, window, f"h5py, since {reason}")
+        if not array.dtype.hasobject:
+            self.slowness = "is read through h5py, one thread at a time"
 
     def open(self) -> Take:
         dataset, first = self.array.reopen(), self.window.start

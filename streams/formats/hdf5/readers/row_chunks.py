@@ -6,9 +6,9 @@ import time
 import numpy as np
 
 from streams.datasets import Take
+from streams.datasets.sharing import Once, Pace, Threads
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.readers.chunks import ChunkDecoder, ChunkIndex
-from streams.formats.hdf5.readers.sharing import Once, Pace, Threads
 from streams.formats.hdf5.stored import StoredArray
 from streams.spec import Array, Rows
 
@@ -22,6 +22,8 @@ class RowChunksColumn(StoredColumn):
 
     The file of a `large` array is not expected to stay cached, and is read without read-ahead.
     """
+
+    slowness = "is read chunk by chunk for every batch"
 
     def __init__(self, array: StoredArray, window: range, *, large: bool) -> None:
         assert array.chunks

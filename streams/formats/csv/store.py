@@ -1,6 +1,6 @@
-"""A CSV file as a dataset: one column holds the targets, and the others the features.
+"""A CSV file as a store: one column holds the targets, and the others the features.
 
-The file is read twice, a row at a time: once to learn what its cells are, and once to write them.
+The file is read twice, a row at a time: once to learn what its cells are, and once for its rows.
 """
 
 import itertools
@@ -8,29 +8,41 @@ import math
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from streams.builders.inputs import block_rows, tracked
+from streams.datasets.scanned import Scanned
 from streams.errors import listed, unknown_name
+from streams.formats.blocks import block_rows
 from streams.formats.csv.numerals import Numerals, is_number
 from streams.formats.csv.sheets import Sheet, tidy
-from streams.formats.hdf5.writer import Split
+from streams.formats.store import DatasetStore
+from streams.progress import tracked
 from streams.spec import Array, Batch, Spec
 
 MOST_CLASSES = 100_000
 _BYTES_A_CELL = 40  # A float and its place in a list.
 
 
-class Table:
-    """The rows of `sheet`, without the columns in `drop`.
+class CSVStore(DatasetStore):
+    """One split of all rows: the column `target`, and as float32 the others but for `drop`."""
 
-    Attributes:
-        feature_names: The column that each feature came from.
-    """
-
-    def __init__(self, sheet: Sheet, drop: Sequence[str] = (), decimal: str | None = None) -> None:
-        self._sheet = sheet
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        *,
+        target: str | None = None,
+        drop: Sequence[str] = (),
+        decimal: str | None = None,
+    ) -> None:
+        [path] = self.paths = paths
+        if target is None:
+            raise ValueError(f"Say which column of {path} holds the labels: pass --target COLUMN.")
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"decimal={decimal!r} is not a decimal mark. Pass '.' or ','.")
+        sheet = self._sheet = Sheet(path, target)
         self._numerals = Numerals(sheet.separator, decimal)
         self._dropped = {sheet.target}
         for name in drop:
@@ -42,15 +54,14 @@ class Table:
         ]
         if not self._columns:
             raise ValueError(f"{sheet.path} has no column left for the features. Drop fewer.")
-        self.feature_names = [sheet.header[place] for place in self._columns]
+        self.notes = {"feature_names": [sheet.header[place] for place in self._columns]}
         self._targets = _Targets(sheet, self._numerals)
-        self._rows = self._survey()
-
-    def split(self) -> Split:
-        """All rows, with float32 features."""
-        spec, encode = self._targets.coding()
-        features = Spec((len(self._columns),), np.float32, ("feature",))
-        return Split(self._rows, {"features": features, "targets": spec}, self._batches(encode))
+        count, (targets, encode) = self._survey(), self._targets.coding()
+        spec = {
+            "features": Spec((len(self._columns),), np.float32, ("feature",)),
+            "targets": targets,
+        }
+        super().__init__(str(path), {"train": Scanned(count, spec, partial(self._batches, encode))})
 
     def _survey(self) -> int:
         sheet, count = self._sheet, 0

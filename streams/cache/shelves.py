@@ -1,6 +1,6 @@
 """Where a cache keeps its rows: in memory that forked workers share, even as they fill it.
 
-A store has numbered slots. A slot is marked as filled only after its row is in place, and anyone
+A shelf has numbered slots. A slot is marked as filled only after its row is in place, and anyone
 who fills it again writes the same bytes, so readers need no lock.
 """
 
@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 from streams.spec import Array, Batch, Rows, Spec
 
 
-class Table:
+class Arrays:
     """Rows of fixed size, as one array for each source."""
 
     def __init__(self, spec: Mapping[str, Spec], slots: int) -> None:
@@ -32,9 +32,9 @@ class Table:
         self.filled[slots] = True
         return True
 
-    def get(self, slots: Rows, keys: Mapping[str, str]) -> Batch:
+    def get(self, slots: Rows, wanted: Mapping[str, str]) -> Batch:
         """Return copies of filled `slots`."""
-        return {key: self.arrays[source].take(slots, 0) for key, source in keys.items()}
+        return {name: self.arrays[source].take(slots, 0) for name, source in wanted.items()}
 
 
 class Records:
@@ -71,12 +71,14 @@ class Records:
         finally:
             self._lock.release()
 
-    def get(self, slots: Rows, keys: Mapping[str, str]) -> Batch:
+    def get(self, slots: Rows, wanted: Mapping[str, str]) -> Batch:
         """Return copies of filled `slots`, of which there must be one at least."""
         rows = [
             pickle.loads(self._bytes[start:stop]) for start, stop in self._spans[slots].tolist()
         ]
-        return {key: np.concatenate([row[source] for row in rows]) for key, source in keys.items()}
+        return {
+            name: np.concatenate([row[source] for row in rows]) for name, source in wanted.items()
+        }
 
 
 def record(batch: Batch, row: int) -> bytes:

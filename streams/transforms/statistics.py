@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streams.datasets import Dataset, Subset
-from streams.errors import unknown_name
-from streams.experiment.pipeline import training_rows
-from streams.spec import Array, Batch, Spec, is_ragged
-from streams.transforms.base import Compose, Training, Transform, TransformLike
-from streams.transforms.builtin import Builtin, float_type, real_number, row_blocks
+from streams.errors import real_number, unknown_name
+from streams.spec import Array, Batch, Spec, is_ragged, known
+from streams.transforms.base import Training, Transform, TransformLike
+from streams.transforms.builtin import Builtin, float_type, row_blocks
+from streams.transforms.compose import deterministic
+from streams.transforms.fitting import fitted
 from streams.transforms.images.layout import Layout, OnImages
-from streams.transforms.specs import Specs, known, observed
-from streams.transforms.views import deterministic
+from streams.transforms.specs import Specs, observed
 
 # A covariance of this many values a row takes 1.2 GB, and minutes to decompose.
 _LARGEST_ZCA = 3 * 64 * 64
@@ -37,9 +37,8 @@ class _Fitted(Builtin):
                 f"fit needs a Dataset, not {type(dataset).__name__}. "
                 "Pass ArrayDataset({'features': X}) or what open_dataset returns."
             )
-        before: Compose = deterministic("after", after)
-        training = training_rows(Subset(dataset, rows), before, targets=self.source == "targets")
-        return self._fit(training)  # type: ignore[return-value]
+        before, own = deterministic("after", after), self.source == "targets"
+        return fitted(self, Subset(dataset, rows), before, targets=own)  # type: ignore[return-value]
 
     def _blocks(self, training: Training) -> Iterator[tuple[Array, Specs]]:
         """Yield stacked training rows of the source, and their spec."""

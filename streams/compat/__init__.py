@@ -1,0 +1,103 @@
+"""What keeps users' pickles and programs working from one release to the next.
+
+A pickle holds a *recipe*: the lasting name of each object, and the arguments that make it. It names
+no module and no attribute, so both are free to change. `released` has all that earlier releases
+stored or imported in another form.
+"""
+
+import importlib
+from typing import Any, ClassVar, TypeVar
+
+VERSION = 2
+
+# Where each lasting name lives now. The names in `streams` and `streams.transforms` need no entry.
+_HOMES = {
+    "cache.dataset": "Cached",
+    "cache.resident": "Resident",
+    "adapters.map_style": "Items",
+    "datasets.arrays": "ArrayColumn",
+    "datasets.columnar": "ColumnDataset",
+    "datasets.computed": "RowNumbers SparseTargets",
+    "datasets.elements": "ElementSpec",
+    "datasets.wrappers": "Concatenated Joined Subset",
+    "experiment.pipeline": "Pipeline",
+    "formats.hdf5.store": "HDF5Store",
+    "formats.local": "StoredFile",
+    "formats.opened": "Opened",
+    "formats.sources": "SourceMap",
+    "labels.classes": "Classes",
+    "labels.reading": "Reading",
+    "schemes.orders": "Balanced",
+    "selection.basis": "Basis",
+    "selection.overrides": "Overrides Relabeled",
+    "stream.combination": "Combined",
+    "stream.functions": "Made",
+    "stream.generators": "Generated",
+    "stream.indexed": "Indexed",
+    "stream.naming": "BothSides Naming",
+    "stream.side": "Side",
+    "transforms.names": "Viewed",
+}
+_HOME_OF = {name: f"streams.{home}" for home, names in _HOMES.items() for name in names.split()}
+
+Self = TypeVar("Self")
+
+
+def lasting(name: str) -> Any:
+    """Return the class that has the lasting `name`, or `None`."""
+    homes = [_HOME_OF[name]] if name in _HOME_OF else ["streams.transforms", "streams"]
+    return next(
+        filter(None, (getattr(importlib.import_module(h), name, None) for h in homes)), None
+    )
+
+
+def blank(name: str, version: int, *arguments: Any) -> Any:
+    """Begin the object that a recipe names. Every pickle calls this, so it must never move."""
+    if version > VERSION or (kind := lasting(name)) is None:
+        raise ValueError(
+            f"This pickle has a {name} of format version {version}, and this release reads up to "
+            f"{VERSION}. Upgrade streams."
+        )
+    return kind.__new__(kind, *arguments)
+
+
+def changed(thing: Self, /, **attributes: Any) -> Self:
+    """Return a copy of an immutable `thing` that has other `attributes`."""
+    copy = object.__new__(type(thing))
+    vars(copy).update(vars(thing), **attributes)
+    return copy
+
+
+class Recipe:
+    """Pickles as its constructor's arguments, whose names are thus part of the stored format.
+
+    `_learned` lists the attributes that no argument sets, and that the recipe keeps too. A user's
+    subclass has no lasting name, and pickles as any object does.
+    """
+
+    _learned: ClassVar[tuple[str, ...]] = ()
+
+    def _arguments(self) -> dict[str, Any]:
+        """What `_remake` takes: by default, the attributes named as the constructor's arguments."""
+        import inspect
+
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def _remake(self, **arguments: Any) -> None:
+        type(self).__init__(self, **arguments)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        kind = type(self)
+        if not kind.__module__.startswith("streams.") or lasting(kind.__name__) is not kind:
+            return super().__reduce_ex__(protocol)
+        learned = {name.lstrip("_"): getattr(self, name) for name in self._learned}
+        return blank, (kind.__name__, VERSION), [self._arguments(), learned]
+
+    def __setstate__(self, state: list[dict[str, Any]] | dict[str, Any]) -> None:
+        if not isinstance(state, list):
+            return importlib.import_module("streams.compat.released").upgrade(self, state)
+        arguments, learned = state
+        self._remake(**arguments)
+        for name in self._learned:
+            if name.lstrip("_") in learned:
+                vars(self)[name] = learned[name.lstrip("_")]

@@ -1,0 +1,64 @@
+"""A column: the rows of one source, and what it knows of how they are stored."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
+
+from streams.spec import Array, Rows, Spec
+
+Take = Callable[[Rows], Array]
+
+
+class Extents(NamedTuple):
+    """Rows that are fetched together: `bounds[i]` up to `bounds[i + 1]` take `nbytes[i]`."""
+
+    bounds: Rows
+    nbytes: Array
+
+
+class Column(ABC):
+    """The rows of one source. A new one needs `spec`, `storage`, `__len__` and `open`.
+
+    Attributes:
+        spec: The shape and dtype of a row.
+        storage: How it is read and why, in a phrase for the report.
+        parts: The columns that it is made of, if any.
+    """
+
+    spec: Spec
+    storage: str
+    parts: tuple["Column", ...] = ()
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def open(self) -> Take:
+        """Return a thread-safe function from valid row numbers to a fresh array of those rows.
+
+        It runs for every step, so decide all that can be decided here.
+        """
+
+    def check(self) -> None:
+        """Raise `OSError` if a file behind the column has changed since it was opened."""
+        for part in self.parts:
+            part.check()
+
+    def innermost(self) -> Iterator["Column"]:
+        """Yield the columns that read its bytes."""
+        if not self.parts:
+            yield self
+        for part in self.parts:
+            yield from part.innermost()
+
+    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
+        """What finally stores `rows`, and where in it, so that two ways to one row can be told."""
+        return id(self), rows
+
+    def extents(self) -> Extents | None:
+        """Which rows are fetched together, where one cannot be had alone. Reads no rows."""
+        return None
+
+    def lengths(self) -> Array | None:
+        """The first axis of each ragged row, where that is known without reading the rows."""
+        return None

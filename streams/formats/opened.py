@@ -1,0 +1,62 @@
+"""A split of some files, which pickles as the way to open it again."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from streams.datasets import Dataset, Wrapper
+from streams.datasets.sharing import Once
+from streams.formats.local import StoredFile
+from streams.formats.sources import SourceMap
+from streams.formats.store import Store
+
+
+class Opened(Wrapper):
+    """`base`, which `store` gave for `split` and `sources` when its `files` were as recorded.
+
+    A pickle holds nothing of how the rows are read. It opens the files at its first read.
+    """
+
+    on_disk = True
+    _learned = ("spec", "names", "label_column", "_length")
+
+    def __init__(
+        self,
+        store: Store,
+        split: Sequence[str],
+        sources: SourceMap,
+        files: Sequence[StoredFile],
+        base: Dataset | None = None,
+    ) -> None:
+        self._call: dict[str, Any] = {
+            "store": store,
+            "split": split,
+            "sources": sources,
+            "files": files,
+        }
+        self._base: Once[Dataset] = Once()
+        if base is not None:
+            self._base.get(lambda: base)
+            self.spec, self.names, self.label_column = base.spec, base.names, base.label_column
+            self._length = len(base)
+
+    @property
+    def base(self) -> Dataset:  # type: ignore[override]
+        return self._base.get(self._reopened)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def _reopened(self) -> Dataset:
+        for file in self._call["files"]:
+            file.check_path()
+        with warnings.catch_warnings(), self._call["store"] as store:
+            warnings.simplefilter("ignore")  # The first opening gave them.
+            return store.dataset(self._call["split"], self._call["sources"])
+
+    def _arguments(self) -> dict[str, Any]:
+        # A worker that is being started runs this very release, and may be spared the opening.
+        context = sys.modules.get("multiprocessing.context")
+        starting = context is not None and context.get_spawning_popen() is not None
+        return {**self._call, "base": self.base} if starting else self._call

@@ -1,0 +1,189 @@
+"""Transforms in turn, and the chain of steps that they become."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from streams.compat import Recipe, changed
+from streams.seeding import Keys, derive
+from streams.spec import Batch, Spec, emptied, fresh
+from streams.transforms.base import Step, Transform, TransformLike, Writers, missing_keys
+from streams.transforms.functions import BatchFunction, as_rows, checked_mapping
+from streams.transforms.names import written_name
+from streams.transforms.specs import Specs, is_empty, observed, on_stand_in
+
+
+class Compose(Recipe, Transform):
+    """Transforms run in turn. Nested lists are flattened, and `None` is skipped.
+
+    The n-th random step gets the n-th branch of the keys, so adding or caching deterministic steps
+    changes no draw.
+    """
+
+    _learned = ("_spec", "_one_side")
+    _spec: Mapping[str, Spec] | None = None
+    _one_side = True
+
+    def __init__(self, *steps: TransformLike) -> None:
+        self.steps: tuple[Transform, ...] = tuple(_flattened(steps))
+        self.random = any(step.random for step in self.steps)
+        self.row_by_row = all(step.row_by_row for step in self.steps)
+
+    @property
+    def writes(self) -> tuple[str, ...]:
+        return _written(self.steps) if self._spec is None else self._chain.writes
+
+    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
+        return self._chain(batch, keys)
+
+    def plan(self, specs: Specs) -> "Chain":
+        return Chain(self.steps, specs, self._one_side)
+
+    def bound(self, spec: Mapping[str, Spec]) -> "Compose":
+        """Return these steps made ready for rows of `spec`, refusing those that don't suit it.
+
+        They learn the layout of images from `Spec.axes`. No function of the user's is called, so
+        a step after one is checked on the first batch instead.
+        """
+        chain = Chain(self.steps, Specs(spec))
+        return changed(chain.transform, _spec=dict(spec), _chain=chain)
+
+    def across_sides(self) -> "Compose":
+        """Return these steps for a combined batch, where a function may join or count rows."""
+        return changed(Compose(self), _one_side=False)
+
+    @cached_property
+    def _chain(self) -> "Chain":
+        return self.plan(Specs(self._spec or {}, exact=self._spec is not None))
+
+    def _remake(self, **arguments: Any) -> None:
+        Compose.__init__(self, arguments["steps"])
+
+    def __repr__(self) -> str:
+        return " -> ".join(map(repr, self.steps))
+
+
+class Chain(Step):
+    """The `steps` of several transforms, each planned for what the one before it gives."""
+
+    transform: Compose
+
+    def __init__(
+        self, transforms: Sequence[Transform], specs: Specs, one_side: bool = True
+    ) -> None:
+        self.steps: list[Step] = []
+        after = specs
+        for number, transform in enumerate(transforms, 1):
+            self.steps.append(transform._followed_by(transforms[number:]).plan(after))
+            after = self.steps[-1].after
+        super().__init__(Compose([step.transform for step in self.steps]), specs, after)
+        self.writes = _written(self.steps)
+        self.trusted = all(step.trusted for step in self.steps)
+        self.one_side = one_side
+
+    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
+        if not self.trusted and is_empty(batch):
+            return self._on_no_rows(batch)
+        drawn = 0
+        for step in self.steps:
+            own = None
+            if step.random:
+                if keys is None:
+                    raise missing_keys(step.transform)
+                own, drawn = derive(keys, drawn), drawn + 1
+            batch = step(batch, own) if step.trusted else self._checked(step, batch, own)
+        return batch
+
+    def noted_in(self, writers: Writers) -> Writers:
+        for step in self.steps:
+            writers = step.noted_in(writers)
+        return writers
+
+    def _on_no_rows(self, batch: Batch) -> Batch:
+        """Few users' functions work on no rows, so each shows its result on a stand-in row."""
+        specs = observed(batch, self.before)
+        for step in self.steps:
+            if step.trusted:
+                step = step.transform.plan(specs)
+                batch = step(batch, np.zeros(0, np.uint64))
+                specs = observed(batch, step.after)
+            else:
+                one = on_stand_in(partial(self._checked, step), specs)
+                batch, specs = emptied(one), observed(one, specs)
+        return batch
+
+    def _checked(self, step: Step, before: Batch, keys: Keys | None) -> Batch:
+        """Run a user's step, refuse a change in the number of rows, and copy what others hold."""
+        after = checked_mapping(step.transform, step(before, keys))
+        counts = {len(array) for array in before.values()} if self.one_side else None
+        unclaimed, names = set(map(id, before.values())), {name: name for name in before}
+        result = {}
+        for name, rows in after.items():
+            array = as_rows(rows)
+            if counts and (array.ndim == 0 or len(array) not in counts):
+                found = f"{len(array)} rows" if array.ndim else "a single value"
+                raise ValueError(
+                    f"The transform {step.transform!r} gave {found} of {name!r} for a batch of "
+                    f"{max(counts)}. A transform must keep every row: choose rows with the "
+                    "selection, and ask for several versions of a row with views=."
+                )
+            passed_on = id(array) in unclaimed and array.dtype != object and array.flags.writeable
+            unclaimed.discard(id(array))
+            result[names.get(name) or written_name(name)] = array if passed_on else fresh(array)
+        return result
+
+
+def deterministic(option: str, steps: TransformLike) -> Compose:
+    """Compose the `steps` of an option that also runs in evaluation, where nothing may draw."""
+    composed = Compose(steps)
+    for step in composed.steps:
+        if step.random:
+            raise ValueError(
+                f"{option}= holds {step!r}, which is random, but it runs on held-out rows too and "
+                "must give the same result each time. Move that step to augment= or views=."
+            )
+    return composed
+
+
+def applicable(stages: list[Compose], spec: Mapping[str, Spec]) -> list[Compose]:
+    """Leave out the steps that only work on targets, where the rows have none."""
+    if "targets" in spec:
+        return stages
+    absent, present = {"targets"}, set(spec)
+    kept: list[list[Transform]] = [[] for _ in stages]
+    for steps, stage in zip(kept, stages, strict=True):
+        for step in stage.steps:
+            if absent.isdisjoint(step.writes) or not present.isdisjoint(step.writes):
+                steps.append(step)
+                present.update(set(step.writes) - absent)
+            else:
+                absent.update(step.writes)
+    return [Compose(steps) for steps in kept]
+
+
+def _written(steps: Iterable[Transform | Step]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(source for step in steps for source in step.writes))
+
+
+def _flattened(steps: Iterable[TransformLike]) -> Iterator[Transform]:
+    for step in steps:
+        if isinstance(step, Compose):
+            yield from step.steps
+        elif isinstance(step, Transform):
+            yield step
+        elif isinstance(step, type):
+            raise TypeError(f"{step.__name__} is a class. Pass {step.__name__}(), with brackets.")
+        elif hasattr(step, "set_random_state") or hasattr(step, "set_random_seed"):
+            raise TypeError(
+                f"This {type(step).__name__} works on one row, and draws from a generator of its "
+                "own, which no seed or state here would fix. Call it in a RowFunction(function, "
+                "random=True), and seed it there from the row's generator."
+            )
+        elif callable(step):
+            yield BatchFunction(step)
+        elif isinstance(step, list | tuple):
+            yield from _flattened(step)
+        elif step is not None:
+            raise TypeError(f"{step!r} is not a transform. Pass a transform, a function or a list.")

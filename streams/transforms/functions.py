@@ -1,0 +1,163 @@
+"""Users' functions, of a batch or of one row, as transforms."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from streams.compat import Recipe
+from streams.errors import UnknownNameError, listed
+from streams.seeding import Keys, generator
+from streams.spec import Array, Batch, as_array, as_ragged, emptied, row_count
+from streams.transforms.base import Transform, missing_keys
+from streams.transforms.specs import is_empty, observed, on_stand_in
+
+# What a stream adds to the rows that it reads. A function that doesn't return these keeps them.
+_BOOKKEEPING = ("rows", "positions", "is_labeled")
+
+
+class Function(Recipe, Transform):
+    """What the wrappers of a user's function share."""
+
+    def __init__(
+        self,
+        function: Callable[..., Mapping[str, Any]],
+        *,
+        random: bool = False,
+        writes: str | Iterable[str] = "features",
+    ) -> None:
+        if not callable(function) or isinstance(function, Transform):
+            raise TypeError(
+                f"{type(self).__name__} wraps a function of your own, not {function!r}. "
+                "Pass one that takes a dict of sources and returns another."
+            )
+        self.function = function
+        self.random = bool(random)
+        self._writes = (writes,) if isinstance(writes, str) else tuple(writes)
+
+    @property
+    def writes(self) -> tuple[str, ...]:
+        return self._writes
+
+    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
+        if self.random and keys is None:
+            raise missing_keys(self)
+        if is_empty(batch):
+            return emptied(on_stand_in(self, observed(batch, {})))
+        result = self._run(batch, keys)
+        return result | {n: batch[n] for n in _BOOKKEEPING if n in batch and n not in result}
+
+    @abstractmethod
+    def _run(self, batch: Batch, keys: Any) -> Batch: ...
+
+    def _call(self, sources: Mapping[str, Any], *randomness: Any) -> Mapping[str, Any]:
+        try:
+            result = self.function(dict(sources), *randomness)
+        except KeyError as error:
+            if error.args != ("targets",) or "targets" in sources:
+                raise
+            raise UnknownNameError(
+                f"{self!r} asked for 'targets', but got {listed(sources)}: unlabeled rows come "
+                "without them. Test for the key, or wrap a function that changes nothing else in "
+                f"{type(self).__name__}(function, writes='targets'), which is left out there."
+            ) from error
+        return checked_mapping(self, result)
+
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+class BatchFunction(Function):
+    """Your function of a whole batch: `function(batch)`, or `function(batch, keys)` if `random`.
+
+    It returns the new dict of sources, and may change the arrays that it is given. A plain function
+    in a list of transforms is wrapped like this, with the defaults.
+
+    Args:
+        function: It must treat each row on its own, or ranks and caches will change its results.
+        random: Whether it draws. `keys` then holds a uint64 for each row, from which all the row's
+            randomness must come: see `uniform` and `generator`.
+        writes: The sources that it changes or adds.
+    """
+
+    def _run(self, batch: Batch, keys: Any) -> Batch:
+        result = self._call(batch, keys) if self.random else self._call(batch)
+        return {name: as_rows(rows) for name, rows in result.items()}
+
+
+class RowFunction(Function):
+    """Your function of one row: `function(row)`, or `function(row, rng)` if `random`.
+
+    It gets a dict of the row's sources, which it may change, and returns the new dict. The results
+    are stacked. Worker threads call it at the same time.
+
+    Args:
+        function: It must give every row the same sources.
+        random: Whether it draws. `rng` is then a NumPy generator for this row in this step, from
+            which all its randomness must come.
+        writes: The sources that it changes or adds.
+        ragged: The sources whose new rows may differ in shape, and so are never stacked.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Mapping[str, Any]],
+        *,
+        random: bool = False,
+        writes: str | Iterable[str] = "features",
+        ragged: str | Iterable[str] = (),
+    ) -> None:
+        super().__init__(function, random=random, writes=writes)
+        if not isinstance(ragged, Iterable):
+            raise TypeError(f"ragged={ragged!r} names no sources. Pass ragged='features'.")
+        self.ragged = (ragged,) if isinstance(ragged, str) else tuple(ragged)
+
+    def _run(self, batch: Batch, keys: Any) -> Batch:
+        given = [{name: batch[name][n] for name in batch} for n in range(row_count(batch))]
+        made: dict[str, list[Any]] = {}
+        for n, row in enumerate(given):
+            result = self._call(row, generator(keys[n])) if self.random else self._call(row)
+            if n and result.keys() != made.keys():
+                raise ValueError(
+                    f"{self!r} returned {listed(made)} for one row and {listed(result)} for "
+                    "another. Return the same sources for every row."
+                )
+            for name, value in result.items():
+                # The copy comes at once, in case the function reuses a buffer for the next row.
+                same = name in row and value is row[name]
+                made.setdefault(name, []).append(value if same else np.asarray(value).copy())
+        return {
+            name: batch[name]
+            if name not in self.ragged
+            and name in batch
+            and all(new is old[name] for new, old in zip(rows, given, strict=True))
+            else self._stacked(name, rows)
+            for name, rows in made.items()
+        }
+
+    def _stacked(self, name: str, rows: list[Any]) -> Array:
+        if name in self.ragged:
+            return as_ragged(rows)
+        if len(shapes := sorted({np.shape(row) for row in rows})) > 1:
+            raise ValueError(
+                f"{self!r} returned {name!r} with shape {shapes[0]} for one row and {shapes[-1]} "
+                f"for another. Give all one shape, or pass RowFunction(..., ragged={name!r})."
+            )
+        return np.stack(rows)
+
+
+def checked_mapping(transform: Transform, result: Any) -> Mapping[str, Any]:
+    """Return the `result` of a user's `transform`, if it is a dict of sources."""
+    if not isinstance(result, Mapping) or not result:
+        found = "an empty dict" if isinstance(result, Mapping) else type(result).__name__
+        raise TypeError(
+            f"The transform {transform!r} returned {found}, not a dict of sources. "
+            "Return one like {**sources, 'features': new_features}."
+        )
+    return result
+
+
+def as_rows(rows: Any) -> Array:
+    """Return what a user's transform gave for a source. An array of objects stays as it is."""
+    return rows if type(rows) is np.ndarray else as_array(rows)

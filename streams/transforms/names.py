@@ -1,0 +1,38 @@
+"""The key of an array in a batch: its source, its side and its view, made text in one place."""
+
+from typing import Any
+
+from streams.compat import VERSION, blank
+
+
+class Viewed(str):
+    """The name of a `source` as one `view` gives it. Until it has a side it reads `source/view`."""
+
+    source: str
+    view: str
+
+    def __new__(cls, source: str, view: str) -> "Viewed":
+        name = super().__new__(cls, f"{source}/{view}")
+        name.source, name.view = source, view
+        return name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return blank, ("Viewed", VERSION, self.source, self.view)
+
+
+def written_name(name: str) -> str:
+    """Read a name that a user's step made up. There, unlike in a file, a slash marks a view."""
+    if type(name) is not str or "/" not in name:
+        return name
+    return Viewed(*name.rsplit("/", 1))
+
+
+def key_of(name: str, side: str) -> str:
+    """Return the key of `name` on `side`: `features_labeled`, `masks_unlabeled_weak`."""
+    source, view = (name.source, name.view) if isinstance(name, Viewed) else (name, "")
+    return "_".join(filter(None, ["masks" if source == "mask" else source, side, view]))
+
+
+def unlabeled_sides(count: int) -> list[str]:
+    """The names of `count` sides that draw from one pool."""
+    return ["unlabeled", *(f"unlabeled{number}" for number in range(2, count + 1))]
