@@ -5,6 +5,7 @@ import h5py
 import numpy as np
 import pytest
 
+import streams
 from streams.builders import locate
 from streams.datasets import ArrayDataset
 from streams.opening import available_splits, open_dataset
@@ -73,3 +74,26 @@ class TestInMemory:
             open_dataset(given, sources=["z"])
         with pytest.raises(TypeError, match="'one_row_per_file' applies to HDF5"):
             open_dataset(given, one_row_per_file=True)
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [None, ["features", "targets"], {"features": "X_train", "targets": "y_train"}],
+    ids=str,
+)
+def test_the_front_door_opens_a_file_once_for_all_its_splits_and_closes_it(
+    tmp_path, monkeypatch, sources
+):
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        for split in ("train", "valid", "test"):
+            file.update({f"X_{split}": np.zeros((4, 2)), f"y_{split}": np.arange(4) % 2})
+    opened, start = [], h5py.File.__init__
+
+    def noting(self, name, *arguments, **options):
+        opened.extend([self] * (name == tmp_path / "rows.h5"))
+        start(self, name, *arguments, **options)
+
+    monkeypatch.setattr(h5py.File, "__init__", noting)
+    data = streams.semi_supervised(tmp_path / "rows.h5", sources=sources)
+    assert None not in (data.valid, data.test)
+    assert [bool(file) for file in opened] == [False]
