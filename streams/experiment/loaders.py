@@ -62,13 +62,17 @@ class SemiSupervised(Recipe):
         self.sides = {side.name: side for side in sides}
         labeled, pool, *evaluated = self.sides.values()
         self.dataset, self.pool_dataset, self.pool_rows = labeled.dataset, pool.dataset, pool.rows
+        self.batch_size, self.labeled_sampling = labeled.scheme.batch_size, labeled.scheme.order
+        self.unlabeled_batch_size = pool.scheme.batch_size
         self._relabeled = selection.apply(self.dataset)  # With the targets of `with_labels`.
+        scored = {side.name: self._rows_of(side, numbers=False) for side in evaluated}
+        self.valid_dataset, self.test_dataset = scored.get("valid"), scored.get("test")
         self.pipeline = pipeline.fitted(self._rows_to_fit_on(), lambda: self.classes)
 
         # `sides` say what is stored. `prepared` ones have the sources and the steps of a batch.
         labeled, pool, *evaluated = self._cached(
             [self._for_training(labeled), self._for_training(pool)],
-            [self._for_evaluation(side.name, self._rows_of(side)) for side in evaluated],
+            [self._for_evaluation(side.name, self._rows_of(side, with_rows)) for side in evaluated],
         )
         self.prepared = {side.name: side for side in (labeled, pool, *evaluated)}
         pools = dict.fromkeys(side_names(unlabeled_sides), pool.stream())
@@ -186,11 +190,12 @@ class SemiSupervised(Recipe):
             dataset = self._numbered(dataset, "positions", among=side.rows)
         return replace(side, dataset=dataset, steps=self.pipeline.training(side.name, dataset.spec))
 
-    def _rows_of(self, side: Side) -> Dataset:
-        """An evaluated side's rows. Held-out ones keep their numbers in the training split."""
-        if side.dataset is self.dataset:
-            return Subset(self._numbered(self._relabeled, "rows"), side.rows)
-        return self._numbered(side.dataset, "rows")
+    def _rows_of(self, side: Side, numbers: bool) -> Dataset:
+        """An evaluated side's rows. Held-out ones keep their `numbers` in the training split."""
+        is_held_out = side.dataset is self.dataset
+        dataset = self._relabeled if is_held_out else side.dataset
+        dataset = numbered(dataset, "rows") if numbers else dataset
+        return Subset(dataset, side.rows) if is_held_out else dataset
 
     def _for_evaluation(self, name: str, dataset: Dataset) -> Side:
         dataset = self._numbered(dataset, "positions")

@@ -1,14 +1,19 @@
 """Pickles that a release wrote go on with the batches that they would have given then."""
 
+import io
 import json
 import os
 import pickle
 import shutil
 from pathlib import PurePosixPath
 
+import h5py
 import numpy as np
 import pytest
 
+from streams import compat
+from streams.formats.hdf5.store import HDF5Store
+from streams.formats.local import StoredFile
 from tests.compat import stored
 
 VERSIONS = sorted(stored.FILES.parent.glob("pickles-*"))
@@ -38,9 +43,23 @@ class Relocating(pickle.Unpickler):
         return type(name, (), {"__new__": lambda _, inode, size, time: found.of(by_size[size])})
 
 
+@pytest.fixture
+def relocated_recipes(files, monkeypatch):
+    """The same for recipes, which hold paths as text."""
+
+    def here(path):
+        return files / PurePosixPath(path).name
+
+    def store(self, paths, **options):
+        HDF5Store.__init__(self, map(here, paths), **options)
+
+    monkeypatch.setattr(HDF5Store, "_remake", store)
+    monkeypatch.setattr(StoredFile, "_remake", lambda self, path, **_: self.__init__(here(path)))
+
+
 @pytest.mark.parametrize("name", stored.CASES)
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
-def test_a_released_pickle_goes_on_as_it_would_have(version, name, files):
+def test_a_released_pickle_goes_on_as_it_would_have(version, name, files, relocated_recipes):
     expected = json.loads((version / "sequels.json").read_text())[name]
     with (version / f"{name}.pkl").open("rb") as file:
         thing = Relocating(file, files).load()
@@ -52,3 +71,40 @@ def test_a_released_pickle_goes_on_as_it_would_have(version, name, files):
 def test_the_same_program_gives_what_the_first_release_gave(name):
     expected = json.loads((VERSIONS[0] / "sequels.json").read_text())[name]
     assert stored.sequel(pickle.loads(pickle.dumps(stored.started(name)))) == expected
+
+
+@pytest.mark.parametrize("name", stored.CASES)
+def test_a_new_pickle_names_no_private_module_of_the_core(name):
+    modules = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    Noting(io.BytesIO(pickle.dumps(stored.started(name)))).load()
+    own = {module for module in modules if module.startswith("streams")}
+    assert {m for m in own if not m.startswith("streams.fuel")} <= {
+        "streams.compat",
+        "streams.spec",
+    }
+
+
+def test_the_pickles_of_this_version_are_recorded():
+    assert VERSIONS[-1].name == f"pickles-{compat.VERSION}"
+
+
+def test_a_pickle_of_a_later_version_is_refused(monkeypatch):
+    later = pickle.dumps(stored.started("views"))
+    monkeypatch.setattr(compat, "VERSION", compat.VERSION - 1)
+    with pytest.raises(ValueError, match="Upgrade streams"):
+        pickle.loads(later)
+
+
+def test_a_recipe_refuses_a_file_that_was_written_to(tmp_path):
+    path = shutil.copy(stored.FILES / "fuel.hdf5", tmp_path)
+    pickled = pickle.dumps(stored.experiment(path).train)
+    with h5py.File(path, "r+") as file:
+        file["features"][0] = 99
+    with pytest.raises(OSError, match="has changed since it was opened"):
+        pickle.loads(pickled).batch_at(0)
