@@ -81,8 +81,10 @@ def run(folder: Path) -> Iterator[Result]:
     yield Result("Seek and first batch", "step 10⁹", seeks["far"] * 1e3, "ms", ratio, "x step 0")
 
     imports = ["import numpy, h5py", "import streams", "from streams import semi_supervised"]
+    imports.append(f"{imports[-1]}; import streams.formats.hdf5.store")
     rounds = [[_import_seconds(statement, folder) for statement in imports] for _ in range(11)]
     base, *ours = map(statistics.median, zip(*rounds, strict=True))
-    for statement, time, goal in zip(imports[1:], ours, (1.5, None), strict=True):
+    for statement, time, goal in zip(imports[1:], ours, (1.5, 1.5, None), strict=True):
         ratio = time / base
-        yield Result("Import", f"`{statement}`", time * 1e3, "ms", ratio, "x numpy and h5py", goal)
+        name = "the same, with h5py and the readers" if ";" in statement else f"`{statement}`"
+        yield Result("Import", name, time * 1e3, "ms", ratio, "x numpy and h5py", goal)

@@ -1,7 +1,7 @@
 """Transforms of whole batches, with a draw of their own for each row."""
 
 from streams.seeding import generator, uniform
-from streams.transforms.base import Step, Transform
+from streams.transforms.base import Transform
 from streams.transforms.classes import ClassIndex, OneHot
 from streams.transforms.compose import Compose
 from streams.transforms.functions import BatchFunction, RowFunction
@@ -38,7 +38,6 @@ __all__ = [
     "RowFunction",
     "Scale",
     "Shift",
-    "Step",
     "Transform",
     "Views",
     "generator",
