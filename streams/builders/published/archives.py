@@ -5,14 +5,15 @@ A packed one is read in place and never extracted, so it cannot write anywhere.
 
 import io
 import tarfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from streams.builders.inputs import Download, Inputs
-from streams.formats.blocks import md5, reading
+from streams.formats.blocks import md5, reading, records
+from streams.spec import Array
 
 # Going back in a gzip stream means inflating it from its start, so small files are kept.
 _LARGEST_KEPT = 1 << 20
@@ -40,7 +41,7 @@ class Member:
     label: str
     size: int
     md5: str
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], IO[Any]]
 
     def read(self, limit: int = _LARGEST_KEPT) -> bytes:
         """Return the whole file, unless it has more than `limit` bytes."""
@@ -51,6 +52,11 @@ class Member:
             )
         with reading(self.label), self.open() as stream:
             return stream.read()
+
+    def records(self, size: int) -> Iterator[Array]:
+        """Yield the file as rows of `size` bytes, a block at a time."""
+        with self.open() as stream:
+            yield from records(stream, self.label, self.size // size, size)
 
 
 class Archive:
@@ -89,13 +95,12 @@ class Archive:
         return text.split() if len(text.split()) == count else ()
 
     def _unpacked(self, form: Form) -> dict[str, Member]:
-        return {
-            name: Member(
-                str(path), path.stat().st_size, self._inputs.record(path), partial(_open, path)
-            )
-            for name in (*form.files, *form.extras)
-            if (path := self._inputs.find(name))
-        }
+        members = {}
+        for name in (*form.files, *form.extras):
+            if path := self._inputs.find(name):
+                digest, opener = self._inputs.record(path), partial(path.open, "rb")
+                members[name] = Member(str(path), path.stat().st_size, digest, opener)
+        return members
 
     def _find_packed(self, forms: Sequence[Form]) -> Path:
         folder = self._inputs.folder
@@ -130,10 +135,6 @@ class Archive:
         while archive.fileobj is not None and archive.fileobj.read(_LARGEST_KEPT):
             pass
         return members
-
-
-def _open(path: Path) -> IO[bytes]:
-    return path.open("rb")
 
 
 def record_count(member: Member, size: int) -> int:

@@ -9,7 +9,6 @@ from streams.builders.inputs import Download, Inputs
 from streams.builders.published.archives import Archive, Form, Member, record_count
 from streams.builders.published.pickles import load_arrays, text
 from streams.builders.published.pictures import checked_labels, image_spec, label_spec
-from streams.formats.blocks import records
 from streams.formats.hdf5.writer import Split
 from streams.spec import Batch
 
@@ -111,13 +110,11 @@ def _class_names(archive: Archive, label: _Label, pickled: bool) -> Sequence[str
 
 
 def _binary(member: Member, labels: Sequence[_Label]) -> Iterator[Batch]:
-    size = len(labels) + _PIXELS
-    with member.open() as stream:
-        for block in records(stream, member.label, member.size // size, size):
-            batch = {"features": block[:, len(labels) :].reshape(-1, *_SHAPE)}
-            for column, label in zip(block.T, labels, strict=False):
-                batch[label.source] = checked_labels(column, member.label, 0, label.classes - 1)
-            yield batch
+    for block in member.records(len(labels) + _PIXELS):
+        batch = {"features": block[:, len(labels) :].reshape(-1, *_SHAPE)}
+        for column, label in zip(block.T, labels, strict=False):
+            batch[label.source] = checked_labels(column, member.label, 0, label.classes - 1)
+        yield batch
 
 
 def _unpickled(member: Member, labels: Sequence[_Label]) -> Batch:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from streams.builders.inputs import Inputs
-from streams.builders.published.pictures import image_spec, label_spec
+from streams.builders.published.pictures import image_split
 from streams.formats.hdf5.writer import Split
 
 _FILE = Path(__file__).with_name("digits.npz")
@@ -22,13 +22,8 @@ def digits(inputs: Inputs) -> dict[str, Split]:
     inputs.record(_FILE)
     with np.load(_FILE) as file:
         counts, targets = file["images"], file["labels"]
-    features = ((counts.astype(np.uint16) * 255 + 8) // 16).astype(np.uint8)
-    spec = {"features": image_spec((1, 8, 8)), "targets": label_spec()}
+    images = ((counts.astype(np.uint16) * 255 + 8) // 16).astype(np.uint8)[:, None]
     return {
-        name: Split(
-            len(targets[rows]),
-            spec,
-            [{"features": features[rows, None], "targets": targets[rows, None]}],
-        )
+        name: image_split(images[rows].shape, [images[rows]], targets[rows])
         for name, rows in _PARTS.items()
     }

@@ -3,15 +3,16 @@
 import gzip
 import math
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
+import numpy as np
+
 from streams.builders.inputs import Download, Inputs
-from streams.builders.published.pictures import image_spec, label_spec
+from streams.builders.published.pictures import image_split
 from streams.formats.blocks import md5, reading, records
 from streams.formats.hdf5.writer import Split
-from streams.spec import Array, Batch
 
 
 class Published(NamedTuple):
@@ -100,11 +101,11 @@ def _splits(inputs: Inputs, published: Published) -> dict[str, Split]:
                 f"{images.path} has {images.shape[0]:,} images, but {labels.path} has "
                 f"{labels.shape[0]:,} labels. Use the files of one dataset."
             )
-        spec = {
-            "features": image_spec((1, *images.shape[1:])),
-            "targets": label_spec(published.class_names),
-        }
-        splits[split] = Split(images.shape[0], spec, _batches(images, labels))
+        rows, height, width = images.shape
+        blocks = records(images.stream, images.path, rows, height * width)
+        targets = np.frombuffer(labels.stream.read(), np.uint8)
+        shape = (rows, 1, height, width)
+        splits[split] = image_split(shape, blocks, targets, published.class_names)
     return splits
 
 
@@ -141,19 +142,9 @@ class _IdxFile:
             )
         return shape
 
-    def blocks(self) -> Iterator[Array]:
-        for block in records(self.stream, self.path, self.shape[0], math.prod(self.shape[1:])):
-            yield block.reshape(-1, 1, *self.shape[1:])
-
 
 def _open(path: Path) -> IO[bytes]:
     # Browsers unpack a download and keep its name, so the suffix cannot tell.
     with path.open("rb") as stream:
         zipped = stream.read(2) == b"\x1f\x8b"
     return cast(IO[bytes], gzip.open(path)) if zipped else path.open("rb")
-
-
-def _batches(images: _IdxFile, labels: _IdxFile) -> Iterator[Batch]:
-    for block in images.blocks():
-        [targets] = records(labels.stream, labels.path, len(block), 1)
-        yield {"features": block, "targets": targets}

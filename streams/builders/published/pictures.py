@@ -1,11 +1,12 @@
 """What the published image datasets share: Fuel's layout for images and classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from streams.spec import IMAGE_AXES, Array, Spec
+from streams.formats.hdf5.writer import Split
+from streams.spec import IMAGE_AXES, Array, Batch, Spec
 
 
 def image_spec(shape: Sequence[int | None], dtype: DTypeLike = np.uint8) -> Spec:
@@ -16,6 +17,32 @@ def image_spec(shape: Sequence[int | None], dtype: DTypeLike = np.uint8) -> Spec
 def label_spec(class_names: Sequence[str] = ()) -> Spec:
     """A class as one byte in a column."""
     return Spec((1,), np.uint8, ("index",), class_names)
+
+
+def image_split(
+    shape: Sequence[int],
+    blocks: Iterable[Array],
+    targets: Array | None,
+    class_names: Sequence[str] = (),
+    *,
+    by_columns: bool = False,
+) -> Split:
+    """The (N, C, H, W) images whose bytes `blocks` yields, by rows or else `by_columns`."""
+
+    def batches() -> Iterator[Batch]:
+        done = 0
+        for block in blocks:
+            images = block.reshape(-1, *shape[1:])
+            batch = {"features": images.swapaxes(2, 3) if by_columns else images}
+            if targets is not None:
+                batch["targets"] = targets[done : done + len(images)].reshape(-1, 1)
+            done += len(images)
+            yield batch
+
+    spec = {"features": image_spec(shape[1:])}
+    if targets is not None:
+        spec["targets"] = label_spec(class_names)
+    return Split(shape[0], spec, batches())
 
 
 def checked_labels(labels: Array, name: object, first: int, last: int) -> Array:

@@ -1,15 +1,12 @@
 """STL-10 (Coates, Lee and Ng 2011), from its binary archive."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from streams.builders.inputs import Download, Inputs
 from streams.builders.published.archives import Archive, Form, Member, record_count
-from streams.builders.published.pictures import checked_labels, image_spec, label_spec
-from streams.formats.blocks import records
+from streams.builders.published.pictures import checked_labels, image_split
 from streams.formats.hdf5.writer import Split
-from streams.spec import Array, Batch
+from streams.spec import Array
 
 STL10 = Form(
     Download(
@@ -33,14 +30,13 @@ _FULL_ROWS = {"train": 5_000, "test": 8_000, "unlabeled": 100_000}
 def stl10(inputs: Inputs) -> dict[str, Split]:
     """Colour images of 96x96 with classes 0 to 9, and an `unlabeled` split without targets."""
     archive = Archive(inputs, [STL10])
-    splits = {}
+    classes, splits = archive.class_names("class_names.txt", _CLASSES), {}
     for name in _FULL_ROWS:
         images = archive.members[f"{name}_X.bin"]
-        spec, targets = {"features": image_spec(_SHAPE)}, None
-        if name != "unlabeled":
-            spec["targets"] = label_spec(archive.class_names("class_names.txt", _CLASSES))
-            targets = _targets(archive.members[f"{name}_y.bin"], images)
-        splits[name] = Split(record_count(images, _PIXELS), spec, _batches(images, targets))
+        shape, blocks = (record_count(images, _PIXELS), *_SHAPE), images.records(_PIXELS)
+        labels = archive.members.get(f"{name}_y.bin")
+        targets = None if labels is None else _targets(labels, images)
+        splits[name] = image_split(shape, blocks, targets, classes, by_columns=True)
     archive.compare(full_size={name: split.rows for name, split in splits.items()} == _FULL_ROWS)
     return splits
 
@@ -52,13 +48,3 @@ def _targets(labels: Member, images: Member) -> Array:
             f"{labels.size:,} labels. Get the files again."
         )
     return checked_labels(np.frombuffer(labels.read(), np.uint8), labels.label, 1, _CLASSES) - 1
-
-
-def _batches(images: Member, targets: Array | None) -> Iterator[Batch]:
-    with images.open() as stream:
-        for block in records(stream, images.label, images.size // _PIXELS, _PIXELS):
-            # Each channel is stored column by column.
-            batch = {"features": block.reshape(-1, *_SHAPE).swapaxes(2, 3)}
-            if targets is not None:
-                batch["targets"], targets = targets[: len(block)], targets[len(block) :]
-            yield batch

@@ -2,16 +2,11 @@
 
 import math
 import warnings
-from collections.abc import Iterator
-from pathlib import Path
-
-import numpy as np
 
 from streams.builders.inputs import Download, Inputs
-from streams.builders.published.pictures import checked_labels, image_spec, label_spec
+from streams.builders.published.pictures import checked_labels, image_split
 from streams.formats import matlab5
 from streams.formats.hdf5.writer import Split
-from streams.spec import Batch
 
 _URL = "http://ufldl.stanford.edu/housenumbers/"
 SVHN = {
@@ -43,13 +38,7 @@ def svhn(inputs: Inputs) -> dict[str, Split]:
                 "digits have (32, 32, 3, N) uint8 and (N, 1). Get the file again."
             )
         inputs.compare(path, inputs.record(path), download.md5, full_size=rows == _FULL_ROWS[name])
-        spec = {"features": image_spec(_SHAPE), "targets": label_spec()}
-        splits[name] = Split(rows, spec, _batches(path))
+        targets = checked_labels(matlab5.whole(path, "y"), path, 0, 10) % 10
+        blocks = matlab5.byte_records(path, "X", rows, math.prod(_SHAPE))
+        splits[name] = image_split((rows, *_SHAPE), blocks, targets, by_columns=True)
     return splits
-
-
-def _batches(path: Path) -> Iterator[Batch]:
-    labels = checked_labels(matlab5.whole(path, "y"), path, 0, 10) % 10
-    for block in matlab5.byte_records(path, "X", len(labels), math.prod(_SHAPE)):
-        own, labels = np.split(labels, [len(block)])
-        yield {"features": block.reshape(-1, *_SHAPE).swapaxes(2, 3), "targets": own}
