@@ -9,19 +9,15 @@ from streams.datasets import Dataset
 from streams.errors import listed, printable
 from streams.formats.hdf5.store import HDF5Store
 from streams.formats.sources import SourceMap
-from streams.opening import file_named
+from streams.formats.store import Store
+from streams.opening import file_named, open_store
 
 
-def add_files(parser: argparse.ArgumentParser) -> None:
-    """Add the files to read, and the options that say how."""
+def add_files(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
+    """Add the files to read, and the options of `open_dataset` that say how."""
     parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="an HDF5 file, several, or a built dataset's name"
+        "files", nargs="+", metavar=metavar, help="an HDF5 file, several, or a built dataset's name"
     )
-    add_file_options(parser)
-
-
-def add_file_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options of `open_dataset`, which `file_options` reads back."""
     add = parser.add_argument_group("reading a file").add_argument
     add(
         "--source",
@@ -57,6 +53,12 @@ def sources_of(arguments: argparse.Namespace) -> SourceMap:
 def files_of(arguments: argparse.Namespace) -> HDF5Store:
     """Return the files that `add_files` named, with their options."""
     return HDF5Store(map(file_named, arguments.files), **file_options(arguments))
+
+
+def store_of(arguments: argparse.Namespace) -> Store:
+    """Like `files_of`, but as `open_dataset` opens them: a published dataset has its classes."""
+    given = arguments.files
+    return open_store(given if given[1:] else given[0], **file_options(arguments))
 
 
 def print_written(path: Path, splits: Mapping[str, Dataset]) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from streams.builders.registry import name_of
+from streams.cli import as_flags, in_flags
 from streams.cli.file_options import add_files, files_of, sources_of
-from streams.cli.flags import as_flags, in_flags
 from streams.datasets import Dataset
 from streams.errors import NeedsOption, Option, listed, printable
 from streams.formats.entries import AmbiguousFileError
@@ -119,16 +119,9 @@ def _classes(dataset: Dataset) -> Summary:
             labels = read_classes(dataset, "targets", Reading(markers=(), column=column))
     if labels is None or look_measured(labels):
         return {"classes": None, "unlabeled": None}
-    values = labels.classes.tolist()
-    return {
-        "classes": [
-            {"value": value, "name": name, "count": count}
-            for value, name, count in zip(
-                values, labels.names, labels.counts().tolist(), strict=True
-            )
-        ],
-        "unlabeled": int(np.count_nonzero(~labels.known)),
-    }
+    columns = zip(labels.classes.tolist(), labels.names, labels.counts().tolist(), strict=True)
+    classes = [{"value": value, "name": name, "count": count} for value, name, count in columns]
+    return {"classes": classes, "unlabeled": int(np.count_nonzero(~labels.known))}
 
 
 def _repack_command(store: HDF5Store, sources: SourceMap) -> str:
@@ -171,10 +164,9 @@ def _split_lines(split: Summary) -> Iterator[str]:
                 values += f" in a sample of {source['range_rows']:,} rows"
         if source["all_finite"] is False:
             values += ", with NaN or infinite values"
-        layout = (
-            f"chunks of {source['chunks']}" if source["layout"] == "chunked" else source["layout"]
-        )
         yield f"{name:{width}}  {values}"
+        is_chunked = source["layout"] == "chunked"
+        layout = f"chunks of {source['chunks']}" if is_chunked else source["layout"]
         stored = ", ".join([repr(source["path"]), layout, *source["filters"]])
         yield f"{'':{width}}  stored: {stored}"
         yield f"{'':{width}}  reader: {source['reader']}"

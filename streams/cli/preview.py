@@ -4,15 +4,8 @@ import argparse
 import json
 from typing import Any
 
-from streams.cli.file_options import sources_of
-from streams.cli.selection_options import (
-    BUDGETS,
-    add_dataset,
-    add_selection_options,
-    budget,
-    selection_options,
-    store_of,
-)
+from streams.cli.file_options import add_files, sources_of, store_of
+from streams.cli.selection_options import BUDGETS, add_selection_options, budget, selection_options
 from streams.errors import printable
 from streams.experiment import SemiSupervised, semi_supervised
 from streams.formats.store import DatasetStore, Store, title_of
@@ -22,7 +15,7 @@ from streams.spec import Spec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_dataset(parser)
+    add_files(parser, "DATASET")
     add = parser.add_argument
     add(
         "--labeled",
@@ -83,7 +76,7 @@ def _experiment(store: Store, arguments: argparse.Namespace) -> SemiSupervised:
     if len(selection.valid) or choosing.get("valid") is not None:
         splits.discard("valid")
     own = {split: store.dataset(split, sources) for split in splits}
-    opened: Any = DatasetStore(title_of(arguments.dataset), {"train": dataset, **own})
+    opened: Any = DatasetStore(title_of(arguments.files), {"train": dataset, **own})
     return semi_supervised(
         opened,
         selection=selection,

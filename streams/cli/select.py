@@ -5,15 +5,8 @@ import itertools
 import re
 from pathlib import Path
 
-from streams.cli.file_options import sources_of
-from streams.cli.selection_options import (
-    BUDGETS,
-    add_dataset,
-    add_selection_options,
-    budget,
-    selection_options,
-    store_of,
-)
+from streams.cli.file_options import add_files, sources_of, store_of
+from streams.cli.selection_options import BUDGETS, add_selection_options, budget, selection_options
 from streams.datasets import Dataset
 from streams.errors import printable
 from streams.labels.classes import Classes
@@ -23,7 +16,7 @@ from streams.selection.quotas import Budget
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_dataset(parser)
+    add_files(parser, "DATASET")
     add = parser.add_argument
     add(
         "--labeled",
@@ -76,7 +69,7 @@ def _path(arguments: argparse.Namespace, labeled: Budget | None, seed: int) -> P
     filled = output.replace("{labeled}", word).replace("{seed}", str(seed))
     path = Path(filled).expanduser()
     if path.is_dir() or filled.endswith("/") or not path.suffix:
-        return path / f"{Path(arguments.dataset[0]).stem}-{word}-seed{seed}.json"
+        return path / f"{Path(arguments.files[0]).stem}-{word}-seed{seed}.json"
     return path
 
 

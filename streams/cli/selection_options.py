@@ -4,9 +4,6 @@ import argparse
 import re
 from typing import Any
 
-from streams.cli.file_options import add_file_options, file_options
-from streams.formats.store import Store
-from streams.opening import open_store
 from streams.selection import long_tailed, per_class
 from streams.selection.order import PROTOCOLS
 from streams.selection.quotas import Budget
@@ -17,20 +14,6 @@ _OPTIONS = (
     *("unlabeled", "valid", "valid_unlabeled", "protocol", "pool_has_labeled", "stratify"),
     *("shares", "groups", "no_label", "short", "classes", "mismatch"),
 )
-
-
-def add_dataset(parser: argparse.ArgumentParser) -> None:
-    """Add the dataset to choose from, and the options that say how to read it."""
-    parser.add_argument(
-        "dataset", nargs="+", metavar="DATASET", help="a built dataset's name, or HDF5 files"
-    )
-    add_file_options(parser)
-
-
-def store_of(arguments: argparse.Namespace) -> Store:
-    """Open what `add_dataset` named."""
-    given = arguments.dataset
-    return open_store(given if given[1:] else given[0], **file_options(arguments))
 
 
 def add_selection_options(parser: argparse.ArgumentParser) -> None:

@@ -49,9 +49,7 @@ class Format:
 HDF5 = Format("hdf5", "an HDF5 file", "streams.formats.hdf5.store:HDF5Store")
 
 FORMATS = [
-    Format(
-        "arrays", "a NumPy file", "streams.formats.numpy.store:NumpyStore", (".npy", ".npz"), False
-    ),
+    Format("arrays", "a NumPy file", "streams.formats.numpy:NumpyStore", (".npy", ".npz"), False),
     Format(
         "csv", "a CSV file", "streams.formats.csv.store:CSVStore", (".csv", ".tsv", ".txt"), False
     ),

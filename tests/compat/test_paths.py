@@ -15,7 +15,8 @@ GONE = {
     "builders": "array_splits ImageFolder Variable open_variable NpyArray arrays_in "
     "name_of_file Table",
     "cache": "Part Budget Table",
-    "cli": "opener_of in_command_words source_options reworded dataset_of in_option_words",
+    "cli": "opener_of in_command_words source_options reworded dataset_of in_option_words "
+    "add_dataset add_file_options",
     "combination": "unlabeled_names",
     "hdf5": "anndata_layout listing find_by_names readers stored_arrays unread_arrays slowness "
     "Part needs_disk_cache examining file_layout split_in Name as_paths Opener Place Budget",

@@ -13,7 +13,7 @@ from streams.formats.entries import SOURCES, settled
 from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.contents import readable_entry
 from streams.formats.hdf5.dialects import fuel
-from streams.formats.hdf5.readers.decoding import decode_into
+from streams.formats.hdf5.readers.decoded import decode_into
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.local import StoredFile
 from streams.formats.sources import SourceMap
