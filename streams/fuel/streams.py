@@ -1,7 +1,7 @@
 """Data streams: a dataset, read one epoch at a time in the order of a scheme."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import methodcaller
 from typing import Any
 
@@ -9,6 +9,11 @@ from streams.fuel.iterator import DataIterator, Mapped
 from streams.fuel.picklable_itertools import repeat
 
 AxisLabels = dict[str, Any] | None
+
+
+def assignable(getter: Callable[[Any], Any]) -> Any:
+    """Like `property`, but a value assigned to `name` goes to `_name`, for `getter` to find."""
+    return property(getter, lambda self, value: setattr(self, f"_{getter.__name__}", value))
 
 
 class AbstractDataStream(ABC):
@@ -125,14 +130,10 @@ class DataStream(AbstractDataStream):
         """Return a stream of `dataset` behind its default transformers, such as MNIST's scaling."""
         return dataset.apply_default_transformers(cls(dataset, **kwargs))
 
-    @property
+    @assignable
     def sources(self) -> Sequence[str]:
         """The dataset's source names, until others are assigned."""
         return self.dataset.sources if self._sources is None else self._sources
-
-    @sources.setter
-    def sources(self, names: Sequence[str]) -> None:
-        self._sources = names
 
     def get_data(self, request: Any = None) -> Sequence[Any]:
         return self.dataset.get_data(self.data_state, request)

@@ -12,7 +12,7 @@ from streams.errors import unknown_name
 from streams.fuel.datasets.requests import is_example, requested_rows
 from streams.fuel.picklable_itertools import iter_, izip
 from streams.fuel.schemes import SequentialExampleScheme
-from streams.fuel.streams import AxisLabels, DataStream
+from streams.fuel.streams import AxisLabels, DataStream, assignable
 
 
 class Dataset(ABC):
@@ -45,23 +45,15 @@ class Dataset(ABC):
             self.sources = checked_sources(sources, self.provides_sources)
         self.axis_labels = axis_labels
 
-    @property
+    @assignable
     def sources(self) -> Sequence[str]:
         """The names of the values that `get_data` gives."""
         return self.provides_sources if self._sources is None else self._sources
 
-    @sources.setter
-    def sources(self, names: Sequence[str]) -> None:
-        self._sources = names
-
-    @property
+    @assignable
     def example_iteration_scheme(self) -> Any:
         """The scheme that gives each example in turn; `None` where that takes no requests."""
         return self._example_iteration_scheme
-
-    @example_iteration_scheme.setter
-    def example_iteration_scheme(self, scheme: Any) -> None:
-        self._example_iteration_scheme = scheme
 
     @abstractmethod
     def get_data(self, state: Any = None, request: Any = None) -> tuple[Any, ...]:
@@ -198,10 +190,10 @@ class IndexableDataset(Dataset):
             return tuple([indexable[request] for indexable in self.indexables])
         return tuple([_gathered(indexable, rows) for indexable in self.indexables])
 
-    def _reader_of(self, keys: Mapping[str, int]) -> Reader:
-        """Return an unchecked reader of `{key: the source at that place}`."""
-        chosen = [(key, self.indexables[place]) for key, place in keys.items()]
-        return lambda rows: {key: _gathered(indexable, rows) for key, indexable in chosen}
+    def _reader_of(self, wanted: Mapping[str, int]) -> Reader:
+        """Return an unchecked reader of `{name: the source at that place}`."""
+        chosen = [(name, self.indexables[place]) for name, place in wanted.items()]
+        return lambda rows: {name: _gathered(indexable, rows) for name, indexable in chosen}
 
 
 def refuse_state(dataset: Dataset, state: Any) -> None:

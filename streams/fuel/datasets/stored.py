@@ -73,18 +73,18 @@ class StoredDataset(Dataset):
         refuse_state(self, state)
         reader = self._reader
         if reader is None or reader[0] != os.getpid():
-            keys = {source: place for place, source in enumerate(self._rows.sources)}
-            reader = self._reader = (os.getpid(), self._reader_of(keys))
+            wanted = {source: place for place, source in enumerate(self._rows.sources)}
+            reader = self._reader = (os.getpid(), self._reader_of(wanted))
         batch = reader[1](requested_rows(request, self._length)).values()
         return tuple([values[0] for values in batch] if is_example(request) else batch)
 
-    def _reader_of(self, keys: Mapping[str, int]) -> core.Reader:
-        """Return this process's unchecked reader of `{key: the source at that place}`."""
+    def _reader_of(self, wanted: Mapping[str, int]) -> core.Reader:
+        """Return this process's unchecked reader of `{name: the source at that place}`."""
         rows: core.Dataset = self._rows
         if self.load_in_memory or self._arrays is not None:
             rows = core.ArrayDataset(dict(zip(rows.sources, self.data_sources, strict=True)))
         rows.check()
-        return rows.reader({key: rows.sources[place] for key, place in keys.items()})
+        return rows.reader({name: rows.sources[place] for name, place in wanted.items()})
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_arrays": None, "_reader": None}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from streams.fuel.iterator import Mapped
-from streams.fuel.streams import AbstractDataStream, checked_stream
+from streams.fuel.streams import AbstractDataStream, assignable, checked_stream
 from streams.fuel.tagger.shortcut import passes_of
 from streams.fuel.transformers import FilterSources, Rename, Transformer
 
@@ -58,24 +58,16 @@ class SemiDataStream(Transformer):
                 for source, axes in (getattr(side, "axis_labels", None) or {}).items()
             } or None
 
-    @property
+    @assignable
     def sources(self) -> Sequence[str]:
         """Each name of the labeled side and then the unlabeled, until others are assigned."""
         return self._sources or self._keys()
 
-    @sources.setter
-    def sources(self, names: Sequence[str]) -> None:
-        self._sources = names
-
-    @property
+    @assignable
     def produces_examples(self) -> bool:
         """Whether the unlabeled side gives examples, until something else is assigned."""
         own = self._produces_examples
         return self.ds_unlabeled.produces_examples if own is None else own
-
-    @produces_examples.setter
-    def produces_examples(self, value: bool) -> None:
-        self._produces_examples = value
 
     def _keys(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.ds_labeled.sources, *self.ds_unlabeled.sources]))

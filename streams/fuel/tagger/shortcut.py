@@ -38,8 +38,8 @@ def passes_of(stream: Any) -> Callable[[], Iterator[Batch]]:
         and isinstance(inner.iteration_scheme.indices, range | list | np.ndarray)
         and _is_stateless(inner.dataset)
     ):
-        keys = dict(zip(stream.sources, places, strict=True))
-        return _Passes(inner.dataset, inner.iteration_scheme, keys)
+        wanted = dict(zip(stream.sources, places, strict=True))
+        return _Passes(inner.dataset, inner.iteration_scheme, wanted)
     return partial(stream.get_epoch_iterator, as_dict=True)
 
 
@@ -56,8 +56,8 @@ def _is_stateless(dataset: Any) -> bool:
 
 
 class _Passes:
-    def __init__(self, dataset: Any, scheme: ShuffledScheme, keys: dict[str, int]) -> None:
-        self.dataset, self.scheme, self.keys = dataset, scheme, keys
+    def __init__(self, dataset: Any, scheme: ShuffledScheme, wanted: dict[str, int]) -> None:
+        self.dataset, self.scheme, self.keys = dataset, scheme, wanted
         self.rows = checked_rows(scheme.indices, dataset.num_examples, "The scheme")  # type: ignore[arg-type]
         self.process: int | None = None
         self.read: Reader

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NoReturn
 
-from streams.fuel.streams import AbstractDataStream, AxisLabels, checked_stream
+from streams.fuel.streams import AbstractDataStream, AxisLabels, assignable, checked_stream
 
 Values = Sequence[Any]
 
@@ -32,14 +32,10 @@ class Transformer(AbstractDataStream):
         if produces_examples is not None:
             self.produces_examples = produces_examples
 
-    @property
+    @assignable
     def sources(self) -> Sequence[str]:
         """The wrapped stream's source names, until others are assigned."""
         return self.data_stream.sources if self._sources is None else self._sources
-
-    @sources.setter
-    def sources(self, names: Sequence[str]) -> None:
-        self._sources = names
 
     def get_epoch_iterator(self, as_dict: bool = False) -> Iterator[Any]:
         self.child_epoch_iterator = self.data_stream.get_epoch_iterator()

@@ -8,7 +8,7 @@ import numpy as np
 
 from streams.errors import listed, unknown_name
 from streams.fuel.picklable_itertools import izip
-from streams.fuel.streams import AbstractDataStream, AxisLabels, checked_stream
+from streams.fuel.streams import AbstractDataStream, AxisLabels, assignable, checked_stream
 from streams.fuel.transformers.base import AgnosticTransformer, Transformer, Values, like
 from streams.spec import Array, ragged
 
@@ -31,14 +31,10 @@ class Mapping(Transformer):
         self.mapping = mapping
         self.add_sources = add_sources
 
-    @property
+    @assignable
     def sources(self) -> Sequence[str]:
         """The wrapped stream's source names and then the added ones, until others are assigned."""
         return self._sources or (*self.data_stream.sources, *(self.add_sources or ()))
-
-    @sources.setter
-    def sources(self, names: Sequence[str]) -> None:
-        self._sources = names
 
     def get_data(self, request: Any = None) -> Values:
         self._refuse_request(request)
