@@ -67,6 +67,11 @@ def listed(items: Iterable[object], most: int = 20) -> str:
     return ", ".join(map(repr, items[:most])) + more
 
 
+def many(count: int, noun: str) -> str:
+    """Count for a message: "1 row", "1,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def printable(text: str) -> str:
     """Escape what a terminal would obey, since names come from other people's files."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

@@ -11,15 +11,7 @@ from numpy.typing import ArrayLike
 
 from streams.compat import Recipe
 from streams.errors import listed
-from streams.labels.values import (
-    as_text,
-    encode,
-    hot_columns,
-    picked,
-    recoded,
-    tally,
-    unpadded,
-)
+from streams.labels.values import as_text, encode, hot_columns, picked, recoded, tally, unpadded
 from streams.spec import Array, Rows, is_ragged
 
 

@@ -58,9 +58,7 @@ class Reading(Recipe):
     @property
     def words(self) -> list[str]:
         """The markers that text can equal."""
-        return [
-            str(marker) for marker in (_USUAL_MARKERS if self.markers is None else self.markers)
-        ]
+        return list(map(str, _USUAL_MARKERS if self.markers is None else self.markers))
 
 
 def markers_of(no_label: object) -> tuple[Marker, ...] | None:
@@ -204,10 +202,9 @@ def _marked(values: Array, names: tuple[str, ...], reading: Reading) -> Array:
             f"no_label={min(unknown)!r} is text, but the labels are numbers and no class has that "
             f"name. Pass the number that marks a row without a label, or one of {listed(names)}."
         )
+    by_name = np.array([name in words for name in names], bool)
     # NumPy 1.24's lookup table fails on uint64.
-    return np.isin(values, reading.numbers, kind="sort") | np.array(
-        [name in words for name in names], bool
-    )
+    return np.isin(values, reading.numbers, kind="sort") | by_name
 
 
 def _ambiguous() -> ValueError:

@@ -87,12 +87,8 @@ def encode(blocks: Iterable[Array]) -> tuple[Array, Array]:
     found = plain(np.concatenate([distinct for distinct, _ in parts]))
     values, places = _encode_block(np.ma.masked_array(found, is_blank(found)))
     tables = np.split(places, np.cumsum([len(distinct) for distinct, _ in parts]))
-    return values, np.concatenate(
-        [
-            recoded(codes, table, len(values))
-            for (_, codes), table in zip(parts, tables, strict=False)
-        ]
-    )
+    pairs = zip(parts, tables, strict=False)
+    return values, np.concatenate([recoded(own, table, len(values)) for (_, own), table in pairs])
 
 
 def recoded(codes: Array, table: Array, count: int) -> Array:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from streams.errors import printable
+from streams.errors import many, printable
 
 Facts = Mapping[str, Any]
 
@@ -121,20 +121,20 @@ def _selection_rows(facts: Facts) -> Iterator[list[str]]:
 
     def size(part: str, key: str) -> str:
         groups = selection["groups"].get(part)
-        return _many(rows[key], "row") + (f" in {_many(groups, 'group')}" if groups else "")
+        return many(rows[key], "row") + (f" in {many(groups, 'group')}" if groups else "")
 
     inside = selection["labeled_in_pool"]
     shared = {0: "none", rows["labeled"]: "all"}.get(inside, f"{inside:,}")
     yield ["labeled", size("labeled", "labeled")]
     if "pool" in facts["sources"]:
-        yield ["pool", f"{_many(rows['pool'], 'row')} of a second dataset"]
+        yield ["pool", f"{many(rows['pool'], 'row')} of a second dataset"]
     else:
         yield ["pool", f"{size('pool', 'pool')}, with {shared} of the labeled ones"]
     if rows["held_out"]:
         yield ["held out", size("valid", "held_out")]
     for split in ("valid", "test"):
         if split in facts["sources"]:
-            yield [split, _many(rows[split], "row")]
+            yield [split, many(rows[split], "row")]
     for split, equal in (facts["identical_rows"] or {}).items():
         yield [f"copies in {split}", f"{equal['labeled']:,} labeled, {equal['pool']:,} in the pool"]
     settings = selection["settings"].items()
@@ -151,7 +151,7 @@ def _batch_rows(facts: Facts) -> Iterator[list[str]]:
         labeled, unlabeled = steps[f"labeled_rows{suffix}"], steps[f"unlabeled_rows{suffix}"]
         return f"{labeled:,} labeled + {passes}{unlabeled:,} unlabeled rows"
 
-    yield ["an epoch", _many(steps["per_epoch"], "step")]
+    yield ["an epoch", many(steps["per_epoch"], "step")]
     yield ["a step", sides("")]
     if steps["world_size"] > 1:
         yield [f"each of {steps['world_size']} ranks", sides("_per_rank")]
@@ -169,10 +169,6 @@ def _class_name(entry: Facts) -> str:
 
 def _cut(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _escaped(text: str) -> str:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from streams.compat import Recipe
-from streams.datasets import ArrayColumn, Dataset, Reader, Subset
-from streams.datasets.wrappers import Wrapper
+from streams.datasets import ArrayColumn, Dataset, Reader, Subset, Wrapper
 from streams.labels.classes import Labels, class_values
 from streams.labels.reading import hash_values, row_shape
 from streams.labels.values import encode

@@ -28,8 +28,13 @@ class Pool:
     def cut(self, demand: Demand) -> Array:
         """A pool of the size that `demand` gives."""
         size = self._size(demand)
-        self._check_room(demand, size)
-        return self.included | earliest(self.order, self.free, size - _count(self.included))
+        if size < (labeled := _count(self.included)):
+            raise ValueError(
+                f"{demand} is the size of the pool, which counts the {labeled:,} labeled "
+                f"{demand.unit}s. Ask for at least {labeled}, or keep them apart with "
+                "select(..., pool_has_labeled=False)."
+            )
+        return self.included | earliest(self.order, self.free, size - labeled)
 
     def by_class(self, demand: Demand, strata: ByClass) -> Array:
         """A pool with `demand`'s count of each class, and every unit whose class is unknown."""
@@ -74,14 +79,6 @@ class Pool:
 
     def _size(self, demand: Demand) -> int:
         return demand.total(_count(self.included) + _count(self.free), "that the pool can have")
-
-    def _check_room(self, demand: Demand, size: int) -> None:
-        if size < (labeled := _count(self.included)):
-            raise ValueError(
-                f"{demand} is the size of the pool, which counts the {labeled:,} labeled "
-                f"{demand.unit}s. Ask for at least {labeled}, or keep them apart with "
-                "select(..., pool_has_labeled=False)."
-            )
 
 
 def _count(marked: Array) -> int:

@@ -3,17 +3,18 @@
 Every rule here is monotone: a larger budget never takes a row away from a class.
 """
 
+import bisect
 import heapq
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from streams.errors import NeedsOption, Option, whole_number
+from streams.errors import NeedsOption, Option, many, whole_number
 from streams.labels.classes import Classes
 from streams.spec import Array
 
@@ -139,7 +140,7 @@ class Demand:
         if isinstance(self.budget, float):
             if not (total := nearest(self.budget, available)):
                 raise ValueError(
-                    f"{self} of the {self._units(available)} {of} rounds to nothing. Pass a "
+                    f"{self} of the {many(available, self.unit)} {of} rounds to nothing. Pass a "
                     "larger fraction, or a count."
                 )
             return total
@@ -150,7 +151,7 @@ class Demand:
             )
         if self.budget > available:
             raise ValueError(
-                f"{self} is more than the {self._units(available)} {of}. "
+                f"{self} is more than the {many(available, self.unit)} {of}. "
                 f"Ask for at most {available}."
             )
         return self.budget
@@ -201,12 +202,14 @@ class Demand:
         if isinstance(self.budget, per_class):
             return per_class(int(available.min())) if available.min() else None
         if isinstance(self.budget, long_tailed):
-            tail, low, high = self.budget, 0, min(self.budget.head, int(available.max()) + 1)
-            while high - low > 1:
-                head = (low + high) // 2
-                counts = long_tailed(head, tail.ratio, reverse=tail.reverse).counts(len(classes))
-                low, high = (head, high) if (counts <= available).all() else (low, head)
-            return long_tailed(low, tail.ratio, reverse=tail.reverse) if low else None
+            tail = self.budget
+
+            def too_large(head: int) -> bool:
+                return bool((replace(tail, head=head).counts(len(classes)) > available).any())
+
+            heads = range(1, min(tail.head, int(available.max()) + 1))
+            head = bisect.bisect(heads, False, key=too_large)
+            return replace(tail, head=head) if head else None
         counts_by_class = {value: n for value, n in zip(classes.values, supplied, strict=True) if n}
         return counts_by_class if len(counts_by_class) <= 20 else "what each class has"
 
@@ -218,7 +221,7 @@ class Demand:
         share, extra = divmod(total, len(available))
         short = np.flatnonzero(available < max(share, least + 1)).tolist()
         found = [f"{classes.title(index)} has {available[index]:,}" for index in short]
-        needs = f"{share:,} or {self._units(share + 1)}" if extra else self._units(share)
+        needs = f"{share:,} or {many(share + 1, self.unit)}" if extra else many(share, self.unit)
         raise self._short(
             f"{self} needs {needs} from each of {len(classes):,} classes, but {_joined(found)}.",
             largest,
@@ -235,17 +238,11 @@ class Demand:
             example=Option("short", "take_all"),
         )
 
-    def _units(self, count: int) -> str:
-        return f"{count:,} {self.unit}{'' if count == 1 else 's'}"
-
 
 def even_quotas(total: int, available: Array) -> Array:
     """Deal `total` to the classes in rounds, lowest class first, passing over spent ones."""
-    rounds, high = 0, int(available.max()) + 1
-    while high - rounds > 1:
-        middle = (rounds + high) // 2
-        fits = np.minimum(available, middle).sum() <= total
-        rounds, high = (middle, high) if fits else (rounds, middle)
+    possible = range(1, int(available.max()) + 1)
+    rounds = bisect.bisect(possible, total, key=lambda count: np.minimum(available, count).sum())
     quotas = np.minimum(available, rounds)
     quotas[np.flatnonzero(available > rounds)[: total - quotas.sum()]] += 1
     return quotas
