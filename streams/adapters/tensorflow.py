@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections.abc import Iterator, Mapping
-from itertools import count, islice
+from itertools import chain, count, islice, repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -130,11 +130,7 @@ class _Passes:
                 loader.seek(0)
             elif loader.step == self.completed_at:
                 loader.seek(loader.step)  # A complete pass forfeits nothing, wherever it ended.
-            for number, batch in enumerate(islice(_epochs(loader), length), 1):
+            epochs = chain.from_iterable(repeat(loader))
+            for number, batch in enumerate(islice(epochs, length), 1):
                 self.completed_at = loader.step if number == length else None
                 yield batch
-
-
-def _epochs(loader: Loader) -> Iterator[Batch]:
-    while True:
-        yield from loader

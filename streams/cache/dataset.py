@@ -1,13 +1,13 @@
 """The dataset that a cache gives."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from streams.cache.shelves import Arrays, Records
-from streams.datasets import Column, Dataset, Reader
+from streams.datasets import Column, Dataset, Reader, Wrapper
 from streams.datasets.base import SourceColumn
-from streams.datasets.wrappers import Wrapper
 from streams.errors import listed
 from streams.progress import progress_bar
 from streams.spec import Array, Batch, Rows, Spec, fresh, is_ragged, no_rows, ragged, row_count
@@ -68,7 +68,7 @@ class Cached(Wrapper):
         slots = np.flatnonzero(~self._shelf.filled[:-1])
         largest = max(row_bytes, self.base.row_bytes() or 0, 1)
         size = max(1, min(_BLOCK_ROWS, _BLOCK_BYTES // largest, len(slots) // (8 * threads)))
-        blocks = [slots[start : start + size] for start in range(0, len(slots), size)]
+        blocks = _groups(slots, size)
         with progress_bar("Caching", len(slots)) as bar, ThreadPoolExecutor(threads) as pool:
             # A few blocks at a time bound the memory, and the wait after an error or Ctrl-C.
             for group in _groups(blocks, 4 * threads):
@@ -117,10 +117,8 @@ class Cached(Wrapper):
             batch = {name: _copies(made[source], places) for name, source in wanted.items()}
             if not held.any():
                 return batch
-            found, order = (
-                shelf.get(slots[held], wanted),
-                np.argsort(np.argsort(held, kind="stable")),
-            )
+            found = shelf.get(slots[held], wanted)
+            order = np.argsort(np.argsort(held, kind="stable"))
             return {name: np.concatenate([batch[name], found[name]])[order] for name in wanted}
 
         return read
@@ -160,5 +158,5 @@ def _copies(array: Array, places: Array) -> Array:
     return fresh(array[places]) if array.dtype == object else array[places]
 
 
-def _groups(items: list[Array], size: int) -> Iterator[list[Array]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+def _groups(items: Any, size: int) -> list[Any]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

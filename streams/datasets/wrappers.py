@@ -103,15 +103,9 @@ class Joined(Wrapper):
         return self.extra if source in self.extra.spec else self.base
 
     def _open(self, wanted: Mapping[str, str]) -> Reader:
-        readers = [
-            owner.reader(own)
-            for owner in (self.base, self.extra)
-            if (
-                own := {
-                    name: source for name, source in wanted.items() if self._owner(source) is owner
-                }
-            )
-        ]
+        added = {name: source for name, source in wanted.items() if source in self.extra.spec}
+        own = {name: source for name, source in wanted.items() if name not in added}
+        readers = [part.reader(its) for part, its in ((self.base, own), (self.extra, added)) if its]
 
         def read(rows: Rows) -> Batch:
             found = {name: array for reader in readers for name, array in reader(rows).items()}

@@ -8,6 +8,7 @@ workers, and counts a batch when it hands it over.
 import os
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -145,11 +146,8 @@ class Loader(Recipe):
 
     def batch_at(self, step: int) -> Batch:
         """Return the batch of `step`, and move nothing. A generator is replayed up to it."""
-        run = self._run.apart()
-        try:
+        with closing(self._run.apart()) as run:
             return self.stream.open()(next(self._requests(run, self._locate(step), 1)))
-        finally:
-            run.close()
 
     def seek(self, step: int) -> None:
         """Make `step` the next batch. Reads no rows, however far away it is."""
@@ -224,16 +222,16 @@ class Loader(Recipe):
         }
 
     def _arguments(self) -> dict[str, Any]:
-        options = {"seed": self.seed, "split": self.split, "steps_per_epoch": self.steps_per_epoch}
-        options |= {
+        return {
+            "stream": self.stream,
+            "seed": self.seed,
+            "split": self.split,
+            "steps_per_epoch": self.steps_per_epoch,
             "workers": self._workers.count,
             "processes": self._workers.start_method or False,
-        }
-        place = {
             "shard": (self.rank, self.world_size, self._sharded),
             "at": tuple(self._position()),
         }
-        return {"stream": self.stream, **options, **place}
 
     def _remake(self, **arguments: Any) -> None:
         (rank, world_size, sharded), at = arguments.pop("shard"), arguments.pop("at")
@@ -340,10 +338,8 @@ class Loader(Recipe):
             yield from self._requests(self._run, at, None)
         while True:
             yield from self._plan(at, forever=False)
-            known = isinstance(self.length, int)
-            at = Position(
-                (at.epoch + 1) * len(self) if known else self._starts[-1], at.epoch + 1, 0
-            )
+            start = (at.epoch + 1) * len(self) if isinstance(self.length, int) else self._starts[-1]
+            at = Position(start, at.epoch + 1, 0)
 
     def _noting_the_end(self, at: Position) -> Iterator[Request]:
         """Look one request ahead, so that a state saved after the last batch knows it was."""

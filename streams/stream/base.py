@@ -5,6 +5,7 @@ freely; a `Loader` iterates it.
 """
 
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -153,12 +154,9 @@ class Stream(Recipe):
         if (rows := self._chain.after).exact:
             count = self.origin.rows_per_step(run)
             return {key: Spec((count, *row.shape), row.dtype) for key, row in rows.items()}
-        probe = run.apart()
-        try:
+        with closing(run.apart()) as probe:
             requests = self.origin.requests(probe, Position(0, 0, 0), 1)
             batch = self.open()(next(requests))
-        finally:
-            probe.close()
         return {key: _transformed_spec(key, batch, incoming) for key in batch}
 
     @cached_property
@@ -167,7 +165,7 @@ class Stream(Recipe):
 
     def _planned(self, steps: Compose, wanted: Mapping[str, str]) -> Chain:
         if self.origin.is_combined:
-            return steps.across_sides().plan(Specs(exact=False))
+            return Chain(steps.steps, Specs(exact=False), one_side=False)
         return steps.plan(self._specs(wanted))
 
     def _specs(self, wanted: Mapping[str, str]) -> Specs:

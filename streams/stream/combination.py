@@ -109,9 +109,8 @@ class Combined(Recipe, Origin):
     def cycled(self) -> "Combined":
         if self.length is INFINITE:
             return self
-        return replace(
-            self, sides={**self.sides, self.lead: _cycled(self.lead, self.sides[self.lead])}
-        )
+        lead = _cycled(self.lead, self.sides[self.lead])
+        return replace(self, sides={**self.sides, self.lead: lead})
 
     def checked(self, run: Run) -> "Combined":
         sides = {

@@ -12,7 +12,7 @@ from streams.compat import Recipe
 from streams.datasets.elements import ElementSpec, SpecLike
 from streams.errors import whole_number
 from streams.seeding import Keys, generator, make_key, row_keys
-from streams.spec import INFINITE, Array, Batch, Length, Spec, row_count
+from streams.spec import INFINITE, Array, Batch, Spec, row_count
 from streams.stream.base import Stream
 from streams.stream.origins import KeyedLoad, Load, Origin, Position, Request, Run, step_draws
 
@@ -53,10 +53,7 @@ class Made(Recipe, Origin):
     element: ElementSpec
     batch_size: int | None
     usual_rows: int | None
-
-    @property
-    def length(self) -> Length:
-        return INFINITE
+    length = INFINITE
 
     @property
     def spec(self) -> Mapping[str, Spec]:

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import count as count_from
 from itertools import islice
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from streams.datasets.elements import ElementSpec, SpecLike
 from streams.errors import whole_number
 from streams.spec import INFINITE, UNKNOWN, Batch, Cardinality, Length, Spec, row_count
 from streams.stream.base import Stream
-from streams.stream.origins import Load, Origin, Position, Request, Run, step_draws
+from streams.stream.origins import Cursor, Load, Origin, Position, Request, Run, step_draws
 
 _NOTHING = object()
 
@@ -94,13 +94,13 @@ class Generated(Recipe, Origin):
 
     def requests(self, run: Run, at: Position, count: int | None) -> Iterator[Request]:
         endless = self.length is INFINITE
-        cursor = cast(_Cursor | None, run.cursors.pop(run.side, None))
+        cursor = run.cursors.pop(run.side, None)
         if cursor and not (endless and cursor.step <= at.step):
             cursor.close()
             cursor = None
         if cursor is None:
             start = 0 if endless else at.step - at.offset
-            cursor = _Cursor(self._passes(run, start), start, endless)
+            cursor = Cursor(self._passes(run, start), start, endless)
         run.cursors[run.side] = cursor
         try:
             wanted = (request for step, request in cursor if step >= at.step)
@@ -174,27 +174,6 @@ class Generated(Recipe, Origin):
     def checked(self, run: Run) -> "Generated":
         run.check_divides(self.batch_size or 0)
         return self
-
-
-class _Cursor:
-    """A live generator of requests, and the step that it gives next."""
-
-    def __init__(self, requests: Generator[Request, None, None], step: int, endless: bool) -> None:
-        self.requests = requests
-        self.endless = endless
-        self.step: float = step
-
-    def __iter__(self) -> "_Cursor":
-        return self
-
-    def __next__(self) -> tuple[float, Request]:
-        request = next(self.requests)
-        self.step += 1
-        return self.step - 1, request
-
-    def close(self) -> None:
-        self.requests.close()
-        self.step = float("inf")  # Past every step, so that no loop takes it up again.
 
 
 def _called(factory: Callable[..., Iterable[Any]], args: Any) -> Generator[Any, None, None]:

@@ -77,9 +77,8 @@ class Indexed(Recipe, Origin):
         return lambda request: read(request[0])
 
     def stand_in(self, request: Request) -> Request | None:
-        return (
-            None if len(request[0]) else (self.scheme.plan(0, 0, 1).rows[:1], request[1], range(1))
-        )
+        rows, key, _ = request
+        return None if len(rows) else (self.scheme.plan(0, 0, 1).rows[:1], key, range(1))
 
     def settings(self) -> dict[str, Any]:
         scheme = self.scheme

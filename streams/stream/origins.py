@@ -5,9 +5,9 @@ in the loader. `open` gives the function that turns a request into arrays, which
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,10 +33,25 @@ def step_draws(step: int, rows: int) -> Array:
     return np.arange(rows) + (step << 24)
 
 
-class Closable(Protocol):
-    endless: bool
+class Cursor:
+    """A live generator of requests, and the step that it gives next."""
 
-    def close(self) -> None: ...
+    def __init__(self, requests: Generator[Request, None, None], step: int, endless: bool) -> None:
+        self.requests = requests
+        self.endless = endless
+        self.step: float = step
+
+    def __iter__(self) -> "Cursor":
+        return self
+
+    def __next__(self) -> tuple[float, Request]:
+        request = next(self.requests)
+        self.step += 1
+        return self.step - 1, request
+
+    def close(self) -> None:
+        self.requests.close()
+        self.step = float("inf")  # Past every step, so that no loop takes it up again.
 
 
 @dataclass(frozen=True)
@@ -49,7 +64,7 @@ class Run:
     rank: int = 0
     world_size: int = 1
     # Live generators by side, which continue from one loop to the next.
-    cursors: dict[str, Closable] = field(default_factory=dict, compare=False)
+    cursors: dict[str, Cursor] = field(default_factory=dict, compare=False)
 
     @property
     def training(self) -> bool:

@@ -76,6 +76,14 @@ class Builtin(Recipe, Transform):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+class Arithmetic(Builtin):
+    """A built-in that keeps a row's shape. Floats keep their type, and integers become float32."""
+
+    def _plan(self, spec: Specs) -> dict[str, Spec]:
+        own = self._numbers(spec)
+        return {self.source: Spec(own.shape, float_type(own.dtype), own.axes)}
+
+
 class BuiltinStep(Step):
     """The step of a built-in. `written` has the spec of each source that it writes."""
 

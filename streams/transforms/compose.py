@@ -22,9 +22,8 @@ class Compose(Recipe, Transform):
     changes no draw.
     """
 
-    _learned = ("_spec", "_one_side")
+    _learned = ("_spec",)
     _spec: Mapping[str, Spec] | None = None
-    _one_side = True
 
     def __init__(self, *steps: TransformLike) -> None:
         self.steps: tuple[Transform, ...] = tuple(_flattened(steps))
@@ -39,7 +38,7 @@ class Compose(Recipe, Transform):
         return self._chain(batch, keys)
 
     def plan(self, specs: Specs) -> "Chain":
-        return Chain(self.steps, specs, self._one_side)
+        return Chain(self.steps, specs)
 
     def bound(self, spec: Mapping[str, Spec]) -> "Compose":
         """Return these steps made ready for rows of `spec`, refusing those that don't suit it.
@@ -49,10 +48,6 @@ class Compose(Recipe, Transform):
         """
         chain = Chain(self.steps, Specs(spec))
         return changed(chain.transform, _spec=dict(spec), _chain=chain)
-
-    def across_sides(self) -> "Compose":
-        """Return these steps for a combined batch, where a function may join or count rows."""
-        return changed(Compose(self), _one_side=False)
 
     @cached_property
     def _chain(self) -> "Chain":
@@ -66,7 +61,10 @@ class Compose(Recipe, Transform):
 
 
 class Chain(Step):
-    """The `steps` of several transforms, each planned for what the one before it gives."""
+    """The `steps` of several transforms, each planned for what the one before it gives.
+
+    Unless the batch is of `one_side`, a user's function may join or count its rows.
+    """
 
     transform: Compose
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from streams.errors import real_number
 from streams.seeding import Keys, bits
-from streams.spec import Array, Batch, Spec
-from streams.transforms.builtin import Builtin, float_type, row_blocks
+from streams.spec import Array, Batch
+from streams.transforms.builtin import Arithmetic, float_type, row_blocks
 from streams.transforms.specs import Specs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GaussianNoise(Builtin):
+class GaussianNoise(Arithmetic):
     """Add normal noise of standard deviation `std`, in the units of the values, to each element.
 
     Floats keep their type and integers become float32. Nothing is clipped.
@@ -25,10 +25,6 @@ class GaussianNoise(Builtin):
 
     def __post_init__(self) -> None:
         real_number("std", self.std)
-
-    def _plan(self, spec: Specs) -> dict[str, Spec]:
-        own = self._numbers(spec)
-        return {self.source: Spec(own.shape, float_type(own.dtype), own.axes)}
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]

@@ -12,7 +12,7 @@ from streams.datasets import Dataset, Subset
 from streams.errors import real_number, unknown_name
 from streams.spec import Array, Batch, Spec, is_ragged, known
 from streams.transforms.base import Training, Transform, TransformLike
-from streams.transforms.builtin import Builtin, float_type, row_blocks
+from streams.transforms.builtin import Arithmetic, Builtin, float_type, row_blocks
 from streams.transforms.compose import deterministic
 from streams.transforms.fitting import fitted
 from streams.transforms.images.layout import Layout, OnImages
@@ -75,7 +75,7 @@ class _Fitted(Builtin):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Normalize(_Fitted, OnImages):
+class Normalize(_Fitted, OnImages, Arithmetic):
     """Subtract `mean` and divide by `std`. Floats keep their type and integers become float32.
 
     Args:
@@ -141,7 +141,7 @@ class Normalize(_Fitted, OnImages):
         if self.mean is None:
             raise self._unfitted()
         self._shaped(self.mean, spec, own.shape), self._shaped(self.std, spec, own.shape)
-        return {self.source: Spec(own.shape, float_type(own.dtype), own.axes)}
+        return super()._plan(spec)
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]
@@ -179,7 +179,7 @@ class Normalize(_Fitted, OnImages):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ContrastNormalize(Builtin):
+class ContrastNormalize(Arithmetic):
     """Subtract each row's own mean, and scale it to a Euclidean `norm`. A flat row becomes 0.
 
     The default is the Ladder code's. It needs no fit, since each row is treated alone.
@@ -189,10 +189,6 @@ class ContrastNormalize(Builtin):
 
     def __post_init__(self) -> None:
         real_number("norm", self.norm)
-
-    def _plan(self, spec: Specs) -> dict[str, Spec]:
-        own = self._numbers(spec)
-        return {self.source: Spec(own.shape, float_type(own.dtype), own.axes)}
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]

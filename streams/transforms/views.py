@@ -89,9 +89,8 @@ class _ViewsStep(Step):
 
     def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
         specs = observed(batch, self.before)
-        return (self if specs == self.before else _ViewsStep(self.transform, specs))._run(
-            batch, keys
-        )
+        step = self if specs == self.before else _ViewsStep(self.transform, specs)
+        return step._run(batch, keys)
 
     def _run(self, batch: Batch, keys: Keys | None) -> Batch:
         batch = self.start(batch)

@@ -20,11 +20,12 @@ GONE = {
     "combination": "unlabeled_names",
     "hdf5": "anndata_layout listing find_by_names readers stored_arrays unread_arrays slowness "
     "Part needs_disk_cache examining file_layout split_in Name as_paths Opener Place Budget",
+    "origins": "Closable",
     "parts": "inputs open_parts",
     "prefetch": "naming_the_step",
     "report": "Table",
     "spec": "as_column",
-    "transforms": "view_name changed training_rows stand_in",
+    "transforms": "view_name changed training_rows stand_in dimensions",
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,8 +57,14 @@ class Geometric(OnImages):
     fill: float | Mapping[str, float] | None = None
     inside: bool = False
 
+    # The name of each argument that is `Sizes`, with the least that it may be.
+    _least_sizes: ClassVar[tuple[tuple[str, int], ...]] = ()
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name, least in self._least_sizes:
+            self._set(**{name: checked_sizes(name, getattr(self, name), least)})
+        self._dimensions()  # Refuses sizes that disagree.
         if isinstance(self.move, str):
             self._set(move=(self.move,))
         elif isinstance(self.move, Iterable):
@@ -100,10 +106,16 @@ class Geometric(OnImages):
         """The sources that move with the image, where the rows have them."""
         return (*(("mask", "targets") if self.move is None else self.move), INSIDE)
 
-    @property
     def _dimensions(self) -> int | None:
-        """The number of spatial axes, where the arguments tell."""
-        return None
+        """Return the number of spatial axes, if any argument lists its sizes. All must agree."""
+        arguments = [getattr(self, name) for name, _ in self._least_sizes]
+        counts = {len(sizes) for sizes in arguments if isinstance(sizes, tuple)}
+        if len(counts) > 1:
+            raise ValueError(
+                f"The sizes {' and '.join(map(str, arguments))} differ in their number of axes. "
+                "Give each one entry for each spatial axis, or a single number."
+            )
+        return counts.pop() if counts else None
 
     def _new_sizes(self, sizes: tuple[int | None, ...]) -> tuple[int | None, ...]:
         """Return the spatial sizes after the move, or refuse `sizes`."""
@@ -171,7 +183,7 @@ class Geometric(OnImages):
 
     def _layouts(self, spec: Specs) -> dict[str, Layout]:
         """Return the layout of each source that moves, the image first."""
-        image = self._layout(spec, self._dimensions)
+        image = self._layout(spec, self._dimensions())
         shape = spec[self.source].shape
         layouts = {self.source: image}
         for name in self._companions:
@@ -224,7 +236,7 @@ class AllInside(Geometric):
         self._set(source=self.asking.source)
 
     def _layouts(self, spec: Specs) -> dict[str, Layout]:
-        image = self.asking._layout(spec, self.asking._dimensions)
+        image = self.asking._layout(spec, self.asking._dimensions())
         return {self.source: image, INSIDE: Layout(len(image.spatial), None)}
 
     def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
@@ -258,17 +270,6 @@ def checked_sizes(name: str, sizes: Any, minimum: int) -> Sizes:
 def per_axis(sizes: Sizes, count: int) -> tuple[int, ...]:
     """Return `sizes` with an entry for each of `count` spatial axes."""
     return sizes if isinstance(sizes, tuple) else (sizes,) * count
-
-
-def dimensions(*arguments: Sizes) -> int | None:
-    """Return the number of spatial axes that `arguments` imply, if any of them lists its sizes."""
-    counts = {len(sizes) for sizes in arguments if isinstance(sizes, tuple)}
-    if len(counts) > 1:
-        raise ValueError(
-            f"The sizes {' and '.join(map(str, arguments))} differ in their number of axes. "
-            "Give each one entry for each spatial axis, or a single number."
-        )
-    return counts.pop() if counts else None
 
 
 def _alike(shape: tuple[Any, ...], sizes: tuple[Any, ...], channel: int | None) -> Layout | None:

@@ -11,22 +11,10 @@ import numpy as np
 
 from streams.spec import Array
 
-(
-    IDENTITY,
-    AUTOCONTRAST,
-    EQUALIZE,
-    POSTERIZE,
-    SOLARIZE,
-    BRIGHTNESS,
-    CONTRAST,
-    COLOR,
-    SHARPNESS,
-    ROTATE,
-    SHEAR_X,
-    SHEAR_Y,
-    TRANSLATE_X,
-    TRANSLATE_Y,
-) = range(14)
+# The places in `randaugment.OPERATIONS`: those that map levels, that blend, and that move pixels.
+IDENTITY, AUTOCONTRAST, EQUALIZE, POSTERIZE, SOLARIZE = range(5)
+BRIGHTNESS, CONTRAST, COLOR, SHARPNESS = range(5, 9)
+ROTATE, SHEAR_X, SHEAR_Y, TRANSLATE_X, TRANSLATE_Y = range(9, 14)
 
 _compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
 

@@ -8,15 +8,7 @@ import numpy as np
 
 from streams.spec import Array
 from streams.transforms.builtin import row_blocks
-from streams.transforms.images.geometric import (
-    Geometric,
-    Moved,
-    Sizes,
-    affine,
-    checked_sizes,
-    dimensions,
-    per_axis,
-)
+from streams.transforms.images.geometric import Geometric, Moved, Sizes, affine, per_axis
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,13 +29,7 @@ class Resize(Geometric):
     keep_aspect: bool = False
     nearest: bool = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(size=checked_sizes("size", self.size, 1))
-
-    @property
-    def _dimensions(self) -> int | None:
-        return dimensions(self.size)
+    _least_sizes = (("size", 1),)
 
     def _new_sizes(self, sizes: tuple[Any, ...]) -> tuple[int | None, ...]:
         wanted = per_axis(self.size, len(sizes))

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,16 +10,7 @@ from streams.errors import real_number, whole_number
 from streams.seeding import Keys, uniform
 from streams.spec import Array, known
 from streams.transforms.images.copying import cut, mirrored, padded
-from streams.transforms.images.geometric import (
-    INSIDE,
-    Geometric,
-    Moved,
-    Sizes,
-    affine,
-    checked_sizes,
-    dimensions,
-    per_axis,
-)
+from streams.transforms.images.geometric import INSIDE, Geometric, Moved, Sizes, affine, per_axis
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +70,8 @@ class _Window(Geometric):
     _: KW_ONLY
     border: str = "fill"
 
+    _marks_padding = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.border not in ("fill", "reflect", "edge"):
@@ -89,10 +82,6 @@ class _Window(Geometric):
     @abstractmethod
     def _ranges(self, sizes: tuple[int, ...]) -> list[tuple[int, int]]:
         """Return the lowest and the highest place of the window's first pixel, on each axis."""
-
-    @property
-    def _marks_padding(self) -> bool:
-        return True
 
     def _pads(self, sizes: tuple[int | None, ...]) -> bool:
         return self.border == "fill" and (None in sizes or any(map(any, self._margins(sizes))))
@@ -136,14 +125,7 @@ class Shift(_Window):
     pixels: Sizes
 
     random = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(pixels=checked_sizes("pixels", self.pixels, 0))
-
-    @property
-    def _dimensions(self) -> int | None:
-        return dimensions(self.pixels)
+    _least_sizes = (("pixels", 0),)
 
     def _new_sizes(self, sizes: tuple[int | None, ...]) -> tuple[int | None, ...]:
         most = per_axis(self.pixels, len(sizes))
@@ -169,13 +151,7 @@ class CenterCrop(_Window):
 
     size: Sizes
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(size=checked_sizes("size", self.size, 1))
-
-    @property
-    def _dimensions(self) -> int | None:
-        return dimensions(self.size)
+    _least_sizes: ClassVar[tuple[tuple[str, int], ...]] = (("size", 1),)
 
     def _new_sizes(self, sizes: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return per_axis(self.size, len(sizes))
@@ -201,15 +177,7 @@ class Crop(CenterCrop):
     padding: Sizes = 0
 
     random = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(padding=checked_sizes("padding", self.padding, 0))
-        dimensions(self.size, self.padding)
-
-    @property
-    def _dimensions(self) -> int | None:
-        return dimensions(self.size, self.padding)
+    _least_sizes = (("size", 1), ("padding", 0))
 
     def _ranges(self, sizes: tuple[int, ...]) -> list[tuple[int, int]]:
         size, padding = per_axis(self.size, len(sizes)), per_axis(self.padding, len(sizes))
@@ -231,15 +199,11 @@ class Cutout(Geometric):
     p: float = 1.0
 
     random = True
+    _least_sizes = (("size", 1),)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(size=checked_sizes("size", self.size, 1))
         real_number("p", self.p, 0, 1)
-
-    @property
-    def _dimensions(self) -> int | None:
-        return dimensions(self.size)
 
     @property
     def _companions(self) -> tuple[str, ...]:
