@@ -1,4 +1,4 @@
-"""The dataset that a cache gives."""
+"""The datasets that keep rows in memory: what a cache gives, and the labeled rows of a file."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,9 +7,12 @@ import numpy as np
 
 from streams.cache.shelves import Arrays, Records
 from streams.datasets import Column, Dataset, Reader, Wrapper
+from streams.datasets.arrays import in_memory
 from streams.datasets.base import SourceColumn
+from streams.datasets.sharing import Once
 from streams.errors import listed
 from streams.progress import progress_bar
+from streams.settings import Allowance
 from streams.spec import Array, Batch, Rows, Spec, fresh, is_ragged, no_rows, ragged, row_count
 from streams.transforms.compose import Compose
 from streams.transforms.specs import Specs
@@ -140,6 +143,34 @@ class Cached(Wrapper):
         origin = source if source in self.base.spec else self.base.sources[0]
         size = f"{self.nbytes / 1e6:,.1f} MB" if self.nbytes >= 1e5 else f"{self.nbytes:,} bytes"
         return f"{count} rows cached in {size}; {self.base.storage(origin)}"
+
+
+class Resident(Wrapper):
+    """`base`, read into memory at its first use if it fits. A pickle holds none of it.
+
+    It may take `max_bytes`, by default a quarter of the budget.
+    """
+
+    def __init__(self, base: Dataset, max_bytes: int | None = None) -> None:
+        super().__init__(base)
+        self.max_bytes = Allowance().portion(1, of=4).left if max_bytes is None else max_bytes
+        self._copies: dict[tuple[str, ...], Once[Dataset]] = {}
+
+    def _open(self, wanted: Mapping[str, str]) -> Reader:
+        sources = tuple(wanted.values())
+        copy = self._copies.setdefault(sources, Once()).get(lambda: self._copy(sources))
+        return copy.reader(wanted)
+
+    def _copy(self, sources: tuple[str, ...]) -> Dataset:
+        blocks, allowance, size = [], Allowance(self.max_bytes), self.base.row_bytes(sources)
+        if not allowance.admits((size or 0) * len(self)):
+            return self.base
+        for block in self.base.blocks(sources):
+            blocks.append(block)
+            rows = (row for array in block.values() for row in array)
+            if size is None and not allowance.spend(sum(np.asarray(row).nbytes for row in rows)):
+                return self.base  # Ragged rows have to be read to be measured.
+        return in_memory(blocks)
 
 
 def varies(spec: Mapping[str, Spec]) -> bool:

@@ -12,8 +12,7 @@ VERSION = 2
 
 # Where each lasting name lives now. The names in `streams` and `streams.transforms` need no entry.
 _HOMES = {
-    "cache.dataset": "Cached",
-    "cache.resident": "Resident",
+    "cache.dataset": "Cached Resident",
     "adapters.map_style": "Items",
     "datasets.arrays": "ArrayColumn",
     "datasets.columnar": "ColumnDataset",

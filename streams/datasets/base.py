@@ -110,15 +110,12 @@ class Dataset(ABC):
     def blocks(self, sources: Iterable[str] | None = None) -> Iterator[Batch]:
         """Yield all rows in order, a few megabytes at a time."""
         sources = self._known(sources)
-        count = self._block_rows(sources)
+        size = self.row_bytes(sources)
+        count = _RAGGED_BLOCK_ROWS if size is None else max(1, _BLOCK_BYTES // (size + 8))
         read = self.reader({source: source for source in sources})
         for start in range(0, len(self), count):
             self.check()
             yield read(np.arange(start, min(start + count, len(self)), dtype=np.int64))
-
-    def _block_rows(self, sources: Iterable[str]) -> int:
-        size = self.row_bytes(sources)
-        return _RAGGED_BLOCK_ROWS if size is None else max(1, _BLOCK_BYTES // (size + 8))
 
     def whole(self, source: str) -> Array:
         """Return all rows of one source, such as the labels. Treat the result as read-only."""

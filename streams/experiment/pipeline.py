@@ -9,8 +9,8 @@ from streams.errors import unknown_name
 from streams.spec import Array, Spec
 from streams.transforms.base import Transform, TransformLike
 from streams.transforms.compose import Compose, applicable, deterministic
-from streams.transforms.fitting import fitted
 from streams.transforms.specs import Specs
+from streams.transforms.statistics import fitted
 from streams.transforms.views import Views
 
 _SIDES = ("labeled", "unlabeled")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streams.cache.resident import Resident
+from streams.cache.dataset import Resident
 from streams.compat import Recipe
 from streams.datasets import Dataset, Subset
 from streams.schemes import Plan, Scheme

@@ -9,10 +9,9 @@ from streams.transforms.images.channels import ChannelsFirst, ChannelsLast
 from streams.transforms.images.randaugment import RandAugment
 from streams.transforms.images.resize import Resize
 from streams.transforms.images.windows import CenterCrop, Crop, Cutout, Flip, Shift
-from streams.transforms.noise import GaussianNoise
 from streams.transforms.padding import Pad
 from streams.transforms.statistics import ZCA, ContrastNormalize, Normalize
-from streams.transforms.values import Cast, Flatten, Scale
+from streams.transforms.values import Cast, Flatten, GaussianNoise, Scale
 from streams.transforms.views import Views
 
 __all__ = [

@@ -1,6 +1,6 @@
-"""Normalising and whitening, with statistics of the training rows."""
+"""Fitting on the training rows, and normalising and whitening with their statistics."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from math import prod
 from typing import Any, TypeVar
@@ -8,20 +8,40 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streams.datasets import Dataset, Subset
+from streams.datasets import Dataset, Subset, inputs_of
 from streams.errors import real_number, unknown_name
 from streams.spec import Array, Batch, Spec, is_ragged, known
 from streams.transforms.base import Training, Transform, TransformLike
 from streams.transforms.builtin import Arithmetic, Builtin, float_type, row_blocks
-from streams.transforms.compose import deterministic
-from streams.transforms.fitting import fitted
+from streams.transforms.compose import Compose, applicable, deterministic
 from streams.transforms.images.layout import Layout, OnImages
 from streams.transforms.specs import Specs, observed
+from streams.transforms.values import Cast
 
 # A covariance of this many values a row takes 1.2 GB, and minutes to decompose.
 _LARGEST_ZCA = 3 * 64 * 64
 
 Self = TypeVar("Self", bound="_Fitted")
+
+
+def fitted(
+    transform: Transform,
+    dataset: Dataset,
+    before: Compose,
+    classes: Callable[[], Array | None] = lambda: None,
+    targets: bool = False,
+) -> Transform:
+    """Return `transform` with all that it has yet to learn. It sees `targets` only on request."""
+
+    def blocks() -> Iterator[Batch]:
+        spec = {
+            name: dataset.spec[name] for name in (dataset.spec if targets else inputs_of(dataset))
+        }
+        return map(applicable([before], spec)[0].bound(spec), dataset.blocks(spec))
+
+    likely = before.plan(Specs(dataset.spec, exact=False)).after
+    written = Compose([step for step in before.steps if not isinstance(step, Cast)]).writes
+    return transform._fit(Training(blocks, likely, written, classes, dataset.label_column))
 
 
 class _Fitted(Builtin):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streams import ArrayDataset, Dataset, Spec
-from streams.cache.resident import Resident
+from streams.cache.dataset import Resident
 from streams.datasets import Concatenated, Joined, Subset
 from tests.helpers import Counting, numbered, numbered_arrays, plain, rows_of
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from streams.compat import changed
 from streams.datasets import Column, derived
-from streams.datasets.derived import Derived, Picked
-from streams.datasets.sparse import SparseColumn
+from streams.datasets.derived import Derived, Picked, SparseColumn
 from streams.errors import NeedsOption, listed
 from streams.formats.entries import ONE_ROW_PER_FILE, SOURCES, Entry, Location, Order
 from streams.formats.hdf5.contents import blocks_of, readable_entry

@@ -13,7 +13,7 @@ import h5py
 
 from streams.compat import Recipe
 from streams.datasets import ColumnDataset, Dataset
-from streams.datasets.joining import end_to_end
+from streams.datasets.wrappers import end_to_end
 from streams.errors import NeedsOption, Option
 from streams.formats.entries import ONE_ROW_PER_FILE, Entry, Found, Location, Order, settled
 from streams.formats.hdf5.catalog import Catalog

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from streams.datasets import Reader
+from streams.datasets import Reader, checked_rows
 from streams.errors import unknown_name
-from streams.fuel.datasets.requests import is_example, requested_rows
 from streams.fuel.picklable_itertools import iter_, izip
 from streams.fuel.schemes import SequentialExampleScheme
 from streams.fuel.streams import AxisLabels, DataStream, assignable
+from streams.spec import Rows
 
 
 class Dataset(ABC):
@@ -194,6 +194,32 @@ class IndexableDataset(Dataset):
         """Return an unchecked reader of `{name: the source at that place}`."""
         chosen = [(name, self.indexables[place]) for name, place in wanted.items()]
         return lambda rows: {name: _gathered(indexable, rows) for name, indexable in chosen}
+
+
+def is_example(request: Any) -> bool:
+    """Whether `request` asks for one example, and not a batch."""
+    return isinstance(request, int | np.integer)
+
+
+def requested_rows(request: Any, length: int, name: str = "The request") -> Rows:
+    """Return the rows among `length` that a row, a slice or a list names, or say what is wrong."""
+    if request is None:
+        raise ValueError(
+            "This dataset needs to be told which rows to give. Pass its DataStream an "
+            "iteration_scheme, or use get_example_stream()."
+        )
+    if isinstance(request, slice):
+        bounds = [n for n in (request.start, request.stop) if n is not None]
+        if not all(0 <= n <= length for n in bounds) or (request.step or 1) < 0:
+            raise ValueError(
+                f"{name} is {request}, but the dataset has {length:,} rows. "
+                f"Use a rising slice between 0 and {length}."
+            )
+        request = range(length)[request]
+    rows = checked_rows([request] if is_example(request) else request, length, name)
+    if not len(rows):
+        raise ValueError(f"{name} names no rows. Ask for at least one.")
+    return rows
 
 
 def refuse_state(dataset: Dataset, state: Any) -> None:

@@ -14,8 +14,7 @@ from streams.errors import unknown_name
 from streams.formats.hdf5.dialects import fuel
 from streams.formats.hdf5.files import open_file
 from streams.formats.hdf5.store import open_hdf5
-from streams.fuel.datasets.base import checked_sources
-from streams.fuel.datasets.requests import requested_rows
+from streams.fuel.datasets.base import checked_sources, requested_rows
 from streams.fuel.datasets.stored import StoredDataset
 from streams.spec import Array
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from streams import datasets as core
-from streams.fuel.datasets.base import Dataset, refuse_state
-from streams.fuel.datasets.requests import is_example, requested_rows
+from streams.fuel.datasets.base import Dataset, is_example, refuse_state, requested_rows
 from streams.fuel.schemes import SequentialExampleScheme
 from streams.spec import Array
 
