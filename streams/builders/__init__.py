@@ -1,7 +1,6 @@
 """Building datasets: the published ones by name, and the user's own from common formats."""
 
-from streams.builders.building import build, locate
-from streams.builders.converting import convert
+from streams.builders.building import build, convert, locate
 from streams.builders.registry import NAMES
 
 __all__ = ["NAMES", "build", "convert", "locate"]

@@ -31,13 +31,13 @@ class Format:
     suffixes: tuple[str, ...] = ()
     in_place: bool = True
 
-    def matches(self, place: Path) -> bool:
-        """Whether `place` is meant to be in this format. Reads nothing."""
-        return ("/" if place.is_dir() else place.suffix.lower()) in self.suffixes
+    def matches(self, path: Path) -> bool:
+        """Whether `path` is meant to be in this format. Reads nothing."""
+        return ("/" if path.is_dir() else path.suffix.lower()) in self.suffixes
 
-    def open(self, places: Sequence[Path], **options: Any) -> Store:
-        """Open `places` as one store, whose rows follow in their order."""
-        return self.maker(places, **options)
+    def open(self, paths: Sequence[Path], **options: Any) -> Store:
+        """Open `paths` as one store, whose rows follow in their order."""
+        return self.maker(paths, **options)
 
     @property
     def maker(self) -> Callable[..., Store]:

@@ -130,11 +130,14 @@ Found = dict[str, Locations]
 """The sources of each split."""
 
 
+def sound(sources: Locations) -> dict[str, Location]:
+    """Return those of `sources` that have a location."""
+    return {source: found for source, found in sources.items() if isinstance(found, Location)}
+
+
 def settled(sources: Locations) -> dict[str, Location]:
-    """Return the places of `sources`, or raise the error of the first that has none."""
-    places = {}
-    for source, place in sources.items():
-        if isinstance(place, Exception):
-            raise place
-        places[source] = place
-    return places
+    """Return the locations of `sources`, or raise the error of the first that has none."""
+    for location in sources.values():
+        if isinstance(location, Exception):
+            raise location
+    return sound(sources)

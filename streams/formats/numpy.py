@@ -169,9 +169,9 @@ class NumpyStore(DatasetStore):
         except NeedsOption as error:
             advice = "Say which to use with --features ARRAY and --target ARRAY."
             raise ValueError(f"{error.words[0]} {advice}") from None
-        places = [place for sources in found.values() for place in sources.values()]
-        unused = members.keys() - {place.path for place in places}
-        if any(place.class_names for place in places):
+        used = [location for sources in found.values() for location in sources.values()]
+        unused = members.keys() - {location.path for location in used}
+        if any(location.class_names for location in used):
             unused = {key for key in unused if parse(key).word not in CLASS_NAMES}
         if unused:
             warnings.warn(
@@ -185,8 +185,8 @@ class NumpyStore(DatasetStore):
         names = [self.paths[0].name, *(f"target {path.name}" for path in self.paths[1:])]
         return dict(zip(names, map(file_md5, self.paths), strict=True))
 
-    def _split(self, places: Mapping[str, Location]) -> Scanned:
-        members = {source: self._members[str(place.path)] for source, place in places.items()}
+    def _split(self, held: Mapping[str, Location]) -> Scanned:
+        members = {source: self._members[held[source].paths[0]] for source in held}
         features, spec = members["features"], {}
         for source, member in members.items():
             if member.shape[0] != features.shape[0]:
@@ -195,7 +195,7 @@ class NumpyStore(DatasetStore):
                     f"{member.shape[0]:,}. Give each example a label, with -1 where it has none."
                 )
             entry: Any = member.entry(source)
-            spec[source] = Spec(entry.shape[1:], entry.dtype, (), places[source].class_names)
+            spec[source] = Spec(entry.shape[1:], entry.dtype, (), held[source].class_names)
         return Scanned(features.shape[0], spec, partial(_blocks, members))
 
 

@@ -19,6 +19,7 @@ class Opened(Wrapper):
     """
 
     on_disk = True
+    _call: dict[str, Any]
     _learned = ("spec", "names", "label_column", "_length")
 
     def __init__(
@@ -29,12 +30,7 @@ class Opened(Wrapper):
         files: Sequence[StoredFile],
         base: Dataset | None = None,
     ) -> None:
-        self._call: dict[str, Any] = {
-            "store": store,
-            "split": split,
-            "sources": sources,
-            "files": files,
-        }
+        self._call = {"store": store, "split": split, "sources": sources, "files": files}
         self._base: Once[Dataset] = Once()
         if base is not None:
             self._base.get(lambda: base)

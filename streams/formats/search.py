@@ -16,6 +16,7 @@ from streams.formats.entries import (
     Location,
     Locations,
     listing,
+    sound,
 )
 from streams.formats.names import CLASS_NAMES, FEATURES, SPLITS, TARGETS, parse
 from streams.spec import Array, texts
@@ -49,14 +50,14 @@ class Search:
         targets: str | None = None,
     ) -> None:
         self.where, self.entries, self.blocks, self.has_rows = where, entries, blocks, has_rows
-        given = [frozenset([parse(path).word] if path else ()) for path in (features, targets)]
-        self.features, self.targets = (
-            given[0] or FEATURES - given[1],
-            given[1] or TARGETS - given[0],
-        )
+        named_features = frozenset([parse(features).word] if features else ())
+        named_targets = frozenset([parse(targets).word] if targets else ())
+        self.features = named_features or FEATURES - named_targets
+        self.targets = named_targets or TARGETS - named_features
         # Another spelling of the labels must not reach the unlabeled side as a further source.
-        self.never_inputs = (TARGETS | CLASS_NAMES | given[1]) - given[0]
-        self.names = {entry.path: parse(entry.path) for entry in self.entries}
+        self.never_inputs = (TARGETS | CLASS_NAMES | named_targets) - named_features
+        self.names = {entry.path: parse(entry.path) for entry in entries}
+        self._by_path = {entry.path: entry for entry in entries}
         self._is_unsplit = False
         self.splits: dict[str | None, list[Entry]] = defaultdict(list)
         for entry in self.entries:
@@ -79,7 +80,7 @@ class Search:
                 others, words = [*others, *grids], frozenset()
             if len(words) != 1:
                 return self._without_features(others)
-        found = {
+        marked = {
             split: self._sources(members, features)
             for split, members in self.splits.items()
             if (features := self._called(members, words))
@@ -87,16 +88,15 @@ class Search:
         for split, members in self.splits.items():
             links = [entry.problem for entry in members if entry.kind == "link"]
             if split and links and links[0]:  # It may have led to the split's whole group.
-                found.setdefault(split, {"features": links[0]})
-        self._is_unsplit = list(found) == [None]
-        if len(found) == 1 and words != self.features:  # A lone "TestArray" is no test split.
-            found = {None: found.popitem()[1]}
-        whole = found.pop(None, None)
-        located = {str(split): sources for split, sources in found.items()}
-        if whole is not None:
-            located.setdefault("train", whole)
-        self._attach_class_names(located)
-        return {split: located[split] for split in SPLITS if split in located}
+                marked.setdefault(split, {"features": links[0]})
+        self._is_unsplit = list(marked) == [None]
+        if len(marked) == 1 and words != self.features:  # A lone "TestArray" is no test split.
+            marked = {None: marked.popitem()[1]}
+        if None in marked:
+            marked.setdefault("train", marked[None])
+        found = {split: marked[split] for split in SPLITS if split in marked}
+        self._attach_class_names(found)
+        return found
 
     def warn_of_unused(self, found: Found) -> None:
         """Point out arrays that look like a split or like examples, and that `found` leaves out."""
@@ -136,10 +136,8 @@ class Search:
         if all(len(entry.shape) == 1 for entry in fitting):
             # Beside a stack of grids, `x` and `y` are more likely its coordinates.
             fitting = [entry for entry in features if len(entry.shape) > 1 or entry in fitting]
-        features, targets = (
-            self._narrowed(fitting, "features"),
-            self._narrowed(self._aligned(targets, features) or targets, "targets"),
-        )
+        targets = self._narrowed(self._aligned(targets, features) or targets, "targets")
+        features = self._narrowed(fitting, "features")
         sources: Locations = {}
         for role, candidates in (("features", features), ("targets", targets)):
             if len(candidates) == 1:
@@ -171,26 +169,25 @@ class Search:
         example: str | list[str] = max(others, key=_size).path if others else "PATH"
         if len(others) > 1 and all(e.kind == "field" and len(e.shape) == 1 for e in others):
             example = [entry.path for entry in others if not entry.is_text] or example
-        error = self._unsettled(
-            "none of its arrays has a usual name for features", example, targets
-        )
-        if not others:
-            error = NeedsOption(
+        broken = [entry.problem for entry in self.entries if entry.kind == "link"]
+        if others:
+            cause = "none of its arrays has a usual name for features"
+            error = self._unsettled(cause, example, targets)
+        else:
+            error = next(filter(None, broken), None) or NeedsOption(
                 f"{self.where} has no array with a row for each example to be the "
                 f"features. It holds {listing(self.entries)}.",
                 " Name the array with ",
                 Option("sources", {"features": PATH}),
                 " or, if it is in another file, link to it with h5py.ExternalLink.",
             )
-        broken = [entry.problem for entry in self.entries if entry.kind == "link"]
-        error = broken[0] if broken and broken[0] and not others else error
-        located: Found = {"train": {"features": error}}
+        found: Found = {"train": {"features": error}}
         for split in SPLITS:
-            found = targets if split == "train" else self._called(self.splits[split], self.targets)
-            if len(found) == 1:
-                place = found[0].problem or Location(found[0].path)
-                located[split] = {"features": error, "targets": place}
-        return located
+            own = targets if split == "train" else self._called(self.splits[split], self.targets)
+            if len(own) == 1:
+                location = own[0].problem or Location(own[0].path)
+                found[split] = {"features": error, "targets": location}
+        return found
 
     def _unsettled(self, cause: str, features: str | list[str], targets: list[Entry]) -> Exception:
         call = {"features": features}
@@ -232,15 +229,14 @@ class Search:
                 stacklevel=2,
             )
 
-    def _warn_of_unused_examples(self, located: Found) -> None:
+    def _warn_of_unused_examples(self, found: Found) -> None:
         """Arrays such as `X_holdout` or `pool/images` are of no split that has a usual name."""
-        places = [place for sources in located.values() for place in sources.values()]
-        features = located.get("train", {}).get("features")
-        if not isinstance(features, Location) or not all(isinstance(p, Location) for p in places):
+        splits = {split: sound(sources) for split, sources in found.items()}
+        if splits != found or "features" not in splits.get("train", ()):
             return
-        by_path = {entry.path: entry for entry in self.entries}
-        used = {by_path[str(place.path)].target for place in places if isinstance(place, Location)}
-        row = by_path[str(features.path)].shape[1:]
+        features = self._by_path[splits["train"]["features"].paths[0]]
+        paths = [location.paths[0] for held in splits.values() for location in held.values()]
+        used, row = {self._by_path[path].target for path in paths}, features.shape[1:]
         unused = [
             entry.path
             for entry in self.entries
@@ -255,7 +251,7 @@ class Search:
                 stacklevel=2,
             )
 
-    def _attach_class_names(self, located: Found) -> None:
+    def _attach_class_names(self, found: Found) -> None:
         """Use a list of class names only where the targets can be nothing but places in it."""
         lists = [
             entry
@@ -264,16 +260,16 @@ class Search:
         ]
         if len(lists) != 1 or lists[0].shape[0] > _MOST_CLASS_NAMES or not self.has_rows:
             return
-        places = {
-            split: place
-            for split, sources in located.items()
-            if isinstance(place := sources.get("targets"), Location)
+        paths = {
+            split: location.paths[0]
+            for split, sources in found.items()
+            if (location := sound(sources).get("targets"))
         }
-        targets = [e for place in places.values() for e in self.entries if e.path == place.path]
+        targets = [self._by_path[path] for path in paths.values()]
         if all(holds_codes(entry, self.blocks, lists[0].shape[0]) for entry in targets):
             names = texts(name for block in self.blocks(lists[0]) for name in block)
-            for split, place in places.items():
-                located[split]["targets"] = Location(place.path, class_names=names)
+            for split, path in paths.items():
+                found[split]["targets"] = Location(path, class_names=names)
 
 
 def holds_codes(targets: Entry, blocks: Blocks, classes: int) -> bool:

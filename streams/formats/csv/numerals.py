@@ -111,11 +111,8 @@ def _numeral(cell: str) -> _Numeral | None:
     if match := _EITHER.fullmatch(text):
         return _Numeral(text, either=match[1])
     if match := _PLAIN.fullmatch(text):
-        return (
-            _Numeral(text, match["decimal"])
-            if math.isfinite(float(text.replace(",", ".")))
-            else None
-        )
+        is_finite = math.isfinite(float(text.replace(",", ".")))
+        return _Numeral(text, match["decimal"]) if is_finite else None
     if match := _GROUPED.fullmatch(text):
         return _Numeral(text, match["decimal"], match["group"])
     return None

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 
 from streams.errors import NeedsOption, UnknownNameError, listed, unknown_name
-from streams.formats.entries import SOURCES, Entry, Found, Location, Locations, settled
+from streams.formats.entries import SOURCES, Entry, Found, Location, Locations, settled, sound
 from streams.formats.hdf5.contents import blocks_of, contents, entry_at, no_such_array
 from streams.formats.hdf5.dialects import fuel
 from streams.formats.hdf5.dialects.anndata import anndata_splits, is_anndata
@@ -29,7 +29,7 @@ class Catalog:
 
     def __init__(self, path: Path, has_rows: bool = True) -> None:
         self.path, self.has_rows = path, has_rows
-        self._located: dict[tuple[Any, ...], Locations] = {}
+        self._known: dict[tuple[Any, ...], Locations] = {}
 
     @cached_property
     def file(self) -> h5py.File:
@@ -56,16 +56,14 @@ class Catalog:
         if not sources.paths:
             return self.found
         others = tuple(sorted(set(map(usual_split, asked)) - {"train"}))
-        places = {
-            s: self._locate_once(p, sources.outright, others) for s, p in sources.paths.items()
-        }
+        each = {s: self._locate_once(p, sources.outright, others) for s, p in sources.paths.items()}
         found: Found = {}
-        for split in dict.fromkeys(split for splits in places.values() for split in splits):
-            present = [source for source in places if split in places[source]]
+        for split in dict.fromkeys(split for splits in each.values() for split in splits):
+            present = [source for source in each if split in each[source]]
             found[split] = {
-                source: places[source].get(split)
+                source: each[source].get(split)
                 or unknown_name("source", source, present, f"split {split!r} of {self.path}")
-                for source in places
+                for source in each
             }
         return found
 
@@ -122,28 +120,26 @@ class Catalog:
             if entry.kind != "field" or entry.path.rpartition("/")[0] not in read
         ]
 
-    def _locate_once(self, path: Any, outright: bool, asked: tuple[str, ...]) -> Locations:
-        if (path, outright, asked) not in self._located:
-            self._located[path, outright, asked] = self._locate(path, outright, asked)
-        return self._located[path, outright, asked]
+    def _locate_once(self, *question: Any) -> Locations:
+        if question not in self._known:
+            self._known[question] = self._locate(*question)
+        return self._known[question]
 
     def _locate(
         self, path: str | tuple[str, ...], outright: bool, asked: tuple[str, ...]
     ) -> Locations:
-        """Return the place in each split of a source's name, or of a path in the file."""
+        """Return the location in each split of a source's name, or of a path in the file."""
         if isinstance(path, tuple):
             return _side_by_side([self._locate(column, outright, asked) for column in path])
         entry = entry_at(self.file, path)
         if self.is_fuel or not (entry and outright):
             name = entry.path if entry and self.is_fuel else path
-            if places := {s: found[name] for s, found in self.found.items() if name in found}:
-                return places
+            if by_split := {s: found[name] for s, found in self.found.items() if name in found}:
+                return by_split
         if entry is None:
-            if places := self._in_other_splits(parse(path).stem if not parse(path).split else ()):
-                return places
-            names = (
-                s for found in self.found.values() for s in found if isinstance(found[s], Location)
-            )
+            if by_split := self._in_other_splits(parse(path).stem if not parse(path).split else ()):
+                return by_split
+            names = (source for sources in self.found.values() for source in sound(sources))
             raise no_such_array(self.file, path, names)
         if entry.problem:
             raise entry.problem
@@ -158,40 +154,40 @@ class Catalog:
 
     def _in_other_splits(self, stem: tuple[str, ...]) -> Locations:
         """The arrays whose paths differ from `stem` only in naming a split."""
-        places: Locations = {}
+        by_split: Locations = {}
         for entry in () if is_anndata(self.file) else self.entries:
             name = parse(entry.path)
             if not name.split or name.stem != stem:
                 continue
-            other = places.get(name.split)
-            places[name.split] = entry.problem or Location(entry.path)
+            other = by_split.get(name.split)
+            by_split[name.split] = entry.problem or Location(entry.path)
             if isinstance(other, Location):
-                places[name.split] = NeedsOption(
+                by_split[name.split] = NeedsOption(
                     f"{self.file.filename} is ambiguous: {listed([other.path, entry.path])} are "
                     f"both in split {name.split!r}. Name one in full with ",
                     SOURCES,
                     ".",
                 )
-        return {split: places[split] for split in SPLITS if split in places}
+        return {split: by_split[split] for split in SPLITS if split in by_split}
 
     def _like_a_declared_source(self, entry: Entry) -> Locations:
         """An array that Fuel's table leaves out is split like a source of the same length."""
-        places: Locations = {}
+        by_split: Locations = {}
         for split, sources in self.found.items():
-            for place in settled(sources).values():
-                declared = entry_at(self.file, str(place.path))
+            for location in settled(sources).values():
+                declared = entry_at(self.file, str(location.path))
                 if declared and declared.shape[:1] == entry.shape[:1]:
-                    places.setdefault(split, replace(place, path=entry.path))
-        return places or {"train": Location(entry.path)}
+                    by_split.setdefault(split, replace(location, path=entry.path))
+        return by_split or {"train": Location(entry.path)}
 
 
 def _side_by_side(columns: Sequence[Locations]) -> Locations:
-    places: Locations = {}
+    by_split: Locations = {}
     for split, first in columns[0].items():
         parts = [column[split] for column in columns if split in column]
         if errors := [part for part in parts if isinstance(part, Exception)]:
-            places[split] = errors[0]
+            by_split[split] = errors[0]
         elif isinstance(first, Location) and len(parts) == len(columns):
             paths = tuple(str(part.path) for part in parts if isinstance(part, Location))
-            places[split] = Location(paths, first.rows)
-    return places
+            by_split[split] = Location(paths, first.rows)
+    return by_split

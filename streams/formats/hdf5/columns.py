@@ -1,4 +1,4 @@
-"""Turning the place of a source into the column that reads it."""
+"""Turning the location of a source into the column that reads it."""
 
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,6 @@ from streams.formats.hdf5.dialects import anndata, fuel
 from streams.formats.hdf5.readers.choice import Room, reader_for, transposed_reader_for
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.stored import StoredArray
-from streams.formats.hdf5.writer import VERSION
 from streams.formats.local import StoredFile
 from streams.formats.search import holds_codes
 from streams.spec import Spec
@@ -33,11 +32,11 @@ class ColumnMaker:
         # The fields of a table share one reader, so that it is decoded once.
         self._tables: dict[tuple[str, range | None], Column] = {}
 
-    def column(self, source: str, place: Location) -> Column:
-        """Return the rows of `source` that lie at `place`."""
-        if isinstance(place.path, tuple):
-            return self._side_by_side(source, place)
-        entry = readable_entry(self.file, place.path)
+    def column(self, source: str, location: Location) -> Column:
+        """Return the rows of `source` that lie at `location`."""
+        if isinstance(location.path, tuple):
+            return self._side_by_side(source, location)
+        entry = readable_entry(self.file, location.path)
         if not entry.shape:
             raise NeedsOption(
                 f"{entry.path!r} in {self.stored.path} is a single value, with no rows. Name an "
@@ -45,28 +44,26 @@ class ColumnMaker:
                 ONE_ROW_PER_FILE,
                 " if each file is one example.",
             )
-        rows, window = place.rows, None
-        if rows is not None:
-            window = rows if isinstance(rows, range) else range(0)
-            if len(rows) and not isinstance(rows, range):
-                window = range(int(rows[0]), int(rows[-1]) + 1)
-            if window and (window.start < 0 or window.stop > entry.shape[0]):
-                raise ValueError(
-                    f"A split of {self.stored.path} takes rows {window.start} to {window.stop - 1} "
-                    f"of {entry.path!r}, which has {entry.shape[0]:,}. Mend the file's 'split' "
-                    "attribute, or build it again."
-                )
-        column = self._of_entry(source, entry, window, place.order)
-        if window is not None and not isinstance(rows, range | None):
-            column = Picked(column, rows - window.start)
-        names = place.class_names or anndata.categories(self.file, entry)
+        window = location.rows
+        if isinstance(window, np.ndarray):
+            window = range(int(window[0]), int(window[-1]) + 1) if len(window) else range(0)
+        if window and (window.start < 0 or window.stop > entry.shape[0]):
+            raise ValueError(
+                f"A split of {self.stored.path} takes rows {window.start} to {window.stop - 1} "
+                f"of {entry.path!r}, which has {entry.shape[0]:,}. Mend the file's 'split' "
+                "attribute, or build it again."
+            )
+        column = self._of_entry(source, entry, window, location.order)
+        if window is not None and isinstance(location.rows, np.ndarray):
+            column = Picked(column, location.rows - window.start)
+        names = location.class_names or anndata.categories(self.file, entry)
         axes: tuple[str, ...] = ()
         if entry.kind == "array" and not entry.matlab:
             array = self.file[entry.path]
             own = fuel.class_names(array)
             # Another program's labels may count from 1.
             if own and (
-                VERSION in array.file.attrs
+                fuel.VERSION in array.file.attrs
                 or holds_codes(entry, partial(blocks_of, self.file), len(own))
             ):
                 names = own
@@ -156,14 +153,15 @@ class ColumnMaker:
         parts = [values, self._reader(source, f"{entry.path}/mask", window)]
         return Derived(parts, partial(derived.masked_as, missing, dtype), Spec((), dtype))
 
-    def _side_by_side(self, source: str, place: Location) -> Column:
-        parts = [self.column(source, replace(place, path=path)) for path in place.path]
-        for path, part in zip(place.path, parts, strict=True):
+    def _side_by_side(self, source: str, location: Location) -> Column:
+        paths = location.paths
+        parts = [self.column(source, replace(location, path=path)) for path in paths]
+        for path, part in zip(paths, parts, strict=True):
             spec = part.spec
             is_flat = len(spec.shape) < 2 and not spec.ragged and spec.dtype.kind in "biuf"
             if not is_flat or len(part) != len(parts[0]):
                 raise ValueError(
-                    f"Source {source!r} puts {listed(place.path)} side by side, but {path!r} has "
+                    f"Source {source!r} puts {listed(paths)} side by side, but {path!r} has "
                     f"{len(part):,} rows of {spec}. Name only columns of numbers, of one length."
                 )
         width = sum(part.spec.shape[0] or 0 if part.spec.shape else 1 for part in parts)

@@ -116,10 +116,10 @@ def example_in(catalog: Catalog, split: str, sources: SourceMap) -> Example:
     """Learn the shapes of the example that a file is."""
     example, file, stored = {}, catalog.file, StoredFile(catalog.path)
     found = catalog.wanted(sources, [split])
-    for source, place in settled(found[catalog.name_of(split, found)]).items():
-        entry = readable_entry(file, place.path) if isinstance(place.path, str) else None
+    for source, location in settled(found[catalog.name_of(split, found)]).items():
+        entry = readable_entry(file, location.path) if isinstance(location.path, str) else None
         is_plain = entry and entry.kind == "array" and "ragged" not in entry.type_name
-        if not entry or not is_plain or place.rows is not None:
+        if not entry or not is_plain or location.rows is not None:
             raise NeedsOption(
                 "With ",
                 Option("one_row_per_file", True),

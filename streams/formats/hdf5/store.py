@@ -15,7 +15,7 @@ from streams.compat import Recipe
 from streams.datasets import ColumnDataset, Dataset
 from streams.datasets.wrappers import end_to_end
 from streams.errors import NeedsOption, Option
-from streams.formats.entries import ONE_ROW_PER_FILE, Entry, Found, Location, Order, settled
+from streams.formats.entries import ONE_ROW_PER_FILE, Entry, Found, Location, Order, settled, sound
 from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.columns import ColumnMaker
 from streams.formats.hdf5.contents import entry_at, readable_entry
@@ -24,7 +24,6 @@ from streams.formats.hdf5.files import naming_damage
 from streams.formats.hdf5.per_file import example_in, one_row_each
 from streams.formats.hdf5.readers.base import arrays_behind
 from streams.formats.hdf5.readers.choice import Room
-from streams.formats.hdf5.writer import LABEL_COLUMN
 from streams.formats.local import MOST_HELD_OPEN
 from streams.formats.opened import Opened
 from streams.formats.sources import ALL, SourceMap, Sources
@@ -134,20 +133,20 @@ class HDF5Store(Recipe, Store):
         names = list(dict.fromkeys(catalog.name_of(split, found) for split in splits))
         maker = ColumnMaker(file, replace(room, needed=_bytes_read(file, found)))
         joined, parts = _joined([settled(found[name]) for name in names]), []
-        training = {s: p for s, p in found.get("train", {}).items() if isinstance(p, Location)}
-        for name, places in zip(names, joined, strict=False):
-            places = self._oriented(file, places, {} if name == "train" else training)
-            self._refuse_if_one_example(file, places)
-            columns = {source: maker.column(source, place) for source, place in places.items()}
+        training = sound(found.get("train", {}))
+        for name, held in zip(names, joined, strict=False):
+            held = self._oriented(file, held, {} if name == "train" else training)
+            self._refuse_if_one_example(file, held)
+            columns = {source: maker.column(source, held[source]) for source in held}
             title = f"split {name!r} of {catalog.path}" if len(found) > 1 else str(catalog.path)
-            column = _label_column(file, places)
+            column = _label_column(file, held)
             parts.append(ColumnDataset(columns, title, on_disk=True, label_column=column))
         return parts
 
     def _oriented(
-        self, file: h5py.File, places: dict[str, Location], training: Mapping[str, Location]
+        self, file: h5py.File, held: dict[str, Location], training: Mapping[str, Location]
     ) -> dict[str, Location]:
-        entries = _entries(file, places)
+        entries = _entries(file, held)
         if not any(entry.matlab for entry in entries.values()):
             if self.row_axis == "last":
                 raise NeedsOption(
@@ -156,27 +155,22 @@ class HDF5Store(Recipe, Store):
                     "Store the examples along the first axis.",
                 )
             if len(self.paths) == 1 and _has_labels_in_one_row(entries):
-                places["targets"] = replace(places["targets"], order=Order.MATLAB_ROWS_FIRST)
-            return places
-        like = None
-        if any(entry.matlab for entry in _entries(file, training).values()):
-            like = matlab.orders(_entries(file, training), self.row_axis, file.filename).get(
-                "features"
-            )
-        orders = matlab.orders(entries, self.row_axis, file.filename, like)
-        return {s: replace(p, order=orders.get(s, Order.STORED)) for s, p in places.items()}
+                held["targets"] = replace(held["targets"], order=Order.MATLAB_ROWS_FIRST)
+            return held
+        trained = matlab.orders(_entries(file, training), self.row_axis, file.filename)
+        orders = matlab.orders(entries, self.row_axis, file.filename, trained.get("features"))
+        return {s: replace(p, order=orders.get(s, Order.STORED)) for s, p in held.items()}
 
-    def _refuse_if_one_example(self, file: h5py.File, places: Mapping[str, Location]) -> None:
+    def _refuse_if_one_example(self, file: h5py.File, held: Mapping[str, Location]) -> None:
         if len(self.paths) == 1 or self.one_row_per_file is not None:
             return
-        if "features" not in places or "targets" not in places:
+        if "features" not in held or "targets" not in held:
             return
-        features, targets = (
-            readable_entry(file, places[source].paths[0]) for source in ("features", "targets")
-        )
-        if len(features.shape) < 2 or isinstance(places["features"].path, tuple):
+        entries = _entries(file, held)
+        features, targets = entries["features"], entries["targets"]
+        if len(features.shape) < 2 or isinstance(held["features"].path, tuple):
             return
-        is_whole = places["features"].rows is None and not features.matlab
+        is_whole = held["features"].rows is None and not features.matlab
         if is_whole and features.shape[:1] != targets.shape[:1]:
             raise NeedsOption(
                 f"The sources of {file.filename} differ in their number of rows: {features}, but "
@@ -221,8 +215,8 @@ def _joined(splits: Sequence[dict[str, Location]]) -> list[dict[str, Location]]:
     return [{source: split[source] for source in shared} for split in splits]
 
 
-def _entries(file: h5py.File, places: Mapping[str, Location]) -> dict[str, Entry]:
-    return {source: readable_entry(file, place.paths[0]) for source, place in places.items()}
+def _entries(file: h5py.File, held: Mapping[str, Location]) -> dict[str, Entry]:
+    return {source: readable_entry(file, held[source].paths[0]) for source in held}
 
 
 def _has_labels_in_one_row(entries: Mapping[str, Entry]) -> bool:
@@ -235,17 +229,14 @@ def _has_labels_in_one_row(entries: Mapping[str, Entry]) -> bool:
 
 def _bytes_read(file: h5py.File, found: Found) -> int:
     """The size of the arrays behind all splits, which an experiment holds open together."""
-    places = [p for sources in found.values() for p in sources.values() if isinstance(p, Location)]
-    entries = (entry_at(file, path) for path in {path for p in places for path in p.paths})
-    sizes = {
-        entry.path.rpartition("/")[0] if entry.kind == "field" else entry.path: entry.nbytes
-        for entry in entries
-        if entry
-    }
+    paths = {path for held in found.values() for own in sound(held).values() for path in own.paths}
+    entries = filter(None, (entry_at(file, path) for path in paths))
+    # A table is read whole, however many of its fields are sources.
+    sizes = {e.path.rpartition("/")[0] if e.kind == "field" else e.path: e.nbytes for e in entries}
     return sum(sizes.values())
 
 
-def _label_column(file: h5py.File, places: Mapping[str, Location]) -> int | None:
-    targets = file.get(places["targets"].paths[0]) if "targets" in places else None
-    column = None if targets is None else targets.attrs.get(LABEL_COLUMN)
+def _label_column(file: h5py.File, held: Mapping[str, Location]) -> int | None:
+    targets = file.get(held["targets"].paths[0]) if "targets" in held else None
+    column = None if targets is None else targets.attrs.get(fuel.LABEL_COLUMN)
     return int(column) if isinstance(column, numbers.Integral) else None

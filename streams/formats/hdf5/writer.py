@@ -1,13 +1,8 @@
-"""Writing rows in Fuel's format, a batch at a time.
-
-Beyond Fuel's own entries a file has the root attributes `streams_format_version` and
-`streams_provenance` (JSON), and on a source, where they apply, `class_names` and `label_column`.
-Fuel ignores all four.
-"""
+"""Writing rows in Fuel's format, a batch at a time."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -17,22 +12,16 @@ import numpy as np
 from streams.datasets import Dataset
 from streams.errors import listed
 from streams.files import PathLike, replacing_file, require_space
+from streams.formats.hdf5.dialects import fuel
 from streams.progress import progress_bar
 from streams.settings import thread_count
 from streams.spec import Array, Batch, Spec
-
-FORMAT_VERSION = 1
-VERSION = "streams_format_version"
-PROVENANCE = "streams_provenance"
-CLASS_NAMES = "class_names"
-LABEL_COLUMN = "label_column"
 
 # Below this size a chunk's entry in the index costs more than compression saves.
 _SMALLEST_COMPRESSED_ROW = 256
 _GZIP_LEVEL = 6
 
 Put = Callable[[int, Array], None]
-Map = Callable[[Callable[[Array], list[Any]], Iterable[Array]], Iterable[list[Any]]]
 
 
 @dataclass(frozen=True)
@@ -63,52 +52,48 @@ def write_hdf5(
     Args:
         path: The file to write.
         splits: The parts by name. They may differ in their sources, but not in a source's shape.
-        compress: Store each row as one gzip chunk, in place of contiguous arrays. Locations whose
+        compress: Store each row as one gzip chunk, in place of contiguous arrays. Sources whose
             rows are tiny, ragged or text stay uncompressed.
         provenance: JSON values that say how the file was made, or a function that gives them. They
             are taken after the last batch.
         label_column: The column of `targets` that holds the class, where it has several.
         notes: Lists of text to keep in the file outside every split, such as the columns' names.
     """
-    from concurrent.futures import ThreadPoolExecutor
-
     specs = _common_specs(splits)
-    totals = {
-        source: sum(split.rows for split in splits.values() if source in split.spec)
-        for source in specs
-    }
+    totals = dict.fromkeys(specs, 0)
+    ranges: dict[str, dict[str, tuple[int, int]]] = {name: {} for name in splits}
+    for name, split in splits.items():
+        for source in split.spec:
+            ranges[name][source] = (totals[source], totals[source] + split.rows)
+            totals[source] += split.rows
     if not compress:
         require_space(path, sum(totals[name] * (spec.nbytes or 0) for name, spec in specs.items()))
     with (
         replacing_file(path) as stream,
-        _new_file(stream, aligned=not compress) as (file, check),
+        _Sink(stream) as sink,
+        h5py.File(sink, "w", rdcc_nbytes=0, alignment_interval=1 if compress else 64) as file,
         ThreadPoolExecutor(thread_count()) as threads,
         progress_bar("Writing", sum(split.rows for split in splits.values())) as bar,
     ):
         puts = {
-            source: _create(file, source, totals[source], spec, threads.map if compress else None)
+            source: _create(file, source, totals[source], spec, threads if compress else None)
             for source, spec in specs.items()
         }
-        starts = dict.fromkeys(specs, 0)
-        ranges = {}
         for name, split in splits.items():
             for done, count, batch in _checked(name, split):
-                for source in split.spec:
-                    puts[source](starts[source] + done, batch[source])
-                check()
+                for source, (start, _) in ranges[name].items():
+                    puts[source](start + done, batch[source])
+                sink.check()
                 bar.update(count)
-            for source in split.spec:
-                ranges[name, source] = (starts[source], starts[source] + split.rows)
-                starts[source] += split.rows
         for name, lines in (notes or {}).items():
             file.create_dataset(name, data=lines, dtype=h5py.string_dtype())
-        file.attrs["split"] = _split_table(splits, specs, ranges)
-        file.attrs[VERSION] = FORMAT_VERSION
-        file.attrs[PROVENANCE] = json.dumps(
+        file.attrs["split"] = fuel.split_array(ranges, list(specs))
+        file.attrs[fuel.VERSION] = fuel.FORMAT_VERSION
+        file.attrs[fuel.PROVENANCE] = json.dumps(
             dict(provenance() if callable(provenance) else provenance or {}), default=int
         )
         if label_column is not None and "targets" in specs:
-            file["targets"].attrs[LABEL_COLUMN] = label_column
+            file["targets"].attrs[fuel.LABEL_COLUMN] = label_column
 
 
 class _Sink:
@@ -135,15 +120,11 @@ class _Sink:
         if self.failure is not None:
             raise self.failure from None
 
+    def __enter__(self) -> "_Sink":
+        return self
 
-@contextmanager
-def _new_file(stream: BinaryIO, aligned: bool) -> Iterator[tuple[h5py.File, Callable[[], None]]]:
-    sink = _Sink(stream)
-    try:
-        with h5py.File(sink, "w", rdcc_nbytes=0, alignment_interval=64 if aligned else 1) as file:
-            yield file, sink.check
-    finally:
-        sink.check()
+    def __exit__(self, *exception: object) -> None:
+        self.check()
 
 
 def _common_specs(splits: Mapping[str, Split]) -> dict[str, Spec]:
@@ -160,7 +141,12 @@ def _common_specs(splits: Mapping[str, Split]) -> dict[str, Spec]:
                     f"The codes of {source!r} stand for {listed(spec.class_names)} in {name!r}, "
                     f"but for {listed(first.class_names)} in {home!r}. Store them with one coding."
                 )
-            specs[source] = _widened(first, spec) or _refuse(source, home, first, name, spec)
+            if (widened := _widened(first, spec)) is None:
+                raise ValueError(
+                    f"A row of {source!r} is {spec} in {name!r}, but {first} in {home!r}. Fuel's "
+                    "format keeps a source in one array, so write these splits to separate files."
+                )
+            specs[source] = widened
     if not specs:
         raise ValueError("There is nothing to write. Give at least one split with a source.")
     return specs
@@ -180,13 +166,6 @@ def _widened(first: Spec, second: Spec) -> Spec | None:
     if kinds == {"i", "u"} and dtype.kind == "f":  # No integer holds both uint64 and int64.
         return None
     return Spec(first.shape, dtype, first.axes, first.class_names)
-
-
-def _refuse(source: str, home: str, first: Spec, name: str, spec: Spec) -> Spec:
-    raise ValueError(
-        f"A row of {source!r} is {spec} in {name!r}, but {first} in {home!r}. Fuel's format keeps "
-        "a source in one array, so write these splits to separate files."
-    )
 
 
 def _checked(name: str, split: Split) -> Iterator[tuple[int, int, Batch]]:
@@ -214,10 +193,10 @@ def _checked(name: str, split: Split) -> Iterator[tuple[int, int, Batch]]:
         )
 
 
-def _create(file: h5py.File, source: str, rows: int, spec: Spec, packing: Map | None) -> Put:
+def _create(file: h5py.File, source: str, rows: int, spec: Spec, packing: Executor | None) -> Put:
     """Make the array of `source`, and return a function that puts a batch at a row of it.
 
-    With `packing`, which maps a function on threads, each row is compressed.
+    With `packing`, each row is compressed on its threads.
     """
     if spec.ragged:
         return _create_ragged(file, source, rows, spec)
@@ -246,7 +225,7 @@ def _create(file: h5py.File, source: str, rows: int, spec: Spec, packing: Map | 
     return put
 
 
-def _put_compressed(array: h5py.Dataset, start: int, batch: Array, packing: Map) -> None:
+def _put_compressed(array: h5py.Dataset, start: int, batch: Array, threads: Executor) -> None:
     import deflate
 
     def compressed(rows: Array) -> list[Any]:
@@ -254,7 +233,7 @@ def _put_compressed(array: h5py.Dataset, start: int, batch: Array, packing: Map)
 
     corner = (0,) * (array.ndim - 1)
     parts = np.array_split(batch.reshape(len(batch), -1).view(np.uint8), 4 * thread_count())
-    chunks = (chunk for part in packing(compressed, parts) for chunk in part)
+    chunks = (chunk for part in threads.map(compressed, parts) for chunk in part)
     for row, chunk in enumerate(chunks, start):
         array.id.write_direct_chunk((row, *corner), chunk)
 
@@ -286,31 +265,5 @@ def _new_array(file: h5py.File, source: str, spec: Spec, **options: Any) -> h5py
     # Tracking their order lifts HDF5's limit of 64 KB on attributes, which many classes pass.
     array = file.create_dataset(source, track_order=bool(spec.class_names), **options)
     if spec.class_names:
-        array.attrs.create(CLASS_NAMES, spec.class_names, dtype=h5py.string_dtype())
+        array.attrs.create(fuel.CLASS_NAMES, spec.class_names, dtype=h5py.string_dtype())
     return array
-
-
-def _split_table(
-    splits: Iterable[str], sources: Iterable[str], ranges: Mapping[tuple[str, str], tuple[int, int]]
-) -> Array:
-    def text(names: Iterable[str]) -> str:
-        return f"S{max(1, *(len(name.encode()) for name in names))}"
-
-    fields = [
-        ("split", text(splits)),
-        ("source", text(sources)),
-        ("start", np.int64),
-        ("stop", np.int64),
-        ("indices", h5py.ref_dtype),
-        ("available", np.bool_),
-        ("comment", "S1"),
-    ]
-    entries = []
-    for split in splits:
-        for source in sources:
-            start, stop = ranges.get((split, source), (0, 0))
-            available = (split, source) in ranges
-            entries.append(
-                (split.encode(), source.encode(), start, stop, h5py.Reference(), available, b".")
-            )
-    return np.array(entries, fields)

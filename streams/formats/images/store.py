@@ -43,7 +43,7 @@ class ImageStore(DatasetStore):
         self._pictures = [picture for part in parts.values() for picture in part]
         self._digests: dict[str, bytes] = {}
         self._codes = {name: n for n, name in enumerate(classes)}
-        self._survey(self._pictures)
+        self._survey()
         self.notes = {"file_names": [spelled(picture.name) for picture in self._pictures]}
         splits = {}
         for name, pictures in parts.items():
@@ -60,12 +60,12 @@ class ImageStore(DatasetStore):
         sums = (self._digests.get(p.name) or self._read(p)[1] for p in self._pictures)
         return {self._root.name: hashlib.md5(b"".join(sums), usedforsecurity=False).hexdigest()}
 
-    def _survey(self, pictures: Sequence[Picture]) -> None:
+    def _survey(self) -> None:
         modes: dict[str, str] = {}
         sizes = set()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            for name, _ in tracked("Checking", pictures, len(pictures)):
+            for name, _ in tracked("Checking", self._pictures, len(self._pictures)):
                 path = f"{self._root}/{name}"
                 with _opened(path, path) as image:
                     modes.setdefault(image.mode, path)

@@ -4,8 +4,9 @@ import h5py
 import numpy as np
 import pytest
 
+from streams.formats.hdf5.dialects.fuel import FORMAT_VERSION, VERSION
 from streams.formats.hdf5.store import open_hdf5
-from streams.formats.hdf5.writer import FORMAT_VERSION, VERSION, Split, write_hdf5
+from streams.formats.hdf5.writer import Split, write_hdf5
 from streams.opening import available_splits
 from streams.spec import Spec
 from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write_fuel

@@ -1,23 +1,28 @@
 """Fuel's file format: the table of splits, axis labels and ragged sources.
 
-Files that this library writes add a format version, a record of how they were made, and class
-names. Fuel ignores all three.
+Files that this library writes add the root attributes `streams_format_version` and
+`streams_provenance` (JSON), and on a source, where they apply, `class_names` and `label_column`.
+Fuel ignores all four.
 """
 
 import json
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 import h5py
 import numpy as np
 
 from streams.formats.entries import Location
-from streams.formats.hdf5.writer import CLASS_NAMES, FORMAT_VERSION, PROVENANCE, VERSION
-from streams.spec import Rows, text, texts
+from streams.spec import Array, Rows, text, texts
 
-SplitTable = dict[str, dict[str, Location]]
+FORMAT_VERSION = 1
+VERSION = "streams_format_version"
+PROVENANCE = "streams_provenance"
+CLASS_NAMES = "class_names"
+LABEL_COLUMN = "label_column"
 
 
 def check_version(file: h5py.File) -> None:
@@ -46,15 +51,15 @@ def has_split_table(file: h5py.File) -> bool:
     return {"split", "source", "start", "stop"} <= set(fields)
 
 
-def split_table(file: h5py.File) -> SplitTable:
-    """Return `{split: {source: place}}` for the available sources, which are sorted by name.
+def split_table(file: h5py.File) -> dict[str, dict[str, Location]]:
+    """Return `{split: {source: location}}` for the available sources, which are sorted by name.
 
-    A place's `rows` is a range, or the sorted rows of the list that the table refers to.
+    A location's `rows` is a range, or the sorted rows of the list that the table refers to.
     """
     entries = np.atleast_1d(file.attrs["split"])
     fields = entries.dtype.names or ()
     lists: dict[h5py.Dataset, Rows] = {}
-    table: SplitTable = {text(split): {} for split in entries["split"]}
+    table: dict[str, dict[str, Location]] = {text(split): {} for split in entries["split"]}
     for entry in sorted(entries, key=lambda entry: text(entry["source"])):
         split, source = text(entry["split"]), text(entry["source"])
         if "available" in fields and not entry["available"]:
@@ -72,6 +77,23 @@ def split_table(file: h5py.File) -> SplitTable:
             )
         table[split][source] = Location(source, rows)
     return table
+
+
+def split_array(splits: Mapping[str, Mapping[str, Sequence[Any]]], sources: Sequence[str]) -> Array:
+    """Return the `split` attribute for `{split: {source: (start, stop)}}`.
+
+    A reference to a list of rows may follow those two, and then a comment.
+    """
+    entries: list[tuple[Any, ...]] = []
+    for split, held in splits.items():
+        for source in sources:
+            start, stop, rows, comment = (*held.get(source, (0, 0)), None, None)[:4]
+            rest = (rows or h5py.Reference(), source in held, (comment or ".").encode())
+            entries.append((split.encode(), source.encode(), start, stop, *rest))
+    split, source, comment = (f"S{max(1, *(len(e[n]) for e in entries))}" for n in (0, 1, -1))
+    fields = {"split": split, "source": source, "start": "i8", "stop": "i8"}
+    fields |= {"indices": h5py.ref_dtype, "available": "?", "comment": comment}
+    return np.array(entries, list(fields.items()))
 
 
 def _row_list(file: h5py.File, reference: h5py.Reference, split: str) -> h5py.Dataset:
@@ -94,13 +116,9 @@ def union(parts: Sequence[range | Rows]) -> range | Rows:
         return parts[0]
     ranges = sorted((part for part in parts if isinstance(part, range)), key=lambda r: r.start)
     if len(ranges) == len(parts):
-        stop = ranges[0].stop
-        for part in ranges:
-            if part.start > stop:
-                break
-            stop = max(stop, part.stop)
-        else:
-            return range(ranges[0].start, stop)
+        reached = list(accumulate((part.stop for part in ranges), max))
+        if all(part.start <= stop for part, stop in zip(ranges[1:], reached, strict=False)):
+            return range(ranges[0].start, reached[-1])
     arrays = [np.arange(p.start, p.stop) if isinstance(p, range) else p for p in parts]
     return reduce(np.union1d, arrays)
 

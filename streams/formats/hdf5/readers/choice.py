@@ -74,10 +74,5 @@ def reader_for(array: StoredArray, window: range, room: Room) -> Column:
 
 def transposed_reader_for(array: StoredArray, room: Room) -> Column:
     """Return the column of an array whose rows lie along its last axis, as MATLAB leaves them."""
-    return DecodedColumn(
-        array,
-        range(array.shape[0]),
-        "its rows lie along the last stored axis",
-        cache=room.cache_for(array),
-        transposed=True,
-    )
+    window, reason = range(array.shape[0]), "its rows lie along the last stored axis"
+    return DecodedColumn(array, window, reason, cache=room.cache_for(array), transposed=True)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import math
+import operator
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -106,11 +107,8 @@ class ChunkIndex:
 
     def corner(self, number: int, chunks: tuple[int, ...]) -> tuple[int, ...]:
         """The coordinates of a chunk's first element."""
-        corner = []
-        for count, size in zip(self.grid[:0:-1], chunks[:0:-1], strict=True):
-            number, cell = divmod(number, count)
-            corner.append(cell * size)
-        return ((number + self.first_band) * chunks[0], *corner[::-1])
+        band, *cells = map(int, np.unravel_index(number, self.grid))
+        return tuple(map(operator.mul, (self.first_band + band, *cells), chunks))
 
 
 @contextlib.contextmanager
