@@ -219,12 +219,16 @@ class _Targets:
         self, stored: dict[str, float], names: Sequence[str]
     ) -> tuple[Spec, Callable[[int, str], float]]:
         codes = {"": -1} | {label: int(value) for label, value in stored.items()}
-        return Spec((1,), np.int64, ("index",), names), lambda _, cell: codes[tidy(cell)]
+        return Spec((1,), np.int64, ("index",), names), partial(_code, codes)
 
     def _number(self, line: int, cell: str) -> float:
         if not tidy(cell):
             return math.nan
         return _value(self._sheet, self._numerals, line, self._sheet.target, tidy(cell))
+
+
+def _code(codes: dict[str, int], line: int, cell: str) -> int:
+    return codes[tidy(cell)]
 
 
 def _value(sheet: Sheet, numerals: Numerals, line: int, place: int, cell: str) -> float:

@@ -97,17 +97,16 @@ class H5PYDataset(StoredDataset):
         fourth is a comment. A source that a split doesn't name is marked as unavailable there.
         """
         sources = sorted({source for places in split_dict.values() for source in places})
-        entries = [
-            (split.encode(), source.encode(), *_entry(split, source, places.get(source)))
-            for split, places in split_dict.items()
-            for source in sources
-        ]
-        if not entries:
+        if not sources:
             raise ValueError("split_dict names no source. Pass {'train': {'features': (0, n)}}.")
-        split, source, comment = (f"S{max(len(e[n]) for e in entries)}" for n in (0, 1, -1))
-        fields = {"split": split, "source": source, "start": "i8", "stop": "i8"}
-        fields |= {"indices": h5py.ref_dtype, "available": "?", "comment": comment}
-        return np.array(entries, list(fields.items()))
+        for split, places in split_dict.items():
+            for source, place in places.items():
+                if not isinstance(place, Sequence) or not 2 <= len(place) <= 4:
+                    raise ValueError(
+                        f"Source {source!r} of split {split!r} is {place!r}. Pass (start, stop), "
+                        "then perhaps a reference to a list of rows and a comment."
+                    )
+        return fuel.split_array(split_dict, sources)
 
     @staticmethod
     def get_all_splits(h5file: h5py.File) -> tuple[str, ...]:
@@ -138,15 +137,3 @@ def _split_names(which_sets: Any) -> tuple[str, ...]:
     if not names or not all(isinstance(name, str) for name in names):
         raise ValueError(f"which_sets={which_sets!r} names no splits. Pass one like ('train',).")
     return names
-
-
-def _entry(split: str, source: str, place: Sequence[Any] | None) -> tuple[Any, ...]:
-    if place is None:
-        return 0, 0, h5py.Reference(), False, b"."
-    if not isinstance(place, Sequence) or not 2 <= len(place) <= 4:
-        raise ValueError(
-            f"Source {source!r} of split {split!r} is {place!r}. Pass (start, stop), then perhaps "
-            "a reference to a list of rows and a comment."
-        )
-    start, stop, rows, comment = (*place, None, None)[:4]
-    return start, stop, rows or h5py.Reference(), True, (comment or ".").encode()
