@@ -3,7 +3,11 @@
 import importlib
 import math
 import numbers
-from collections.abc import Callable, Iterable
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 from typing import NamedTuple
 
@@ -36,6 +40,8 @@ class NeedsOption(ValueError):
         example: An option that would settle it, for the command to show after the message.
         call: The sentence that Python shows there.
     """
+
+    lead = "On the command line, write it"  # What the command says before the example.
 
     def __init__(self, *words: str | Option, example: Option | None = None, call: str = "") -> None:
         self.words, self.example = words, example
@@ -70,6 +76,32 @@ def listed(items: Iterable[object], most: int = 20) -> str:
 def many(count: int, noun: str) -> str:
     """Count for a message: "1 row", "1,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+_listeners: ContextVar[tuple[tuple[list[str], bool], ...]] = ContextVar("listeners", default=())
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called the library, and tell whoever is `hearing`."""
+    message, listeners = printable(message), _listeners.get()
+    for heard, _ in listeners:
+        heard.append(message)
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("streams."):
+        frame, level = frame.f_back, level + 1
+    if not any(quiet for _, quiet in listeners):
+        warnings.warn(message, stacklevel=level)
+
+
+@contextmanager
+def hearing(*, quiet: bool = False) -> Iterator[list[str]]:
+    """Yield the list of this thread's warnings within the block. If `quiet`, only it gets them."""
+    heard: list[str] = []
+    token = _listeners.set((*_listeners.get(), (heard, quiet)))
+    try:
+        yield heard
+    finally:
+        _listeners.reset(token)
 
 
 def printable(text: str) -> str:

@@ -104,7 +104,7 @@ def borrowed(modules):
         if name != "streams.compat.released"  # Its job is the private state of an earlier release.
         for node in ast.walk(tree)
         if isinstance(node, ast.Attribute) and is_private(node.attr)
-        if ast.unparse(node.value) not in ("self", "super()", "os")
+        if ast.unparse(node.value) not in ("self", "super()", "os", "sys")
         if node.attr not in {*defined[package_of(name)], "_asdict", "_fields", "_replace"}
     ]
 

@@ -1,7 +1,6 @@
 """Map-style datasets, such as PyTorch's, MONAI's and Hugging Face's, as a `Dataset`."""
 
-import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from streams.compat import Recipe
 from streams.datasets import ArrayDataset, Dataset, Reader
 from streams.datasets.computed import beside
 from streams.datasets.elements import ElementSpec, SpecLike
-from streams.errors import unknown_name
+from streams.errors import unknown_name, warn
 from streams.formats.sources import SourceMap
 from streams.spec import Batch, Rows, no_rows
 
@@ -79,7 +78,7 @@ def _places(parts: Mapping[Any, Any], sources: Places | Sequence[str] | None) ->
                 "you need by their places, as in sources={'features': 0, 'targets': 2}."
             )
         sources = ["features", "targets"][: len(parts)] if 0 in parts else list(parts)
-    wanted = SourceMap.of(sources, Hashable)
+    wanted = SourceMap.of(sources)
     paths: Any = wanted.paths
     return paths if wanted.outright or 0 not in parts else {n: at for at, n in enumerate(paths)}
 
@@ -106,10 +105,9 @@ class Items(Recipe, Dataset):
             rows[source] = replace(row, class_names=getattr(column, "names", ()))
         self.spec = {**rows, **declared}
         if not all(_same(first[source], again[source]) for source in places):
-            warnings.warn(
+            warn(
                 "Two reads of item 0 differ, so the dataset has a random transform of its own, "
-                "and no seed or state reproduces its batches. Move that to augment= or views=.",
-                stacklevel=3,
+                "and no seed or state reproduces its batches. Move that to augment= or views=."
             )
 
     def __len__(self) -> int:

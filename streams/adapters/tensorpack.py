@@ -1,14 +1,13 @@
 """Tensorpack: a loader as a DataFlow, and a DataFlow as a stream."""
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from streams.adapters import ranks
 from streams.adapters.checks import check_ends, check_tensors, checked_keys, checked_loader
 from streams.datasets.elements import SpecLike
-from streams.errors import listed, require
+from streams.errors import listed, require, warn
 from streams.loader import Loader
 from streams.spec import UNKNOWN, Length
 from streams.stream import Stream
@@ -92,10 +91,9 @@ class _Flow(flows.DataFlow):
     def reset_state(self) -> None:
         # An exception here would kill the child and leave its parent waiting for ever.
         if os.getpid() != self._process:
-            warnings.warn(
+            warn(
                 "This DataFlow was copied into another process, and every copy gives the same "
-                "batches. In place of MultiProcessRunner, pass workers= to the loader.",
-                stacklevel=2,
+                "batches. In place of MultiProcessRunner, pass workers= to the loader."
             )
 
 

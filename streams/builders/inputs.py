@@ -1,12 +1,12 @@
 """Finding or downloading the files that a build reads, and recording what they were."""
 
-import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from streams.errors import warn
 from streams.files import PathLike, writable
 from streams.formats.blocks import file_md5
 from streams.progress import progress_bar
@@ -120,10 +120,9 @@ class Inputs:
             )
         if not full_size and not self._warned:
             self._warned = True
-            warnings.warn(
+            warn(
                 f"{path} is not the published file of {self.builder}: it has another size, so "
-                "results will not compare with published ones.",
-                stacklevel=2,
+                "results will not compare with published ones."
             )
 
 

@@ -88,5 +88,5 @@ def as_flags(option: Option) -> str:
 
 def in_flags(error: NeedsOption) -> str:
     """Return the message of `error`, with flags in place of Python's arguments."""
-    example = error.example and f" On the command line, write it as in: {as_flags(error.example)}"
+    example = error.example and f" {error.lead} as in: {as_flags(error.example)}"
     return error.worded(as_flags) + (example or "")

@@ -17,8 +17,9 @@ _HOMES = {
     "datasets.arrays": "ArrayColumn",
     "datasets.columnar": "ColumnDataset",
     "datasets.computed": "RowNumbers SparseTargets",
+    "datasets.concatenated": "Concatenated",
     "datasets.elements": "ElementSpec",
-    "datasets.wrappers": "Concatenated Joined Subset",
+    "datasets.wrappers": "Joined Subset",
     "experiment.pipeline": "Pipeline",
     "formats.hdf5.store": "HDF5Store",
     "formats.local": "StoredFile",
@@ -70,11 +71,13 @@ def changed(thing: Self, /, **attributes: Any) -> Self:
 class Recipe:
     """Pickles as its constructor's arguments, whose names are thus part of the stored format.
 
-    `_learned` lists the attributes that no argument sets, and that the recipe keeps too. A user's
+    `_learned` lists the attributes that no argument sets, and that the recipe keeps too. Where
+    users may assign attributes, `_derived` lists the public ones that are not theirs. A user's
     subclass has no lasting name, and pickles as any object does.
     """
 
     _learned: ClassVar[tuple[str, ...]] = ()
+    _derived: ClassVar[tuple[str, ...] | None] = None
 
     def _arguments(self) -> dict[str, Any]:
         """What `_remake` takes: by default, the attributes named as the constructor's arguments."""
@@ -90,13 +93,22 @@ class Recipe:
         if not kind.__module__.startswith("streams.") or lasting(kind.__name__) is not kind:
             return super().__reduce_ex__(protocol)
         learned = {name.lstrip("_"): getattr(self, name) for name in self._learned}
-        return blank, (kind.__name__, VERSION), [self._arguments(), learned]
+        state = [self._arguments(), learned]
+        if (own := self._derived) is not None:
+            state.append({k: v for k, v in vars(self).items() if k[0] != "_" and k not in own})
+        return blank, (kind.__name__, VERSION), state
 
-    def __setstate__(self, state: list[dict[str, Any]] | dict[str, Any]) -> None:
-        if not isinstance(state, list):
-            return importlib.import_module("streams.compat.released").upgrade(self, state)
-        arguments, learned = state
-        self._remake(**arguments)
-        for name in self._learned:
-            if name.lstrip("_") in learned:
-                vars(self)[name] = learned[name.lstrip("_")]
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, list):
+            arguments, learned, *assigned = state
+            self._remake(**arguments)
+            known = {name: name.lstrip("_") for name in self._learned}
+            vars(self).update({name: learned[key] for name, key in known.items() if key in learned})
+            vars(self).update(*assigned)
+        elif mixed_in := getattr(super(), "__setstate__", None):
+            mixed_in(state)
+        else:
+            attributes, slots = state if isinstance(state, tuple) else (state, {})
+            for name, value in slots.items():
+                setattr(self, name, value)
+            importlib.import_module("streams.compat.released").upgrade(self, attributes or {})

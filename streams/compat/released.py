@@ -29,7 +29,7 @@ _MOVES = [
     ("cache", "cache", "stores=shelves"),
     ("datasets", "datasets", "columns=columnar views=wrappers"),
     ("fuel.datasets", "fuel.datasets", "requests=base"),
-    ("hdf5", "datasets", "joining=wrappers"),
+    ("hdf5", "datasets", "joining=concatenated"),
     ("hdf5", "formats", "conventions=search naming=names places=entries"),
     (
         "hdf5",
@@ -62,6 +62,7 @@ _NAMES = [
     ("datasets.derived", "datasets.computed", "_Numbers=RowNumbers SparseTargets beside numbered"),
     ("datasets.views", "cache.dataset", "Resident"),
     ("datasets.views", "datasets.wrappers", "View=Wrapper"),
+    ("datasets.views", "datasets.concatenated", "Concatenated"),
     ("experiment", "compat.released", "Batching=_Fields _without_side=_Fields"),
     ("hdf5", "formats.hdf5.store", "open_hdf5"),
     ("hdf5", "opening", "split_names=available_splits"),
@@ -102,9 +103,22 @@ _PATHS = {*_MODULES, *(module for module, _ in _HOMES)}
 
 def _find(module: str, name: str) -> Any:
     home, new = _HOMES.get((module, name), (_MODULES.get(module), name))
+    if home is not None and name == "__all__":
+        names = [*vars(importlib.import_module(home)), *(n for m, n in _HOMES if m == module)]
+        return [name for name in names if not name.startswith("_")]
     if home is None or name in ("__path__", "__file__"):
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     return getattr(importlib.import_module(home), new)
+
+
+class _Former(ModuleType):
+    """A module that has moved. What is assigned to one of its names reaches the present one."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("__") or f"{self.__name__}.{name}" in _PATHS:
+            return super().__setattr__(name, value)
+        home, new = _HOMES.get((self.__name__, name), (_MODULES[self.__name__], name))
+        setattr(importlib.import_module(home), new, value)
 
 
 class _Finder:
@@ -120,8 +134,8 @@ class _Finder:
         spec.loader.exec_module = partial(self.exec_module, run=spec.loader.exec_module)
         return spec
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _Former(spec.name)
 
     def exec_module(self, module: ModuleType, run: Any = lambda module: None) -> None:
         run(module)

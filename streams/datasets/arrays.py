@@ -59,6 +59,8 @@ class ArrayDataset(ColumnDataset):
     such a row holds the value under its mask.
     """
 
+    _derived = ("columns", "title")
+
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         if not isinstance(arrays, Mapping) or not all(isinstance(key, str) for key in arrays):
             raise TypeError(

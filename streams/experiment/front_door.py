@@ -1,7 +1,6 @@
 """The front door: one call from a dataset and a label budget to the loaders of an experiment."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from streams.cache import Cache
 from streams.datasets import inputs_of
-from streams.errors import whole_number
+from streams.errors import warn, whole_number
 from streams.experiment.arguments import is_data, other_data, other_splits, selection_for
 from streams.experiment.loaders import SemiSupervised
 from streams.experiment.pipeline import Pipeline
@@ -95,8 +94,8 @@ def semi_supervised(
 
     # Check all that needs no data.
     batch_size, seed = size("batch_size", batch_size), whole_number("seed", seed)
-    pool_size = size("unlabeled_batch_size", unlabeled_batch_size)
-    valid_size = size("valid_batch_size", valid_batch_size)
+    pool_batch_size = size("unlabeled_batch_size", unlabeled_batch_size)
+    valid_batch_size = size("valid_batch_size", valid_batch_size)
     unlabeled_sides = whole_number("unlabeled_sides", unlabeled_sides, 1)
     sampling, wanted, cache = (
         sampling_named(labeled_sampling),
@@ -126,11 +125,10 @@ def semi_supervised(
                 "Give it another source, such as 'features'; sources= has to name every one."
             )
         if "unlabeled" in splits and unlabeled is None and selection is None:
-            warnings.warn(
+            warn(
                 f"{store.title} has a split 'unlabeled', which is not used: the pool is the "
                 "training rows. To make that split the pool, pass the same data as unlabeled= too. "
-                "To keep the training rows without this warning, pass unlabeled= the pool's size.",
-                stacklevel=2,
+                "To keep the training rows without this warning, pass unlabeled= the pool's size."
             )
         chosen = selection_for(
             training, selection, seed, labeled=labeled, unlabeled=unlabeled, valid=valid
@@ -151,9 +149,9 @@ def semi_supervised(
     sides = [Side("labeled", training, chosen.labeled, scheme)]
     for name, (read, rows) in reads.items():
         if name == "unlabeled":
-            scheme = Shuffled(rows, pool_size, drop_last=drop_last)
+            scheme = Shuffled(rows, pool_batch_size, drop_last=drop_last)
         else:
-            scheme = Sequential(rows, valid_size)
+            scheme = Sequential(rows, valid_batch_size)
         sides.append(Side(name, read, rows, scheme))
 
     return SemiSupervised(
@@ -164,7 +162,7 @@ def semi_supervised(
         cache=cache,
         with_rows=with_rows,
         unlabeled_sides=unlabeled_sides,
-        valid_batch_size=valid_size,
+        valid_batch_size=valid_batch_size,
         steps_per_epoch=steps_per_epoch,
         shard=(rank, world_size),
         loading={"seed": seed, "workers": workers, "processes": processes},

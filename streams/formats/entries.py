@@ -26,9 +26,11 @@ ONE_ROW_PER_FILE = Option("one_row_per_file", True, "open_dataset")
 class AmbiguousFileError(NeedsOption):
     """A file whose sources have to be named. `sources` is a likely answer, as an example."""
 
+    lead = "Say which to use,"
+
     def __init__(self, cause: str, sources: Mapping[str, str | list[str]]) -> None:
         example = Option("sources", sources)
-        super().__init__(cause, example=example, call=f"Say which to use, as in {example}.")
+        super().__init__(cause, example=example, call=f"{self.lead} as in {example}.")
         self.sources = sources
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,7 +3,6 @@
 import math
 import tempfile
 import tokenize
-import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from streams.datasets.scanned import Scanned
-from streams.errors import NeedsOption, listed, unknown_name
+from streams.errors import NeedsOption, listed, unknown_name, warn
 from streams.formats.blocks import block_rows, file_md5, reading, records
 from streams.formats.entries import Entry, Location, settled
 from streams.formats.names import CLASS_NAMES, parse
@@ -174,10 +173,9 @@ class NumpyStore(DatasetStore):
         if any(location.class_names for location in used):
             unused = {key for key in unused if parse(key).word not in CLASS_NAMES}
         if unused:
-            warnings.warn(
+            warn(
                 f"{listed(key for key in members if key in unused)} in {path} is left out: it is "
-                "not a row of numbers or text for each example of a split.",
-                stacklevel=2,
+                "not a row of numbers or text for each example of a split."
             )
         super().__init__(str(path), {split: self._split(found[split]) for split in found})
 

@@ -1,12 +1,13 @@
 """A split of some files, which pickles as the way to open it again."""
 
 import sys
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from streams.compat import changed
 from streams.datasets import Dataset, Wrapper
 from streams.datasets.sharing import Once
+from streams.errors import hearing
 from streams.formats.local import StoredFile
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
@@ -20,7 +21,7 @@ class Opened(Wrapper):
 
     on_disk = True
     _call: dict[str, Any]
-    _learned = ("spec", "names", "label_column", "_length")
+    _learned, _derived = ("_length", "spec", "names", "label_column"), ()
 
     def __init__(
         self,
@@ -44,11 +45,13 @@ class Opened(Wrapper):
     def __len__(self) -> int:
         return self._length
 
+    def __copy__(self) -> "Opened":
+        return changed(self)
+
     def _reopened(self) -> Dataset:
         for file in self._call["files"]:
             file.check_path()
-        with warnings.catch_warnings(), self._call["store"] as store:
-            warnings.simplefilter("ignore")  # The first opening gave them.
+        with hearing(quiet=True), self._call["store"] as store:  # The first opening has warned.
             return store.dataset(self._call["split"], self._call["sources"])
 
     def _arguments(self) -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """Finding features, targets and splits in a file that doesn't declare them, by their names."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from streams.errors import NeedsOption, Option, listed
+from streams.errors import NeedsOption, Option, listed, warn
 from streams.formats.entries import (
     PATH,
     AmbiguousFileError,
@@ -222,11 +221,10 @@ class Search:
             if name.split or name.word in ("split", "splits", "partition")
         ]
         if marks:
-            warnings.warn(
+            warn(
                 f"All rows of {self.where} count as training rows, though "
                 f"{listed(marks)} may mark a split. Pass the rows to Selection.from_rows, or name "
-                "the arrays with sources= to accept that.",
-                stacklevel=2,
+                "the arrays with sources= to accept that."
             )
 
     def _warn_of_unused_examples(self, found: Found) -> None:
@@ -244,11 +242,10 @@ class Search:
             if any(word in self.names[entry.path].word for word in FEATURES)
         ]
         if unused:
-            warnings.warn(
+            warn(
                 f"{listed(unused)} in {self.where} has rows like those of "
                 f"{features.path!r}, and is not used. Open it with sources={{'features': PATH}}, "
-                f"or name {features.path!r} that way to accept this.",
-                stacklevel=2,
+                f"or name {features.path!r} that way to accept this."
             )
 
     def _attach_class_names(self, found: Found) -> None:

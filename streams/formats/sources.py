@@ -23,8 +23,8 @@ class SourceMap(Recipe):
     outright: bool = False
 
     @classmethod
-    def of(cls, sources: Any, kind: Any = str) -> "SourceMap":
-        """Read the option `sources`, whose paths are of that `kind`."""
+    def of(cls, sources: Any) -> "SourceMap":
+        """Read the option `sources`."""
         if sources is None or isinstance(sources, SourceMap):
             return sources or cls()
         if isinstance(sources, Mapping):
@@ -36,19 +36,24 @@ class SourceMap(Recipe):
             pairs = [(name, name) for name in (sources if several else [sources])]
         if not pairs:
             raise ValueError("sources is empty. Name at least one, such as 'features'.")
-        for name, path in pairs:
-            words = [name, *(path if isinstance(path, tuple) and path else [path])]
-            if not all(isinstance(word, kind) for word in words):
-                raise TypeError(
-                    f"sources={sources!r} is neither names nor paths. Pass ['features', "
-                    "'targets'], or {'features': 'path/in/file'}."
-                )
+        if not all(isinstance(name, str) for name, _ in pairs):
+            raise _not_sources(sources)
         return cls(dict(pairs), isinstance(sources, Mapping))
+
+    def in_a_file(self) -> "SourceMap":
+        """Return these sources, if every path is text."""
+        for path in self.paths.values():
+            if not all(
+                isinstance(one, str)
+                for one in (path if isinstance(path, tuple) and path else [path])
+            ):
+                raise _not_sources(dict(self.paths))
+        return self
 
     @property
     def option(self) -> Sources:
         """These sources as a user would write them."""
-        paths = {k: v if isinstance(v, str) else list(v) for k, v in self.paths.items()}
+        paths = {k: list(v) if isinstance(v, tuple) else v for k, v in self.paths.items()}
         return paths if self.outright else list(paths) or None
 
     def within(self, names: Collection[str]) -> "SourceMap":
@@ -57,3 +62,10 @@ class SourceMap(Recipe):
 
 
 ALL = SourceMap()
+
+
+def _not_sources(sources: object) -> TypeError:
+    return TypeError(
+        f"sources={sources!r} is neither names nor paths. Pass ['features', 'targets'], or "
+        "{'features': 'path/in/file'}."
+    )

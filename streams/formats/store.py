@@ -43,11 +43,12 @@ class Store(ABC):
 
     def files(self) -> Iterable[Path]:
         """The files that its rows come from."""
-        return self.paths
+        inside = (sorted(path.rglob("*")) if path.is_dir() else [path] for path in self.paths)
+        return [file for files in inside for file in files if file.is_file()]
 
     def checksums(self) -> dict[str, str]:
-        """The MD5 sum of each of `paths`, for a converted file's record."""
-        return {path.name: file_md5(path) for path in self.paths}
+        """The MD5 sum of each file, for a converted file's record."""
+        return {path.name: file_md5(path) for path in self.files()}
 
     def close(self) -> None:  # noqa: B027
         """Let go of whatever was held open for finding splits and sources."""
@@ -76,7 +77,7 @@ class DatasetStore(Store):
     def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
         if not isinstance(split, str):
             parts = [self.dataset(name, sources) for name in split_list(split)]
-            return parts[0] if len(parts) == 1 else Concatenated(parts, split)
+            return parts[0] if len(parts) == 1 else Concatenated(parts)
         if split not in self._splits:
             raise unknown_name("split", split, self._splits, self.title)
         rows = self._splits[split]
@@ -94,7 +95,7 @@ def split_list(split: Any) -> list[str]:
     names = list(split) if isinstance(split, list | tuple) else [split]
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError(f"split={split!r} names no split. Pass one like 'train', or a list.")
-    return names
+    return list(dict.fromkeys(names))
 
 
 def title_of(paths: Sequence[object]) -> str:

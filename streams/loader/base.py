@@ -6,7 +6,6 @@ workers, and counts a batch when it hands it over.
 """
 
 import os
-import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -14,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from streams.compat import Recipe
-from streams.errors import whole_number
+from streams.errors import warn, whole_number
 from streams.loader.prefetch import Workers
 from streams.loader.state import position_in, state_of
 from streams.spec import INFINITE, UNKNOWN, Batch, Length, Spec
@@ -39,6 +38,8 @@ class Loader(Recipe):
         workers: How many threads load ahead. No number changes a batch.
         processes: Use processes in place of threads: `True`, or a start method such as "spawn".
     """
+
+    _derived = ("stream", "steps_per_epoch", "spec")
 
     def __init__(
         self,
@@ -369,9 +370,8 @@ class Loader(Recipe):
         whole = self._run.training and self.world_size == 1 and not self._sharded
         if whole and not self._warned and ranks.isdecimal() and int(ranks) > 1:
             self._warned = True
-            warnings.warn(
+            warn(
                 f"WORLD_SIZE is {ranks}, but this training loader is not sharded, so every rank "
                 "gets the same batches. Pass rank= and world_size=, or use loader.shard(rank, "
-                "world_size).",
-                stacklevel=3,
+                "world_size)."
             )

@@ -10,7 +10,7 @@ chain, across the ends of passes. So a new order is one method:
         def positions(self, key, start, stop):
             return ~np.arange(start, stop) % self.size
 
-One whose steps differ in size defines `plan` and `length` instead.
+One whose steps differ in size defines `plan` instead, and `length` unless it is endless.
 """
 
 import hashlib
@@ -54,7 +54,7 @@ class Scheme(Recipe):
         drop_last: Leave out a short last batch, in training.
     """
 
-    order: str  # Its name in a loader's state.
+    order: str  # What a loader's state compares: its name, and any settings of its own.
     _learned = ("fingerprint",)
 
     def __init__(
@@ -86,9 +86,10 @@ class Scheme(Recipe):
         raise NotImplementedError(f"{type(self).__name__} has no order. Define positions().")
 
     def plan(self, key: int, first_step: int, count: int) -> Plan:
-        """Return `count` steps of one epoch, at a cost that doesn't depend on `first_step`.
+        """Return `count` steps, at a cost that doesn't depend on `first_step`.
 
-        Steps are counted from the start of the run. `key` is the only source of randomness.
+        Steps are counted from the start of the run. Unless the scheme is `endless`, those of one
+        call lie in one epoch. `key` is the only source of randomness.
         """
         size, start = self.batch_size, first_step * self.batch_size
         total = count * size
@@ -136,7 +137,13 @@ class Scheme(Recipe):
 
     def cycled(self: _Scheme) -> _Scheme:
         """Return the endless form of this scheme."""
-        return changed(self, endless=True, drop_last=False)
+        endless = changed(self, endless=True, drop_last=False)
+        if endless.length is not INFINITE:
+            raise ValueError(
+                f"{self!r} has to cycle here, but its length is {endless.length} even when it is "
+                "endless. Where `self.endless`, give the length INFINITE, and plan any steps."
+            )
+        return endless
 
     def complete(self: _Scheme) -> _Scheme:
         """Return this scheme with its short last batch."""

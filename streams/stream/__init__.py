@@ -1,4 +1,4 @@
-"""Streams: recipes for batches, from a dataset, a generator, a function or several sides."""
+"""Streams: what the batches are, from a dataset, a generator, a function or several sides."""
 
 from streams.stream.base import Stream
 

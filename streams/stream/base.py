@@ -1,6 +1,6 @@
 """Streams: an origin, and what happens to each of its batches.
 
-A stream is a recipe. It has no seed and no position, so it can be shared, pickled and extended
+A stream has no seed and no position, so it can be shared, pickled and extended
 freely; a `Loader` iterates it.
 """
 
@@ -41,19 +41,22 @@ class Stream(Recipe):
                 f"The scheme reaches row {scheme.reach - 1}, but the dataset has {len(dataset):,} "
                 "rows. Use row numbers counted within the split."
             )
-        self._remake(origin=Indexed(dataset, scheme))
+        self._start(Indexed(dataset, scheme))
 
     @classmethod
     def of(cls, origin: Origin) -> "Stream":
         """Return the stream of an origin other than a dataset."""
         stream = cls.__new__(cls)
-        stream._remake(origin=origin)
+        stream._start(origin)
         return stream
 
-    def _remake(self, origin: Origin, steps: TransformLike = None, wanted: Any = None) -> None:  # type: ignore[override]
+    def _start(self, origin: Origin, steps: TransformLike = None, wanted: Any = None) -> None:
         self.origin, self.steps = origin, Compose(steps)
         # Names given before any transform decide what is read, and cost nothing in a step.
         self._wanted = {source: source for source in origin.spec} if wanted is None else wanted
+
+    def _remake(self, **arguments: Any) -> None:
+        self._start(**arguments)
 
     def _arguments(self) -> dict[str, Any]:
         return {"origin": self.origin, "steps": self.steps.steps, "wanted": self._wanted}

@@ -47,9 +47,13 @@ class Indexed(Recipe, Origin):
         most = min(max(_BLOCK_DRAWS // self.scheme.batch_size, 1), _BLOCK_STEPS)
         while steps := int(min(most, left)):
             self.dataset.check()
-            yield from self._shared_out(
-                run, self.scheme.plan(run.key("order"), step, steps), opening
-            )
+            plan = self.scheme.plan(run.key("order"), step, steps)
+            if len(plan.bounds) != steps + 1:
+                raise ValueError(
+                    f"{self.scheme!r} was asked for {steps} steps from step {step}, and planned "
+                    f"{len(plan.bounds) - 1}. Return one more bound than there are steps."
+                )
+            yield from self._shared_out(run, plan, opening)
             step, left = step + steps, left - steps
 
     def _shared_out(self, run: Run, plan: Plan, opening: int) -> Iterator[Iterator[Request]]:

@@ -1,6 +1,6 @@
 """What every transform offers, and the step that it becomes for rows of known specs.
 
-A transform is a recipe, and says what to do. `plan` makes it a step, once for a stream: that
+A transform says what to do. `plan` makes it a step, once for a stream: that
 refuses rows that don't suit it, decides all that the specs can decide, and tells what it gives.
 """
 

@@ -8,11 +8,11 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from streams.compat import Recipe
+from streams.compat import Recipe, changed
 from streams.errors import unknown_name
 from streams.seeding import Keys
 from streams.spec import Array, Batch, Spec, no_rows, ragged
@@ -29,6 +29,8 @@ class Builtin(Recipe, Transform):
 
     source: str = field(default="features", kw_only=True)
 
+    _hints: ClassVar[Mapping[str, Spec]] = {}
+
     @property
     def writes(self) -> tuple[str, ...]:
         return (self.source,)
@@ -44,11 +46,15 @@ class Builtin(Recipe, Transform):
     def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
         if self.random and keys is None:
             raise missing_keys(self)
-        return self._step(observed(batch, {}))(batch, keys)
+        return self._step(observed(batch, self._hints))(batch, keys)
 
     def plan(self, specs: Specs) -> Step:
-        # A subclass's own `__call__` has to run, and may do anything.
-        return self._step(specs) if type(self).__call__ is Builtin.__call__ else super().plan(specs)
+        step = self._step(specs)
+        if type(self).__call__ is Builtin.__call__:
+            return step
+        own = Step(changed(self, _hints=specs), specs, step.after)  # A subclass's call has to run.
+        own.writes, own.trusted = step.writes, True
+        return own
 
     def _step(self, specs: Specs) -> "BuiltinStep":
         return BuiltinStep(self, specs)

@@ -20,6 +20,9 @@ class Compose(Recipe, Transform):
 
     The n-th random step gets the n-th branch of the keys, so adding or caching deterministic steps
     changes no draw.
+
+    Attributes:
+        steps: The transforms.
     """
 
     _learned = ("_spec",)
@@ -74,7 +77,7 @@ class Chain(Step):
         self.steps: list[Step] = []
         after = specs
         for number, transform in enumerate(transforms, 1):
-            self.steps.append(transform._followed_by(transforms[number:]).plan(after))
+            self.steps.append(_planned(transform._followed_by(transforms[number:]), after))
             after = self.steps[-1].after
         super().__init__(Compose([step.transform for step in self.steps]), specs, after)
         self.writes = _written(self.steps)
@@ -104,7 +107,7 @@ class Chain(Step):
         specs = observed(batch, self.before)
         for step in self.steps:
             if step.trusted:
-                step = step.transform.plan(specs)
+                step = _planned(step.transform, specs)
                 batch = step(batch, np.zeros(0, np.uint64))
                 specs = observed(batch, step.after)
             else:
@@ -159,6 +162,10 @@ def applicable(stages: list[Compose], spec: Mapping[str, Spec]) -> list[Compose]
             else:
                 absent.update(step.writes)
     return [Compose(steps) for steps in kept]
+
+
+def _planned(transform: Transform, specs: Specs) -> Step:
+    return type(transform).plan(transform, specs)  # A user's own may have an attribute `plan`.
 
 
 def _written(steps: Iterable[Transform | Step]) -> tuple[str, ...]:

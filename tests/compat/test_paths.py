@@ -45,3 +45,11 @@ def test_a_former_path_gives_the_present_object_in_a_new_process():
         "assert semi_supervised is streams.semi_supervised"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_assignment_through_a_former_path_takes_effect(monkeypatch):
+    from streams.builders import mnist as former
+    from streams.builders.published import mnist
+
+    monkeypatch.setattr(former, "MNIST", "a mirror")
+    assert mnist.MNIST == former.MNIST == "a mirror"

@@ -1,5 +1,6 @@
 """Pickles that a release wrote go on with the batches that they would have given then."""
 
+import copy
 import io
 import json
 import os
@@ -11,6 +12,7 @@ import h5py
 import numpy as np
 import pytest
 
+import streams
 from streams import compat
 from streams.formats.hdf5.store import HDF5Store
 from streams.formats.local import StoredFile
@@ -108,3 +110,32 @@ def test_a_recipe_refuses_a_file_that_was_written_to(tmp_path):
         file["features"][0] = 99
     with pytest.raises(OSError, match="has changed since it was opened"):
         pickle.loads(pickled).batch_at(0)
+
+
+class Restoring:
+    def __setstate__(self, state):
+        vars(self).update(state, restored=True)
+
+
+class Slotted(streams.ArrayDataset):
+    __slots__ = ("note",)
+
+
+class Mixed(streams.ArrayDataset, Restoring):
+    pass
+
+
+@pytest.mark.parametrize("again", [copy.copy, copy.deepcopy])
+def test_what_users_assign_and_their_subclasses_state_are_kept(again):
+    arrays, file = stored.arrays(), streams.open_dataset(stored.FILES / "fuel.hdf5")
+    for thing in (streams.ArrayDataset(arrays), Slotted(arrays), file, stored.by_hand()):
+        thing.note, thing.label_column = "mine", 1
+        assert (again(thing).note, again(thing).label_column) == ("mine", 1)
+    assert again(Mixed(arrays)).restored
+
+
+def test_a_copy_of_a_dataset_keeps_the_rows_of_a_deleted_file(tmp_path):
+    dataset = streams.open_dataset(shutil.copy(stored.FILES / "fuel.hdf5", tmp_path))
+    dataset.read([1])
+    (tmp_path / "fuel.hdf5").unlink()
+    assert copy.copy(dataset).read([1])["features"].tolist() == [[1, 21]]

@@ -96,3 +96,11 @@ def test_ranks_share_each_step_and_top_it_up_with_the_first_draws_of_its_epoch(s
         for rows, *parts in zip(whole, *map(plains, ranks), strict=True):
             joined = [row for part in parts for row in part["features"]]
             assert joined == rows + whole[0][: -len(rows) % 4]
+
+
+def test_an_order_that_cannot_cycle_or_plans_too_few_steps_is_refused():
+    with pytest.raises(ValueError, match="has to cycle here"):
+        Loader(Stream(numbered(25), Uneven(ROWS, 4)), steps_per_epoch=9)
+    longer = type("Longer", (Uneven,), {"length": 5})
+    with pytest.raises(ValueError, match="asked for 5 steps from step 0, and planned 3"):
+        list(Loader(Stream(numbered(25), longer(ROWS, 4))))

@@ -6,8 +6,9 @@ import numpy as np
 
 import streams
 from streams import transforms as T
+from streams.spec import IMAGE_AXES
 from streams.transforms.builtin import Builtin
-from tests.transforms.helpers import pictures
+from tests.transforms.helpers import pictures, run
 
 PLANNED = []
 
@@ -48,3 +49,20 @@ def test_a_cache_leaves_the_keys_of_views_as_they_are():
     cached, plain = (experiment(views=views, cache=cache).train for cache in (True, False))
     assert list(cached.batch_at(0)) == list(plain.batch_at(0)) == list(cached.spec)
     assert "features_unlabeled_big" in cached.spec
+
+
+class OwnFlip(T.Flip):
+    def __call__(self, batch, keys=None):
+        return super().__call__(batch, keys)
+
+
+def test_a_built_in_s_subclass_knows_the_names_of_the_axes():
+    spec, rows = {"features": streams.Spec((3, 3, 3), "uint8", IMAGE_AXES)}, pictures(2, (3, 3, 3))
+    flipped = run(T.Compose(OwnFlip(1)).bound(spec), rows)["features"]
+    np.testing.assert_array_equal(flipped, rows[..., ::-1])
+
+
+def test_a_transform_of_your_own_may_have_an_attribute_called_plan():
+    step = T.BatchFunction(dict)
+    step.plan = "mine"
+    assert len(experiment(transform=step).train.batch_at(0)) == 3

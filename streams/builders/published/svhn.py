@@ -1,10 +1,10 @@
 """The cropped digits of Street View House Numbers (Netzer et al. 2011), from MATLAB files."""
 
 import math
-import warnings
 
 from streams.builders.inputs import Download, Inputs
 from streams.builders.published.pictures import checked_labels, image_split
+from streams.errors import warn
 from streams.formats import matlab5
 from streams.formats.hdf5.writer import Split
 
@@ -23,10 +23,7 @@ def svhn(inputs: Inputs) -> dict[str, Split]:
     splits = {}
     for name, download in SVHN.items():
         if name == "extra" and inputs.folder is not None and not inputs.find(download.name):
-            warnings.warn(
-                f"{inputs.folder} has no {download.name}, so the build has no 'extra' split.",
-                stacklevel=2,
-            )
+            warn(f"{inputs.folder} has no {download.name}, so the build has no 'extra' split.")
             continue
         path = inputs.get(download)
         shapes = matlab5.shapes(path, "X", "y")

@@ -6,7 +6,6 @@ The file is read twice, a row at a time: once to learn what its cells are, and o
 import itertools
 import math
 import unicodedata
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from streams.datasets.scanned import Scanned
-from streams.errors import listed, unknown_name
+from streams.errors import listed, unknown_name, warn
 from streams.formats.blocks import block_rows
 from streams.formats.csv.numerals import Numerals, is_number
 from streams.formats.csv.sheets import Sheet, tidy
@@ -79,10 +78,9 @@ class CSVStore(DatasetStore):
                         "a name. Name the column in the header, or empty it."
                     )
                 unnamed.remove(place)
-                warnings.warn(
+                warn(
                     f"The first column of {sheet.path} has no name, like the row numbers that "
-                    "pandas and R write, so it is left out. Name it to keep it.",
-                    stacklevel=2,
+                    "pandas and R write, so it is left out. Name it to keep it."
                 )
         if not count:
             raise ValueError(f"{sheet.path} has a header but no rows. Add one for each example.")
@@ -128,10 +126,9 @@ class CSVStore(DatasetStore):
                 )
             if place not in rounded:
                 rounded.add(place)
-                warnings.warn(
+                warn(
                     f"{self._sheet.where(line, place)}: float32 rounds {cells[place]!r} to "
-                    f"{features[row, column]:.0f}. If the last digits matter, rescale the column.",
-                    stacklevel=2,
+                    f"{features[row, column]:.0f}. If the last digits matter, rescale the column."
                 )
         return features
 
@@ -162,9 +159,7 @@ class _Targets:
     def coding(self) -> tuple[Spec, Callable[[int, str], float]]:
         """The spec of the targets, and a function from a line and its cell to what is stored."""
         if not self._first_lines:
-            warnings.warn(
-                f"No row of {self._sheet.path} has a label, so it can only be a pool.", stacklevel=2
-            )
+            warn(f"No row of {self._sheet.path} has a label, so it can only be a pool.")
         if self._text:
             self._check_classes(*self._text)
             names = sorted(self._first_lines)
@@ -177,10 +172,9 @@ class _Targets:
         # As stored, -1 would mean no label.
         codes = {value: code for code, value in enumerate(sorted(set(values.values())))}
         if 0 in codes and min(codes) == -1:
-            warnings.warn(
+            warn(
                 f"{self._sheet.path} has the label -1, which counts as a class. If it stands for "
-                "no label, leave those cells empty.",
-                stacklevel=2,
+                "no label, leave those cells empty."
             )
         names = [str(int(value)) for value in codes]
         return self._classes({label: codes[value] for label, value in values.items()}, names)
@@ -199,20 +193,18 @@ class _Targets:
                     f"{where} is not a number, as the other targets are. Correct it, or leave the "
                     "cell empty for no label."
                 )
-            warnings.warn(
+            warn(
                 f"{where} counts as a class, among labels that are numbers. If it stands for no "
-                "label, leave the cell empty.",
-                stacklevel=2,
+                "label, leave the cell empty."
             )
         spellings: dict[str, list[str]] = {}
         for label in self._first_lines:
             core = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:")
             spellings.setdefault(core, []).append(label)
         if alike := next((labels for labels in spellings.values() if len(labels) > 1), None):
-            warnings.warn(
+            warn(
                 f"{self._sheet.path} has the labels {listed(alike)}, which count as different "
-                "classes. If they are one, spell them alike.",
-                stacklevel=2,
+                "classes. If they are one, spell them alike."
             )
 
     def _classes(

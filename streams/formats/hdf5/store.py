@@ -13,7 +13,7 @@ import h5py
 
 from streams.compat import Recipe
 from streams.datasets import ColumnDataset, Dataset
-from streams.datasets.wrappers import end_to_end
+from streams.datasets.concatenated import end_to_end
 from streams.errors import NeedsOption, Option
 from streams.formats.entries import ONE_ROW_PER_FILE, Entry, Found, Location, Order, settled, sound
 from streams.formats.hdf5.catalog import Catalog
@@ -84,7 +84,7 @@ class HDF5Store(Recipe, Store):
             return fuel.provenance(catalog.file)
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
-        each = []
+        each, sources = [], sources.in_a_file()
         for number in range(1 if self.one_row_per_file else len(self.paths)):
             with self.examining(number) as catalog:
                 each.append(catalog.splits(sources))
@@ -102,7 +102,7 @@ class HDF5Store(Recipe, Store):
         Several splits give the sources that they share: in Fuel's format the sorted union of their
         rows, and otherwise one split after another.
         """
-        splits, room = split_list(split), room or Room()
+        splits, sources, room = split_list(split), sources.in_a_file(), room or Room()
         if self.one_row_per_file and len(splits) > 1:
             raise ValueError(f"split={split!r}: with one_row_per_file=True, name one split.")
         sizes = [os.path.getsize(path) if os.path.isfile(path) else 0 for path in self.paths]

@@ -2,14 +2,13 @@
 
 import os
 import unicodedata
-import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
 
-from streams.errors import listed
+from streams.errors import listed, warn
 from streams.formats.names import usual_split
 
 FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TGA", "TIFF", "WEBP")
@@ -74,10 +73,9 @@ def _image_names(root: Path) -> list[str]:
     ends = tuple(end for end, name in Image.registered_extensions().items() if name in FORMATS)
     files = list(_walk(str(root), "", frozenset()))
     if unread := [name for name in files if name.lower().endswith(_UNREAD)]:
-        warnings.warn(
+        warn(
             f"Pictures in a format that Pillow doesn't read are left out: {listed(unread, 3)}. "
-            "Save them as PNG or JPEG to include them.",
-            stacklevel=2,
+            "Save them as PNG or JPEG to include them."
         )
     if names := [name for name in files if name.lower().endswith(ends)]:
         return names
@@ -111,16 +109,14 @@ def _warn_of_odd_classes(
     trained = {picture.label for picture in splits["train"]}
     nested = (f"/{p.label}/" in f"/{p.name}".rpartition("/")[0] for p in splits["train"])
     if len(classes) == 1 and any(nested):
-        warnings.warn(
+        warn(
             f"All labeled images in {root} have the one class {classes[0]!r}. If the classes are "
-            "folders inside that one, give it to --from.",
-            stacklevel=2,
+            "folders inside that one, give it to --from."
         )
     elif trained and (unseen := [label for label in classes if label not in trained]):
-        warnings.warn(
+        warn(
             f"No training image in {root} has the class {listed(unseen)}. If that is a mistake, "
-            "name the classes' folders alike in every split.",
-            stacklevel=2,
+            "name the classes' folders alike in every split."
         )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from streams.datasets.scanned import Scanned
-from streams.errors import whole_number
+from streams.errors import warn, whole_number
 from streams.formats.blocks import block_rows
 from streams.formats.images.folders import FORMATS, Picture, find_pictures, spelled
 from streams.formats.store import DatasetStore
@@ -75,10 +75,9 @@ class ImageStore(DatasetStore):
         channels = 1 if modes.keys() <= _GREY_DTYPES.keys() else 3
         self._spec = Spec((channels, *shape), _common_dtype(modes), IMAGE_AXES)
         if self._spec.ragged:
-            warnings.warn(
+            warn(
                 f"The images in {self._root} differ in size, so each row keeps its own shape. "
-                "For batches that are one array, pass a size such as --size 224x224.",
-                stacklevel=2,
+                "For batches that are one array, pass a size such as --size 224x224."
             )
 
     def _batches(self, pictures: Sequence[Picture]) -> Iterator[Batch]:
@@ -155,8 +154,5 @@ def _common_dtype(modes: Mapping[str, str]) -> str:
     if examples.keys() != {"u1", "u2"}:
         found = " and ".join(f"{path} is {np.dtype(dtype)}" for dtype, path in examples.items())
         raise ValueError(f"The images have no scale in common: {found}. Save them alike.")
-    warnings.warn(
-        f"Images of 16 bits, such as {examples['u2']}, are reduced to the 8 bits of the others.",
-        stacklevel=2,
-    )
+    warn(f"Images of 16 bits, such as {examples['u2']}, are reduced to the 8 bits of the others.")
     return "u1"

@@ -1,12 +1,11 @@
 """From an experiment's settings to its three streams."""
 
 import logging
-import warnings
 from typing import Any
 
 import numpy as np
 
-from streams.errors import listed
+from streams.errors import listed, warn
 from streams.fuel.tagger.combining import combine_datastreams
 from streams.fuel.tagger.datasets import dataset_of
 from streams.fuel.tagger.parameters import AttributeDict, as_settings, count
@@ -112,10 +111,9 @@ def _pool(order: Rows, labeled: Rows, size: int) -> Rows:
     others = np.setdiff1d(order, labeled)
     room = size - len(labeled)
     if 0 < room < len(others):
-        warnings.warn(
+        warn(
             f"unlabeled_samples={size} takes the lowest-numbered rows, as Tagger did, which skews "
             "the pool where the file is sorted by class. streams.semi_supervised takes a random "
-            "sample.",
-            stacklevel=3,
+            "sample."
         )
     return np.concatenate([others[:room], labeled])
