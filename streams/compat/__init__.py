@@ -19,7 +19,7 @@ _HOMES = {
     "datasets.computed": "RowNumbers SparseTargets",
     "datasets.concatenated": "Concatenated",
     "datasets.elements": "ElementSpec",
-    "datasets.wrappers": "Joined Subset",
+    "datasets.wrappers": "Described Joined Subset",
     "experiment.pipeline": "Pipeline",
     "formats.hdf5.store": "HDF5Store",
     "formats.local": "StoredFile",

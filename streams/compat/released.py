@@ -108,17 +108,17 @@ def _find(module: str, name: str) -> Any:
         return [name for name in names if not name.startswith("_")]
     if home is None or name in ("__path__", "__file__"):
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(home), new)
+    return vars(sys.modules[module]).setdefault(name, getattr(importlib.import_module(home), new))
 
 
 class _Former(ModuleType):
     """A module that has moved. What is assigned to one of its names reaches the present one."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("__") or f"{self.__name__}.{name}" in _PATHS:
-            return super().__setattr__(name, value)
-        home, new = _HOMES.get((self.__name__, name), (_MODULES[self.__name__], name))
-        setattr(importlib.import_module(home), new, value)
+        super().__setattr__(name, value)
+        if not name.startswith("__") and f"{self.__name__}.{name}" not in _PATHS:
+            home, new = _HOMES.get((self.__name__, name), (_MODULES[self.__name__], name))
+            setattr(importlib.import_module(home), new, value)
 
 
 class _Finder:
