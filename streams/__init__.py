@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from streams.cache import Cache
     from streams.datasets import ArrayDataset, Dataset
     from streams.experiment import SemiSupervised, semi_supervised
+    from streams.formats.sources import Source
     from streams.loader import Loader
     from streams.opening import open_dataset
     from streams.schemes.orders import Sequential, Shuffled
@@ -42,6 +43,7 @@ __all__ = [
     "SemiSupervised",
     "Sequential",
     "Shuffled",
+    "Source",
     "Spec",
     "Stream",
     "combine",
@@ -64,6 +66,7 @@ _HOMES = {
     "experiment": ["SemiSupervised", "semi_supervised"],
     "stream.functions": ["from_function"],
     "stream.generators": ["from_generator"],
+    "formats.sources": ["Source"],
     "loader": ["Loader"],
     "opening": ["open_dataset"],
     "schemes.orders": ["Sequential", "Shuffled"],

@@ -104,6 +104,17 @@ def hearing(*, quiet: bool = False) -> Iterator[list[str]]:
         _listeners.reset(token)
 
 
+@contextmanager
+def plainly() -> Iterator[None]:
+    """Keep the names in a refusal from steering the terminal. It also serves as a decorator."""
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, OSError) as error:
+        if len(error.args) == 1 and isinstance(error.args[0], str):
+            error.args = (printable(error.args[0]),)
+        raise
+
+
 def printable(text: str) -> str:
     """Escape what a terminal would obey, since names come from other people's files."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

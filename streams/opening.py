@@ -9,7 +9,8 @@ from streams.builders import NAMES, locate
 from streams.builders.registry import KNOWN, Known, name_of
 from streams.compat import changed
 from streams.datasets import Dataset
-from streams.errors import listed, unknown_name
+from streams.datasets.wrappers import Described
+from streams.errors import hearing, listed, unknown_name
 from streams.files import PathLike
 from streams.formats import FORMATS, HDF5
 from streams.formats.sources import ALL, SourceMap, Sources
@@ -36,7 +37,14 @@ def open_dataset(
             and `row_axis="first"` or `"last"` for the examples' axis in a MATLAB file.
     """
     with open_store(path_or_name, **options) as store:
-        return store.dataset(split, SourceMap.of(sources))
+        return open_split(store, split, SourceMap.of(sources))
+
+
+def open_split(store: Store, split: str | Sequence[str], sources: SourceMap) -> Dataset:
+    """Return a split of `store`, with what `sources` declare and with the warnings that it gave."""
+    with hearing() as doubts:
+        dataset = store.dataset(split, sources)
+    return Described(dataset, sources.traits, doubts) if sources.traits or doubts else dataset
 
 
 def available_splits(

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,12 +42,18 @@ class Spec:
         dtype: The type of its elements, in native byte order.
         axes: A name for each axis, such as `("channel", "height", "width")`; empty if unknown.
         class_names: Where the values are class codes, the name of code 0, 1 and so on.
+        columns: The name of each place along the last axis, such as a table's columns or genes.
+        kind: `"mask"`, `"boxes"` or `"signal"`, where the source was declared as one.
+        hidden: Whether it is truth, which is withheld wherever `targets` are.
     """
 
     shape: tuple[int | None, ...]
     dtype: np.dtype[Any]
     axes: tuple[str, ...]
     class_names: tuple[str, ...]
+    columns: tuple[str, ...] = ()
+    kind: str | None = None
+    hidden: bool = False
 
     def __init__(
         self,
@@ -55,11 +61,18 @@ class Spec:
         dtype: DTypeLike,
         axes: Iterable[str] = (),
         class_names: Iterable[str] = (),
+        *,
+        columns: Iterable[str] = (),
+        kind: str | None = None,
+        hidden: bool = False,
     ) -> None:
         object.__setattr__(self, "shape", tuple(n if n is None else int(n) for n in shape))
         object.__setattr__(self, "dtype", native(np.dtype(dtype)))
         object.__setattr__(self, "axes", tuple(axes))
         object.__setattr__(self, "class_names", tuple(class_names))
+        object.__setattr__(self, "columns", tuple(columns))
+        object.__setattr__(self, "kind", kind)
+        object.__setattr__(self, "hidden", hidden)
 
     @classmethod
     def of(cls, batch: Array) -> "Spec":
@@ -87,6 +100,11 @@ class Spec:
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Return `dtype` in this machine's byte order."""
     return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def truth_in(specs: Mapping[str, Spec]) -> list[str]:
+    """The sources that an unlabeled row never shows: `targets`, and those that are hidden."""
+    return [source for source, spec in specs.items() if source == "targets" or spec.hidden]
 
 
 def enum_names(dtype: np.dtype[Any]) -> dict[str, int]:

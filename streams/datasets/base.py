@@ -9,7 +9,18 @@ from numpy.typing import ArrayLike
 
 from streams.datasets.column import Column, Take
 from streams.errors import unknown_name
-from streams.spec import Array, Batch, Rows, Spec, as_array, emptied, fresh, is_ragged, no_rows
+from streams.spec import (
+    Array,
+    Batch,
+    Rows,
+    Spec,
+    as_array,
+    emptied,
+    fresh,
+    is_ragged,
+    no_rows,
+    truth_in,
+)
 
 Reader = Callable[[Rows], Batch]
 
@@ -32,6 +43,7 @@ class Dataset(ABC):
     names: Sequence[str] | None = None
     label_column: int | None = None
     on_disk: bool = False
+    _doubts: tuple[str, ...] = ()
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -170,9 +182,14 @@ class SourceColumn(Column):
         return id(self.dataset), rows
 
 
+def doubts_about(dataset: Dataset) -> tuple[str, ...]:
+    """The warnings that opening `dataset` gave, which a report repeats."""
+    return dataset._doubts
+
+
 def inputs_of(dataset: Dataset) -> list[str]:
     """The sources that an unlabeled row may show."""
-    return [source for source in dataset.sources if source != "targets"]
+    return [source for source in dataset.sources if source not in truth_in(dataset.spec)]
 
 
 def checked_rows(rows: ArrayLike, length: int | None = None, name: str = "rows") -> Rows:

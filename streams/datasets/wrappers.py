@@ -1,6 +1,7 @@
 """Datasets made of other datasets, without a copy."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -21,6 +22,7 @@ class Wrapper(Recipe, Dataset):
         self.names = base.names
         self.label_column = base.label_column
         self.on_disk = base.on_disk
+        self._doubts = base._doubts
 
     def __len__(self) -> int:
         return len(self.base)
@@ -82,6 +84,32 @@ class Subset(Wrapper):
 
     def _arguments(self) -> dict[str, Any]:
         return {"base": self.base, "rows": self.rows, "sources": self._sources}
+
+
+class Described(Wrapper):
+    """`base`, with what was said of it when it was opened.
+
+    Args:
+        base: The rows.
+        traits: For some sources, fields of their `Spec`: the `kind`, and whether they are `hidden`.
+        doubts: The warnings that opening it gave.
+        inner: Whether it may lose the columns that a dataset which it meets doesn't have.
+    """
+
+    def __init__(
+        self,
+        base: Dataset,
+        traits: Mapping[str, Mapping[str, Any]],
+        doubts: Sequence[str] = (),
+        inner: bool = False,
+    ) -> None:
+        super().__init__(base)
+        self.traits, self.doubts, self.inner = traits, doubts, inner
+        self.spec = {name: replace(row, **traits.get(name, {})) for name, row in base.spec.items()}
+        self._doubts = tuple(dict.fromkeys([*base._doubts, *doubts]))
+
+    def whole(self, source: str) -> Array:
+        return self.base.whole(source)
 
 
 class Joined(Wrapper):

@@ -8,7 +8,7 @@ from streams.datasets import Dataset, Subset, inputs_of
 from streams.errors import listed
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
-from streams.opening import open_store
+from streams.opening import open_split, open_store
 from streams.selection import Selection, select
 from streams.selection.quotas import is_budget
 
@@ -68,7 +68,7 @@ def other_data(option: str, given: Any, sources: SourceMap, training: Dataset) -
         paths = {
             name: offered[split][name] for name in sources.paths if name in offered.get(split, ())
         }
-        dataset = store.dataset(split, replace(sources, paths=paths))
+        dataset = open_split(store, split, replace(sources, paths=paths))
     if inputs_of(training) and set(inputs_of(training)).isdisjoint(dataset.sources):
         raise ValueError(
             f"{option}= gives {listed(dataset.sources)}, and none of the training data's inputs: "

@@ -13,7 +13,7 @@ from streams.experiment.arguments import is_data, other_data, other_splits, sele
 from streams.experiment.loaders import SemiSupervised
 from streams.experiment.pipeline import Pipeline
 from streams.formats.sources import SourceMap, Sources
-from streams.opening import Openable, open_store
+from streams.opening import Openable, open_split, open_store
 from streams.sampling import sampling_named
 from streams.schemes.orders import Sequential, Shuffled
 from streams.selection import Selection
@@ -118,7 +118,7 @@ def semi_supervised(
 
     # Open the data, and choose the rows.
     with open_store(dataset) as store:
-        training, splits = store.dataset("train", wanted), other_splits(store, wanted)
+        training, splits = open_split(store, "train", wanted), other_splits(store, wanted)
         if not inputs_of(training) and not is_data(unlabeled):
             raise ValueError(
                 "The dataset has only 'targets', which unlabeled rows never show. "
@@ -141,7 +141,7 @@ def semi_supervised(
                 other = other_data(name, given, wanted, training)
                 reads[name] = (other, np.arange(len(other)))
             elif given is None and name not in reads and name in splits:
-                own = store.dataset(name, splits[name])
+                own = open_split(store, name, splits[name])
                 reads.update({name: (own, np.arange(len(own)))} if len(own) else {})
 
     # Give each side its order. Nothing so far has read a feature.

@@ -31,6 +31,9 @@ class Selection(Recipe):
     rows and labels are, however they were made.
     """
 
+    _learned = ("_doubts",)
+    _doubts: tuple[str, ...] = ()
+
     def __init__(
         self,
         rows: Iterable[Rows],
@@ -246,6 +249,11 @@ class Selection(Recipe):
             f"<Selection {self.fingerprint} of {self._basis.length:,} rows: {labeled:,} labeled, "
             f"{pool:,} in the pool, {valid:,} held out>"
         )
+
+
+def doubts_of(selection: Selection) -> tuple[str, ...]:
+    """The warnings that making `selection` gave, which a report repeats."""
+    return selection._doubts
 
 
 def reading_of(selection: Selection) -> Reading:

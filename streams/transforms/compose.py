@@ -148,11 +148,13 @@ def deterministic(option: str, steps: TransformLike) -> Compose:
     return composed
 
 
-def applicable(stages: list[Compose], spec: Mapping[str, Spec]) -> list[Compose]:
-    """Leave out the steps that only work on targets, where the rows have none."""
-    if "targets" in spec:
+def applicable(
+    stages: list[Compose], spec: Mapping[str, Spec], hidden: Iterable[str] = ()
+) -> list[Compose]:
+    """Leave out the steps that only work on targets or `hidden` sources that the rows lack."""
+    absent, present = {"targets", *hidden} - set(spec), set(spec)
+    if not absent:
         return stages
-    absent, present = {"targets"}, set(spec)
     kept: list[list[Transform]] = [[] for _ in stages]
     for steps, stage in zip(kept, stages, strict=True):
         for step in stage.steps:
