@@ -42,6 +42,7 @@ _MOVES = [
     ("hdf5.readers", "formats", "disk_cache"),
     ("hdf5.readers", "formats.hdf5.readers", "base choice chunks decoded filters library"),
     ("hdf5.readers", "formats.hdf5.readers", "mapped row_chunks decoding=decoded"),
+    ("selection", "formats", "text"),
     ("selection", "labels", "labels=classes reading values"),
     ("selection", "selection", "origin=basis"),
     ("transforms", "experiment", "pipeline"),

@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from streams.files import PathLike, replacing
+from streams.formats.text import LARGEST_FILE, read_text
 from streams.labels.classes import Classes
 from streams.labels.reading import Reading
 from streams.labels.values import marked
 from streams.selection.basis import Basis
 from streams.selection.lists import distinct_rows
 from streams.selection.overrides import Overrides
-from streams.selection.text import LARGEST_FILE, read_text
 from streams.spec import Rows
 
 FORMAT = "streams-selection"

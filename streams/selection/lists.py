@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike
 from streams.datasets import Dataset, checked_rows
 from streams.errors import listed
 from streams.files import PathLike
+from streams.formats.text import read_bytes, read_text
 from streams.labels.values import as_text, column_blocks
-from streams.selection.text import read_bytes, read_text
 from streams.selection.units import source_of
 from streams.spec import Rows
 

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 import streams
 from streams.builders import convert
 from streams.formats import blocks
-from streams.formats.csv import sheets
 from streams.formats.csv.numerals import Numerals
 from tests.builders.helpers import class_names, everything, peak_bytes
 
@@ -186,7 +185,7 @@ def test_a_bad_file_is_named_by_line_and_column_and_writes_nothing(
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 @pytest.mark.parametrize("padding", range(4))
 def test_the_sample_of_the_text_may_end_anywhere(converted, monkeypatch, encoding, padding):
-    monkeypatch.setattr(sheets, "_SAMPLE_BYTES", 32)
+    monkeypatch.setattr("streams.formats.text._SAMPLE_BYTES", 32)
     text = labeled(" " * padding + "€é€", *["€é€", "a"] * 9)
     assert class_names(converted(text.encode(encoding))) == ["a", "€é€"]
 
@@ -197,15 +196,14 @@ def test_a_lone_sign_is_read_as_it_was_written(converted, encoding, sign):
     assert class_names(converted(labeled("a", sign).encode(encoding))) == ["a", sign]
 
 
-def test_cp1252_that_shows_only_after_the_sample_is_refused(converted, monkeypatch):
-    monkeypatch.setattr(sheets, "_SAMPLE_BYTES", 32)
-    with pytest.raises(ValueError, match="Save it again as UTF-8"):
-        converted(labeled(*"a" * 20, "é", "a").encode("cp1252"))
+def test_cp1252_that_shows_only_after_the_sample_is_read(converted, monkeypatch):
+    monkeypatch.setattr("streams.formats.text._SAMPLE_BYTES", 32)
+    assert class_names(converted(labeled(*"a" * 20, "é", "a").encode("cp1252"))) == ["a", "é"]
 
 
 def test_memory_does_not_grow_with_the_rows(converted, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 16)
-    monkeypatch.setattr(sheets, "_SAMPLE_BYTES", 1 << 10)
+    monkeypatch.setattr("streams.formats.text._SAMPLE_BYTES", 1 << 10)
     small, large = (labeled(*"ab" * pairs).encode() for pairs in (300, 1500))
     converted(small)
     assert peak_bytes(lambda: converted(large)) < 1.5 * peak_bytes(lambda: converted(small))

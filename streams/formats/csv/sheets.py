@@ -2,18 +2,15 @@
 
 import csv
 import itertools
-import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from streams.errors import listed
+from streams.formats.text import read_lines
 
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEADER_WITHIN = 100
-_LONGEST_LINE = 16 << 20
-_SAMPLE_BYTES = 1 << 20
 
 
 class Sheet:
@@ -27,9 +24,9 @@ class Sheet:
         target: The place of the target's column.
     """
 
-    def __init__(self, path: Path, target: str) -> None:
+    def __init__(self, path: Path, target: str, encoding: str | None = None) -> None:
         self.path = path
-        self._encoding = _encoding(path)
+        self._encoding = encoding
         self._start, self.separator, self.header = self._find_header(target)
         [self.target, *others] = self.places(target)
         if others:
@@ -90,24 +87,7 @@ class Sheet:
         )
 
     def _lines(self) -> Iterator[str]:
-        with self.path.open(encoding=self._encoding) as file:
-            try:
-                for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
-                    if "\0" in line:
-                        raise ValueError(
-                            f"{self.path}, line {number}, has a NUL character, so it is damaged or "
-                            "not text. Save it again as CSV in UTF-8."
-                        )
-                    if len(line) == _LONGEST_LINE:
-                        raise ValueError(
-                            f"{self.path} has a line longer than the limit of {_LONGEST_LINE:,} "
-                            "characters. Save rows that wide as .npy."
-                        )
-                    yield line
-            except UnicodeError:
-                raise ValueError(
-                    f"{self.path} is not {self._encoding} text throughout. Save it again as UTF-8."
-                ) from None
+        return read_lines(self.path, self._encoding)
 
     def _find_header(self, target: str) -> tuple[int, str, list[str]]:
         widest: list[str] = []
@@ -151,24 +131,3 @@ def _places(header: Sequence[str], name: str) -> list[int]:
 
 def _reader(lines: Iterator[str] | list[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _encoding(path: Path) -> str:
-    import charset_normalizer
-
-    with path.open("rb") as file:
-        head = file.read(_SAMPLE_BYTES) + file.readline(_LONGEST_LINE)
-    head += b"\0" * (len(head) % 2)  # A line of UTF-16 ends one byte after its line feed.
-    # Digits are no language: scored as one, a lone UTF-8 sign loses to cp1252 letters.
-    match = charset_normalizer.from_bytes(
-        head,
-        cp_isolation=_ENCODINGS,
-        steps=1,
-        chunk_size=1,
-        threshold=math.inf,
-        language_threshold=math.inf,
-        preemptive_behaviour=False,
-    ).best()
-    if match is None:
-        raise ValueError(f"{path} is not a text file. Save it from the spreadsheet as CSV.")
-    return match.encoding

@@ -35,13 +35,14 @@ class CSVStore(DatasetStore):
         target: str | None = None,
         drop: Sequence[str] = (),
         decimal: str | None = None,
+        encoding: str | None = None,
     ) -> None:
         [path] = self.paths = paths
         if target is None:
             raise ValueError(f"Say which column of {path} holds the labels: pass --target COLUMN.")
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal={decimal!r} is not a decimal mark. Pass '.' or ','.")
-        sheet = self._sheet = Sheet(path, target)
+        sheet = self._sheet = Sheet(path, target, encoding)
         self._numerals = Numerals(sheet.separator, decimal)
         self._dropped = {sheet.target}
         for name in drop:
