@@ -15,6 +15,7 @@ from streams.datasets.computed import SparseTargets, beside, numbered
 from streams.errors import unknown_name
 from streams.experiment.pipeline import Pipeline
 from streams.loader import Loader
+from streams.schemes.base import hash_of
 from streams.schemes.orders import Sequential, Shuffled
 from streams.selection import Selection
 from streams.spec import Array, Rows
@@ -109,9 +110,8 @@ class SemiSupervised(Recipe):
         rows = self._numbered(beside(rows, SparseTargets(len(rows), labeled, known)), "positions")
         pool = self.sides["unlabeled"].scheme
         scheme = Shuffled(len(rows), pool.batch_size, drop_last=pool.drop_last)
-        scheme = changed(
-            scheme, fingerprint=self.selection.fingerprint
-        )  # Its rows are just 0 to N.
+        # Its own rows are just 0 to N, which would not tell two selections apart.
+        scheme = changed(scheme, fingerprint=hash_of(self._trained_rows(), labeled))
         steps = self.pipeline.training("unlabeled", rows.spec)
         (side,) = self._cached([Side("mixed", rows, scheme.rows, scheme, steps)], [])
         return self._training_loader(side.stream().named(Naming(side="")), self._steps_per_epoch)
@@ -214,12 +214,14 @@ class SemiSupervised(Recipe):
         ]
 
     def _training_loader(self, stream: Stream, steps_per_epoch: int | None) -> Loader:
-        loader = Loader(stream, steps_per_epoch=steps_per_epoch, **self._loading)
+        loader = Loader(
+            stream, steps_per_epoch=steps_per_epoch, selection=self.selection, **self._loading
+        )
         return loader if self._shard == (0, 1) else loader.shard(*self._shard)
 
     def _evaluation_loader(self, side: Side) -> Loader:
         stream = side.stream().map(BothSides(self.unlabeled_sides))
-        return Loader(stream, split=side.name, **self._loading)
+        return Loader(stream, split=side.name, selection=self.selection, **self._loading)
 
     def _trained_rows(self) -> Rows:
         """The rows of `dataset` that are labeled or in the pool, ascending."""

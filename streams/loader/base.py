@@ -16,6 +16,7 @@ from streams.compat import Recipe
 from streams.errors import warn, whole_number
 from streams.loader.prefetch import Workers
 from streams.loader.state import position_in, state_of
+from streams.selection import Selection
 from streams.spec import INFINITE, UNKNOWN, Batch, Length, Spec
 from streams.stream import Stream
 from streams.stream.origins import Position, Request, Run
@@ -37,8 +38,11 @@ class Loader(Recipe):
         steps_per_epoch: Makes the stream endless, and an epoch this many steps.
         workers: How many threads load ahead. No number changes a batch.
         processes: Use processes in place of threads: `True`, or a start method such as "spawn".
+        selection: The one that the stream was made from. States then carry its fingerprint.
     """
 
+    _learned = ("_fingerprint",)
+    _fingerprint: str | None = None
     _derived = ("stream", "steps_per_epoch", "spec")
 
     def __init__(
@@ -50,6 +54,7 @@ class Loader(Recipe):
         steps_per_epoch: int | None = None,
         workers: int = 0,
         processes: bool | str = False,
+        selection: Selection | None = None,
     ) -> None:
         if not isinstance(stream, Stream):
             raise TypeError(
@@ -58,6 +63,9 @@ class Loader(Recipe):
             )
         if not isinstance(split, str):
             raise TypeError(f"split={split!r} is not a name. Pass 'train', 'valid' or the like.")
+        if not isinstance(selection, Selection | None):
+            raise TypeError(f"selection={selection!r} is no Selection. Pass what select() returns.")
+        self._fingerprint = None if selection is None else selection.fingerprint
         self._run = Run(whole_number("seed", seed), split)
         origin = stream.origin
         if steps_per_epoch is not None:
@@ -197,7 +205,10 @@ class Loader(Recipe):
         return state_of(self._position(), self._settings())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Continue from `state`, under any workers and ranks. Another configuration is refused."""
+        """Continue from `state`, under any workers and ranks. Another order is refused.
+
+        Other labels on the same rows give a warning.
+        """
         self._move(position_in(state, self._settings(), self.length), resuming=True)
 
     def close(self) -> None:
@@ -246,7 +257,7 @@ class Loader(Recipe):
 
     def _settings(self) -> dict[str, Any]:
         own = {"seed": self.seed, "split": self.split, "steps_per_epoch": self.steps_per_epoch}
-        return own | self.stream.origin.settings()
+        return own | {"selection": self._fingerprint} | self.stream.origin.settings()
 
     def _position(self) -> Position:
         step = self._step

@@ -1,13 +1,21 @@
-"""The format of a loader's state."""
+"""The format of a loader's state.
+
+Beside the position it has a field for each thing that fixes the order, and these must match. `rows`
+is a hash of the rows that are read. `selection` is the selection's fingerprint, if the loader knows
+it. That covers the labels too, which may change without changing the order.
+"""
 
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+from streams.errors import warn
 from streams.spec import INFINITE, Length
 from streams.stream.origins import Position
 
-VERSION = 1
+VERSION = 2
+
+_ROWS = "Its selection has other rows or, where classes are drawn in turn, other labels. "
 
 
 def state_of(position: Position, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,14 +35,19 @@ def position_in(state: Mapping[str, Any], settings: Mapping[str, Any], length: L
             f"The state has format version {state['version']}, and this release reads up to "
             f"{VERSION}. Upgrade streams."
         )
-    if differences := [
-        f"{field} is {state.get(field)!r} in the state, but {settings.get(field)!r} here"
+    state = _upgraded(state, settings)
+    differences = {
+        field: f"{field} is {state.get(field)!r} in the state, but {settings.get(field)!r} here"
         for field in dict.fromkeys([*settings, *state])
         if field not in ("version", *Position._fields) and state.get(field) != settings.get(field)
-    ]:
+    }
+    if None in (state.get("selection"), settings["selection"]):
+        differences.pop("selection", None)
+    if differences.keys() - {"selection"}:
         raise ValueError(
-            f"The state comes from another configuration: {'; '.join(differences)}. "
-            "Build the loader as it was when the state was saved, or start afresh."
+            f"The state comes from another configuration: {'; '.join(differences.values())}. "
+            + _ROWS * ("rows" in differences)
+            + "Build the loader as it was when the state was saved, or start afresh."
         )
     numbers = [state.get(field) for field in Position._fields]
     position = Position(*(int(n) if isinstance(n, Integral) else -1 for n in numbers))
@@ -43,7 +56,27 @@ def position_in(state: Mapping[str, Any], settings: Mapping[str, Any], length: L
             "The state is damaged: step {!r}, epoch {!r} and offset {!r} are not a position of "
             "this loader. Load another state, or use seek().".format(*numbers)
         )
+    if differences:
+        warn(
+            f"The {differences['selection']}, so labels or held-out rows have changed since it was "
+            f"saved. The loader goes on from step {position.step:,}, with the labels that it has "
+            "now. To repeat the saved run, pass its selection."
+        )
     return position
+
+
+def _upgraded(state: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `state` in the fields of this version."""
+    state = dict(state)
+    if state["version"] < 2:
+        state |= {"rows": state.get("selection"), "selection": None}
+    # In the first release's states and pickles, `mixed` knows its rows by their selection.
+    if any(
+        one.get("selection") and one["selection"] == other.get("rows")
+        for one, other in ((state, settings), (settings, state))
+    ):
+        state["rows"] = settings.get("rows")
+    return state
 
 
 def _is_consistent(position: Position, length: Length) -> bool:

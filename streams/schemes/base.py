@@ -44,6 +44,14 @@ class Plan(NamedTuple):
     first_draw: int
 
 
+def hash_of(*parts: Rows) -> str:
+    """Return a short hash of several sets of rows, to stand as a scheme's fingerprint."""
+    digest = hashlib.sha256(str([len(rows) for rows in parts]).encode())
+    for rows in parts:
+        digest.update(np.ascontiguousarray(rows, "<i8").data)
+    return digest.hexdigest()[:16]
+
+
 class Scheme(Recipe):
     """An order over `rows`, in batches of `batch_size`.
 

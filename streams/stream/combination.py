@@ -97,8 +97,8 @@ class Combined(Recipe, Origin):
 
     def settings(self) -> dict[str, Any]:
         sides = {name: stream.origin.settings() for name, stream in self.sides.items()}
-        rows = [f"{name} {side.pop('selection', '')}" for name, side in sides.items()]
-        settings = {"selection": f"{make_key(*rows):016x}"}
+        rows = [f"{name} {side.pop('rows', '')}" for name, side in sides.items()]
+        settings = {"rows": f"{make_key(*rows):016x}"}
         settings["drop_last"] = sides[self.lead].get("drop_last", False)
         settings["endless"] = sides[self.lead].get("endless", False)
         for name, side in sides.items():

@@ -87,7 +87,7 @@ class Indexed(Recipe, Origin):
     def settings(self) -> dict[str, Any]:
         scheme = self.scheme
         return {
-            "selection": scheme.fingerprint,
+            "rows": scheme.fingerprint,
             "length": scheme.size,
             "batch_size": scheme.batch_size,
             "sampling": scheme.order,

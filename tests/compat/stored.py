@@ -183,8 +183,16 @@ def sequel(thing):
         loaders = (thing.train, thing.valid, thing.labels_only, thing.mixed, thing.in_order())
         return [*map(sequel, loaders), thing.report().to_dict()["keys"]]
     if isinstance(thing, streams.Loader):
-        return [thing.state_dict(), digest(islice(thing.forever(), 7))]
+        return [as_first_released(thing), digest(islice(thing.forever(), 7))]
     return digest(thing)
+
+
+def as_first_released(loader):
+    """The loader's state in version 1, the form that the recorded sequels have."""
+    state = loader.state_dict()
+    rows, selection = state.pop("rows", None), state.pop("selection")
+    is_mixed = selection and state["split"] == "train" and "length" in state
+    return state | {"version": 1, "selection": selection if is_mixed else rows}
 
 
 def digest(batches):

@@ -76,6 +76,27 @@ def test_the_same_program_gives_what_the_first_release_gave(name):
 
 
 @pytest.mark.parametrize("name", stored.CASES)
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+def test_released_states_and_pickles_meet_those_of_today(version, name, files, relocated_recipes):
+    def loaders(thing):
+        if isinstance(thing, streams.SemiSupervised):
+            return [thing.train, thing.valid, thing.labels_only, thing.mixed, thing.in_order()]
+        return [thing] * isinstance(thing, streams.Loader)
+
+    with (version / f"{name}.pkl").open("rb") as file:
+        pickled = loaders(Relocating(file, files).load())
+    recorded = json.loads((version / "sequels.json").read_text())[name]
+    sequels = recorded if len(pickled) > 1 else [recorded]
+    for old, new, (state, batches) in zip(
+        pickled, loaders(stored.CASES[name]()), sequels[: len(pickled)], strict=True
+    ):
+        for loader, other in ((old, new), (new, old)):
+            loader.load_state_dict(other.state_dict())
+            loader.load_state_dict(state)
+            assert stored.sequel(loader) == [state, batches]
+
+
+@pytest.mark.parametrize("name", stored.CASES)
 def test_a_new_pickle_names_no_private_module_of_the_core(name):
     modules = set()
 

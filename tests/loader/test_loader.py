@@ -170,7 +170,7 @@ def test_an_endless_stream_needs_a_step_count_or_forever():
     ("change", "field"),
     [
         ({"seed": 1}, "seed"),
-        ({"labeled": 12}, "selection"),
+        ({"labeled": 12}, "rows"),
         ({"pool": 59}, "pool_length"),
         ({"batch": 4}, " batch_size"),
         ({"pool_batch": 5}, "unlabeled_batch_size"),
@@ -187,7 +187,7 @@ def test_a_state_of_another_configuration_is_refused_by_field(change, field):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ({"version": 2}, "Upgrade"),
+        ({"version": 3}, "Upgrade"),
         ({"version": None}, "not a loader's state"),
         ({"step": 7}, "damaged"),
         ({"step": "0"}, "damaged"),

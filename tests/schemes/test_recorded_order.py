@@ -6,6 +6,7 @@ import pytest
 
 import streams
 from streams.seeding import derive, make_key, row_keys, shuffled, uniform
+from streams.loader.state import VERSION
 from tests.helpers import numbered_arrays, rows_of
 
 
@@ -40,8 +41,11 @@ def test_the_order_is_the_recorded_one(case, recorded):
     assert CASES[case]() == json.loads((recorded / "order.json").read_text())[case]
 
 
-def test_a_state_of_version_1_continues_with_its_recorded_batch(recorded):
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_state_of_each_version_continues_with_its_recorded_batch(version, recorded):
     loader = experiment().train
-    loader.load_state_dict(json.loads((recorded / "formats" / "loader-state-1.json").read_text()))
+    state = json.loads((recorded / "formats" / f"loader-state-{version}.json").read_text())
+    loader.load_state_dict(state)
+    assert version < VERSION or loader.state_dict() == state
     expected = json.loads((recorded / "order.json").read_text())["two pool sides"]
     assert rows_of([next(iter(loader))]) == expected["features_unlabeled"]
