@@ -67,7 +67,7 @@ def test_the_front_door_is_the_pieces_put_together():
     data, dataset = experiment(seed=5, valid=10), numbered(100)
     chosen = streams.select(dataset, labeled=20, valid=10, seed=5)
     sides = [Stream(dataset, Shuffled(rows, 4)) for rows in (chosen.labeled, chosen.pool)]
-    by_hand = Loader(streams.combine(*sides), seed=5)
+    by_hand = Loader(streams.combine(*sides), seed=5, selection=chosen)
     assert plains(data.train) == plains(by_hand)
     assert data.train.state_dict() == by_hand.state_dict()
 

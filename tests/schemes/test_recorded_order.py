@@ -5,8 +5,8 @@ import json
 import pytest
 
 import streams
-from streams.seeding import derive, make_key, row_keys, shuffled, uniform
 from streams.loader.state import VERSION
+from streams.seeding import derive, make_key, row_keys, shuffled, uniform
 from tests.helpers import numbered_arrays, rows_of
 
 
