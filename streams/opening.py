@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,34 +11,43 @@ from streams.builders.registry import KNOWN, Known, name_of
 from streams.compat import changed
 from streams.datasets import Dataset
 from streams.datasets.wrappers import Described
-from streams.errors import hearing, listed, unknown_name
+from streams.errors import hearing, listed, plainly, unknown_name, warn
 from streams.files import PathLike
 from streams.formats import FORMATS, HDF5
 from streams.formats.sources import ALL, SourceMap, Sources
-from streams.formats.store import DatasetStore, Store
+from streams.formats.store import DatasetStore, ListStore, Store
 
-Openable = PathLike | Sequence[PathLike] | Mapping[str, Any] | Dataset
+Openable = PathLike | Sequence[Any] | Mapping[str, Any] | Dataset
 
 
+@plainly()
 def open_dataset(
     path_or_name: Openable,
     split: str | Sequence[str] = "train",
     *,
     sources: Sources = None,
+    join: str | None = None,
     **options: Any,
 ) -> Dataset:
     """Open one split of a dataset, without reading its rows.
 
     Args:
-        path_or_name: The name of a built dataset, such as `"mnist"`; an HDF5 file, or several; a
-            mapping of arrays; or a Dataset. The last two have only the split `"train"`.
+        path_or_name: The name of a built dataset, such as `"mnist"`; an HDF5 file; a mapping of
+            arrays or a Dataset, which have only the split `"train"`; or a list of any of these,
+            whose classes and columns are matched by name.
         split: The part to open, or several to open as one.
-        sources: The names of the sources to keep, or `{name: path in the file}`.
+        sources: The names of the sources to keep, or `{name: path in the file}`. A `Source` in
+            place of a path also says what the source is.
+        join: With `"inner"`, only the columns are kept that all parts of a list have, or that an
+            experiment's other data has.
         **options: How to read HDF5 files: `one_row_per_file=True` where each file is one example,
             and `row_axis="first"` or `"last"` for the examples' axis in a MATLAB file.
     """
-    with open_store(path_or_name, **options) as store:
-        return open_split(store, split, SourceMap.of(sources))
+    if join not in (None, "inner"):
+        raise ValueError(f"join={join!r} is not known. Pass 'inner', or leave it out.")
+    with open_store(path_or_name, join=join, **options) as store:
+        dataset = open_split(store, split, SourceMap.of(sources))
+    return Described(dataset, {}, inner=True) if join else dataset
 
 
 def open_split(store: Store, split: str | Sequence[str], sources: SourceMap) -> Dataset:
@@ -55,7 +65,7 @@ def available_splits(
         return store.complete_splits(SourceMap.of(sources))
 
 
-def open_store(given: Any, **options: Any) -> Store:
+def open_store(given: Any, join: str | None = None, **options: Any) -> Store:
     """Open `given` in the format that it has. Use the result in a `with` block."""
     if isinstance(given, Store):
         return given
@@ -67,7 +77,11 @@ def open_store(given: Any, **options: Any) -> Store:
         title = "arrays" if isinstance(given, Mapping) else type(given).__name__
         return DatasetStore(title, {"train": given})
     is_one = isinstance(given, str | os.PathLike)
-    paths = [file_named(given)] if is_one else _paths(given)
+    parts = [file_named(given)] if is_one else _parts(given)
+    if not all(isinstance(part, str | os.PathLike) for part in parts):
+        return ListStore([open_store(part, **options) for part in parts], join)
+    paths = [Path(part).expanduser() for part in parts]
+    options |= {"join": join} if join and paths[1:] else {}
     kinds = (kind for kind in FORMATS if kind.in_place and paths and kind.matches(paths[0]))
     store = next(kinds, HDF5).open(paths, **options)
     name = (given if given in NAMES else name_of(store)) if is_one else None
@@ -84,11 +98,13 @@ def file_named(given: PathLike) -> Path:
     return Path(given).expanduser()
 
 
-def _paths(given: Any) -> list[Path]:
+def _parts(given: Any) -> list[Any]:
+    if isinstance(given, set | frozenset) and len(given) > 1:
+        warn("A set of files has no order, so its rows may differ from run to run. Sort it.")
     if hasattr(given, "__iter__") and not hasattr(given, "shape"):
-        paths = list(given)
-        if all(isinstance(path, str | os.PathLike) for path in paths):
-            return [Path(path).expanduser() for path in paths]
+        parts = list(given)
+        if all(isinstance(part, str | os.PathLike | Mapping | Dataset) for part in parts):
+            return parts
     raise TypeError(
         f"This {type(given).__name__} is not a dataset. Pass a name such as 'mnist', the path of "
         "an HDF5 file, or arrays as {'features': X, 'targets': y}."
@@ -113,6 +129,10 @@ class _Published(Store):
 
     def _aliased(self, sources: SourceMap) -> SourceMap:
         aliases = self.known.sources
-        if aliases is None or sources.outright:
+        if aliases is None:
             return sources
-        return SourceMap.of({name: aliases.get(name, name) for name in sources.paths or aliases})
+        paths = sources.paths or aliases
+        paths = {
+            name: aliases.get(name, name) if paths[name] == name else paths[name] for name in paths
+        }
+        return replace(sources, paths=paths, outright=True)

@@ -1,8 +1,10 @@
 """The shapes, dtypes and lengths that datasets and streams declare."""
 
+import copy
 import enum
 import math
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,8 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 Rows = NDArray[np.int64]
 Batch = dict[str, Array]
+
+_UNCHANGING = frozenset([str, bytes, int, float, bool, type(None)])
 
 IMAGE_AXES = ("channel", "height", "width")
 
@@ -164,10 +168,13 @@ def texts(values: Iterable[object]) -> tuple[str, ...]:
 
 
 def fresh(array: Any) -> Array:
-    """Copy `array`, and the rows of a ragged one: writable, C-contiguous, in native order."""
+    """Copy `array`, and any objects in it that can change: writable, C-contiguous, native."""
     array = np.asarray(array)
     if is_ragged(array):
         return ragged(fresh(row) for row in array)
+    if array.dtype == object and not _UNCHANGING.issuperset(map(type, array.flat)):
+        with suppress(TypeError):  # An open file, for one, cannot be copied.
+            return ragged(map(copy.deepcopy, array.flat)).reshape(array.shape)
     return array.astype(native(array.dtype), order="C")
 
 

@@ -29,7 +29,7 @@ _MOVES = [
     ("cache", "cache", "stores=shelves"),
     ("datasets", "datasets", "columns=columnar views=wrappers"),
     ("fuel.datasets", "fuel.datasets", "requests=base"),
-    ("hdf5", "datasets", "joining=concatenated"),
+    ("hdf5", "datasets", "joining=alignment"),
     ("hdf5", "formats", "conventions=search naming=names places=entries"),
     (
         "hdf5",

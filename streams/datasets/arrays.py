@@ -8,7 +8,7 @@ import numpy as np
 from streams.compat import Recipe
 from streams.datasets.column import Column, Take
 from streams.datasets.columnar import ColumnDataset
-from streams.spec import Array, Batch, Rows, Spec, as_array, is_ragged, native, ragged
+from streams.spec import Array, Batch, Rows, Spec, as_array, fresh, is_ragged, native, ragged
 
 
 class ArrayColumn(Recipe, Column):
@@ -34,7 +34,8 @@ class ArrayColumn(Recipe, Column):
         array, dtype = self.array, self.spec.dtype
         if self.spec.ragged:
             return lambda rows: ragged(np.array(row, dtype, order="C") for row in array[rows])
-        return gathering(array)
+        take = gathering(array)
+        return (lambda rows: fresh(take(rows))) if array.dtype == object else take
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         owner = array = self.array

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,7 +33,8 @@ class Dataset(ABC):
     """Numbered rows of named sources. Immutable, and picklable without any open handle.
 
     A dataset of your own needs `__len__` and `read(rows)`, which returns a dict of fresh arrays,
-    tensors or lists. The library never asks it for no rows.
+    tensors or lists. The library never asks it for no rows. If it also has `read_targets(rows)`,
+    which returns just the targets, choosing the labeled rows makes no features.
 
     Attributes:
         names: The file that each row came from, where each row is a file.
@@ -44,6 +46,7 @@ class Dataset(ABC):
     label_column: int | None = None
     on_disk: bool = False
     _doubts: tuple[str, ...] = ()
+    _inner = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -76,10 +79,12 @@ class Dataset(ABC):
         if type(self).read is Dataset.read:
             return self._open(wanted)
 
+        targets_alone = set(wanted.values()) == {"targets"} and hasattr(self, "read_targets")
+
         def read(rows: Rows) -> Batch:
-            batch = self._through_read(rows)
-            for source, row in self.spec.items():
-                if not row.ragged and is_ragged(batch[source]):
+            batch = self._through_read(rows, targets_alone)
+            for source in batch.keys() & self.spec.keys():
+                if not (row := self.spec[source]).ragged and is_ragged(batch[source]):
                     raise ValueError(
                         f"{type(self).__name__}.read gave rows of {source!r} that differ in shape, "
                         f"but its spec, by default from row 0, is {row}. Return such rows as "
@@ -89,11 +94,12 @@ class Dataset(ABC):
 
         return read
 
-    def _through_read(self, rows: Rows) -> Batch:
+    def _through_read(self, rows: Rows, targets_alone: bool = False) -> Batch:
         """Call a subclass's own `read`, and hold what it returns to the rules of a batch."""
         if not len(rows):  # `np.stack`, which most such methods end with, needs a row.
-            return emptied(self._through_read(np.zeros(1, np.int64)))
-        found: object = self.read(rows)
+            return emptied(self._through_read(np.zeros(1, np.int64), targets_alone))
+        own: Any = self
+        found = {"targets": own.read_targets(rows)} if targets_alone else own.read(rows)
         if not isinstance(found, Mapping):
             raise TypeError(
                 f"{type(self).__name__}.read returned a {type(found).__name__}, not a dict of "
@@ -107,8 +113,8 @@ class Dataset(ABC):
                     f"{type(self).__name__}.read gave {source!r} the shape {array.shape} for "
                     f"{len(rows)} rows. Return one entry for each row asked for, repeats included."
                 )
-            # The rows of a ragged batch are usually the dataset's own arrays.
-            is_fit = array.flags.carray and array.dtype.isnative and not is_ragged(array)
+            # The objects in a batch, such as ragged rows, are usually the dataset's own.
+            is_fit = array.flags.carray and array.dtype.isnative and array.dtype != object
             batch[source] = array if is_fit else fresh(array)
         return batch
 
@@ -185,6 +191,11 @@ class SourceColumn(Column):
 def doubts_about(dataset: Dataset) -> tuple[str, ...]:
     """The warnings that opening `dataset` gave, which a report repeats."""
     return dataset._doubts
+
+
+def joins_inner(dataset: Dataset) -> bool:
+    """Whether `dataset` was opened with `join="inner"`."""
+    return dataset._inner
 
 
 def inputs_of(dataset: Dataset) -> list[str]:

@@ -1,6 +1,7 @@
 """Sources that are computed rather than stored: row numbers, and which rows have a label."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,60 +47,85 @@ def beside(dataset: Dataset, extra: Dataset) -> Dataset:
     return Joined(dataset, extra)
 
 
-class SparseTargets(Recipe, Dataset):
-    """`is_labeled` and `targets` for `length` rows, of which only `labeled` have a target.
+class NoLabels(Recipe, Column):
+    """`length` rows of targets like `spec`, none of which is a label."""
 
-    `targets` holds those of these rows, in the same ascending order. The others get -1 (so unsigned
-    and boolean targets become signed), NaN, empty text, or an empty row where targets are ragged.
+    storage = "no labels"
+
+    def __init__(self, length: int, spec: Spec) -> None:
+        self.length, self.spec = length, spec
+
+    def __len__(self) -> int:
+        return self.length
+
+    def open(self) -> Take:
+        shape, dtype = known(self.spec.shape), self.spec.dtype
+        return lambda rows: np.full((len(rows), *shape), no_label(dtype), dtype)
+
+    def innermost(self) -> Iterator[Column]:
+        return iter(())
+
+
+class SparseTargets(Recipe, Dataset):
+    """`is_labeled`, and the truth of `length` rows, of which only `labeled` show it.
+
+    `targets` holds that of these rows, in the same ascending order. The others get -1 (so unsigned
+    and boolean sources become signed), NaN, empty text, or an empty row where a source is ragged.
     """
 
     def __init__(self, length: int, labeled: Rows, targets: Dataset) -> None:
         self.length, self.labeled, self.targets = length, labeled, targets
-        row = targets.spec["targets"]
-        dtype = row.dtype
-        if dtype.kind in "ub":
-            dtype = np.dtype(np.int64) if dtype.itemsize == 8 else np.promote_types(dtype, np.int8)
-        self.spec = {
-            "targets": Spec(row.shape, dtype, row.axes, row.class_names),
-            "is_labeled": Spec((), bool),
+        specs = {
+            s: replace(row, dtype=with_room_for_none(row.dtype)) for s, row in targets.spec.items()
         }
+        self.spec = {**specs, "is_labeled": Spec((), bool)}
 
     def __len__(self) -> int:
         return self.length
 
     def _open(self, wanted: Mapping[str, str]) -> Reader:
-        read_known = self.targets.reader({"targets": "targets"})
-        blank = _blank(self.spec["targets"].dtype, read_known(np.zeros(1, np.int64))["targets"][0])
+        read_truth = self.targets.reader({source: source for source in self.targets.spec})
+        first = read_truth(np.zeros(1, np.int64))
+        blanks = {source: no_label(self.spec[source].dtype, first[source][0]) for source in first}
 
         def read(rows: Rows) -> Batch:
             slots = np.minimum(self.labeled.searchsorted(rows), len(self.labeled) - 1)
             is_labeled = self.labeled[slots] == rows
-            targets = self._filled(read_known(slots[is_labeled])["targets"], is_labeled, blank)
-            found = {"targets": targets, "is_labeled": is_labeled}
-            return {name: found[source] for name, source in wanted.items()}
+            found = {
+                source: _filled(self.spec[source], given, is_labeled, blanks[source])
+                for source, given in read_truth(slots[is_labeled]).items()
+            }
+            return {name: found.get(source, is_labeled) for name, source in wanted.items()}
 
         return read
-
-    def _filled(self, given: Array, is_labeled: Array, blank: object) -> Array:
-        row = self.spec["targets"]
-        shape = known(row.shape)
-        if row.ragged:
-            rows = iter(given)
-            return ragged(
-                next(rows).astype(row.dtype) if has_label else np.full(shape, blank, row.dtype)
-                for has_label in is_labeled
-            )
-        # The text of a user's own dataset may be wider than in the row that gave its spec.
-        dtype = np.promote_types(row.dtype, given.dtype) if row.dtype.kind in "US" else row.dtype
-        targets = np.full((len(is_labeled), *shape), blank, dtype)
-        targets[is_labeled] = given
-        return targets
 
     def check(self) -> None:
         self.targets.check()
 
 
-def _blank(dtype: np.dtype[Any], example: object) -> object:
+def _filled(row: Spec, given: Array, is_labeled: Array, blank: object) -> Array:
+    shape = known(row.shape)
+    if row.ragged:
+        rows = iter(given)
+        return ragged(
+            next(rows).astype(row.dtype) if has_label else np.full(shape, blank, row.dtype)
+            for has_label in is_labeled
+        )
+    # The text of a user's own dataset may be wider than in the row that gave its spec.
+    dtype = np.promote_types(row.dtype, given.dtype) if row.dtype.kind in "US" else row.dtype
+    targets = np.full((len(is_labeled), *shape), blank, dtype)
+    targets[is_labeled] = given
+    return targets
+
+
+def with_room_for_none(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return a dtype that holds `dtype`, and the value for no label."""
+    if dtype.kind not in "ub":
+        return dtype
+    return np.dtype(np.int64) if dtype.itemsize == 8 else np.promote_types(dtype, np.int8)
+
+
+def no_label(dtype: np.dtype[Any], example: object = "") -> Any:
     """The value that stands for no label among targets such as `example`."""
     if dtype.kind == "O":
         return example[:0] if isinstance(example, str | bytes) else -1

@@ -22,7 +22,7 @@ class Wrapper(Recipe, Dataset):
         self.names = base.names
         self.label_column = base.label_column
         self.on_disk = base.on_disk
-        self._doubts = base._doubts
+        self._doubts, self._inner = base._doubts, base._inner
 
     def __len__(self) -> int:
         return len(self.base)
@@ -107,6 +107,7 @@ class Described(Wrapper):
         self.traits, self.doubts, self.inner = traits, doubts, inner
         self.spec = {name: replace(row, **traits.get(name, {})) for name, row in base.spec.items()}
         self._doubts = tuple(dict.fromkeys([*base._doubts, *doubts]))
+        self._inner |= inner
 
     def whole(self, source: str) -> Array:
         return self.base.whole(source)

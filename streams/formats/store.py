@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from streams.datasets import ArrayDataset, Concatenated, Dataset, Subset
+from streams.datasets import ArrayDataset, Dataset, Subset
+from streams.datasets.alignment import end_to_end
 from streams.errors import unknown_name
 from streams.formats.blocks import file_md5
 from streams.formats.sources import ALL, SourceMap
@@ -76,8 +77,7 @@ class DatasetStore(Store):
 
     def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
         if not isinstance(split, str):
-            parts = [self.dataset(name, sources) for name in split_list(split)]
-            return parts[0] if len(parts) == 1 else Concatenated(parts)
+            return end_to_end([self.dataset(name, sources) for name in split_list(split)])
         if split not in self._splits:
             raise unknown_name("split", split, self._splits, self.title)
         rows = self._splits[split]
@@ -88,6 +88,33 @@ class DatasetStore(Store):
             if path not in rows:
                 raise unknown_name("source", path, rows, "the dataset")
         return ArrayDataset({name: rows[path] for name, path in paths.items()} or rows)
+
+
+class ListStore(Store):
+    """Several stores, whose rows follow each other. Some may lack the targets."""
+
+    def __init__(self, parts: Sequence[Store], join: str | None) -> None:
+        self.parts, self.join, self.title = parts, join, title_of([part.title for part in parts])
+
+    def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
+        each = [part.splits(sources) for part in self.parts]
+        shared = [split for split in each[0] if all(split in other for other in each)]
+        return {s: tuple(dict.fromkeys(name for held in each for name in held[s])) for s in shared}
+
+    def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
+        targets = sources.within(["targets"])
+        labeled = [not targets.paths or bool(part.splits(targets)) for part in self.parts]
+        inputs = sources.within(set(sources.paths) - {"targets"}) if any(labeled) else sources
+        parts = [
+            part.dataset(split, sources if has_labels else inputs)
+            for part, has_labels in zip(self.parts, labeled, strict=True)
+        ]
+        titles = [f"part {n} ({part.title})" for n, part in enumerate(self.parts)]
+        return end_to_end(parts, self.join, titles)
+
+    def close(self) -> None:
+        for part in self.parts:
+            part.close()
 
 
 def split_list(split: Any) -> list[str]:

@@ -69,7 +69,7 @@ def test_the_front_door_is_the_pieces_put_together():
     sides = [Stream(dataset, Shuffled(rows, 4)) for rows in (chosen.labeled, chosen.pool)]
     by_hand = Loader(streams.combine(*sides), seed=5, selection=chosen)
     assert plains(data.train) == plains(by_hand)
-    assert data.train.state_dict() == by_hand.state_dict()
+    assert data.train.state_dict() == by_hand.state_dict() | {"selection": chosen.fingerprint}
 
 
 def test_opening_reads_the_labels_alone_and_labeled_rows_come_from_disk_once():

@@ -13,7 +13,7 @@ import h5py
 
 from streams.compat import Recipe
 from streams.datasets import ColumnDataset, Dataset
-from streams.datasets.concatenated import end_to_end
+from streams.datasets.alignment import end_to_end
 from streams.errors import NeedsOption, Option
 from streams.formats.entries import ONE_ROW_PER_FILE, Entry, Found, Location, Order, settled, sound
 from streams.formats.hdf5.catalog import Catalog

@@ -41,7 +41,10 @@ def test_only_splits_that_all_files_have_are_offered(tmp_path):
 
 @pytest.mark.parametrize(
     ("arrays", "cause"),
-    [({"X": numbered(2, 3)}, "has the sources"), ({"X": numbered(2, 4), "y": [0, 1]}, r"\(4,\)")],
+    [
+        ({"X": numbered(2, 3), "y": [[0, 1]] * 2}, r"\(2,\)"),
+        ({"X": numbered(2, 4), "y": [0, 1]}, r"\(4,\)"),
+    ],
 )
 def test_a_file_that_differs_is_named(tmp_path, arrays, cause):
     with pytest.raises(ValueError, match=cause) as caught:
@@ -55,13 +58,14 @@ def test_fixed_text_takes_the_width_of_the_widest_file(tmp_path):
     assert open_hdf5(files).whole("targets").tolist() == words
 
 
-def test_enums_that_disagree_are_refused(tmp_path):
+def test_enums_that_disagree_are_joined_by_name(tmp_path):
     files = [
         write(tmp_path / f"{name}.h5", {"X": [[0]], "y": np.zeros(1, h5py.enum_dtype({name: 0}))})
         for name in ("cat", "dog")
     ]
-    with pytest.raises(ValueError, match=r"dog.*cat.*one coding"):
-        open_hdf5(files)
+    dataset = open_hdf5(files)
+    assert h5py.check_enum_dtype(dataset.spec["targets"].dtype) == {"cat": 0, "dog": 1}
+    assert dataset.whole("targets").tolist() == [0, 1]
 
 
 def test_files_share_one_memory_budget(tmp_path, monkeypatch):

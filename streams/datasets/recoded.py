@@ -1,0 +1,103 @@
+"""A dataset whose classes and columns are read in the coding of another."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streams.compat import Recipe
+from streams.datasets.base import Dataset, Reader
+from streams.datasets.wrappers import Wrapper
+from streams.spec import Array, Batch, Rows, Spec, is_ragged, known, ragged, text
+
+
+@dataclass(frozen=True, eq=False)
+class Recoding(Recipe):
+    """How the rows of one source become rows of `spec`.
+
+    Attributes:
+        values: The new value of some stored ones. Other numbers stay numbers, and where numbers
+            become text or text numbers, any other value means no label.
+        columns: For each new place along the last axis, the stored one, or -1 for zeros.
+    """
+
+    spec: Spec
+    values: Mapping[Any, Any] | None = None
+    columns: Sequence[int] | None = None
+
+    def __call__(self, rows: Array) -> Array:
+        if is_ragged(rows):
+            return ragged(self._converted(row) for row in rows)
+        if self.spec.ragged:
+            return rows
+        return self._converted(rows).reshape(len(rows), *known(self.spec.shape))
+
+    def _converted(self, rows: Array) -> Array:
+        dtype = self.spec.dtype
+        if self.columns is not None:
+            rows = rows.take(self._columns, -1)
+            rows[..., self._columns < 0] = 0
+        if dtype.kind == "O" or (self.values is not None and rows.dtype.kind in "OSU"):
+            return np.array([*map(self._one, rows.ravel().tolist())], dtype).reshape(rows.shape)
+        result = rows.astype(dtype, copy=False)
+        if not self.values:
+            return result
+        stored, new = self._table
+        places = stored[:-1].searchsorted(rows)
+        return np.where(stored[places] == rows, new[places], result)
+
+    def _one(self, value: object) -> object:
+        to_text = self.spec.dtype.kind == "O"
+        if isinstance(value, str | bytes):
+            value = text(value)
+            return (self.values or {}).get(value, value if to_text else -1)
+        return (self.values or {}).get(value, "" if to_text else -1)
+
+    @cached_property
+    def _columns(self) -> Array:
+        return np.array(self.columns, np.intp)
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        stored, new = zip(*sorted((self.values or {}).items()), strict=True)
+        return np.array(stored), np.array(new, self.spec.dtype)
+
+
+class Recoded(Wrapper):
+    """`base` under the specs `spec`, with `recodings` for the sources whose values must change.
+
+    `notes` say in words what was matched, for the report.
+    """
+
+    def __init__(
+        self,
+        base: Dataset,
+        spec: Mapping[str, Spec],
+        recodings: Mapping[str, Recoding],
+        notes: Sequence[str] = (),
+    ) -> None:
+        super().__init__(base)
+        self.spec, self.recodings, self.notes = spec, recodings, notes
+
+    def _open(self, wanted: Mapping[str, str]) -> Reader:
+        read = self.base.reader(wanted)
+        changes = {name: self.recodings[s] for name, s in wanted.items() if s in self.recodings}
+
+        def read_recoded(rows: Rows) -> Batch:
+            batch = read(rows)
+            for name, recoding in changes.items():
+                batch[name] = recoding(batch[name])
+            return batch
+
+        return read_recoded if changes else read
+
+    def whole(self, source: str) -> Array:
+        stored = self.base.whole(source)
+        if source not in self.recodings:
+            return stored
+        rows = self.recodings[source](np.ma.getdata(stored))
+        if np.ma.is_masked(stored) and rows.size == stored.size:
+            return np.ma.masked_array(rows, np.ma.getmaskarray(stored).reshape(rows.shape))
+        return rows
