@@ -78,6 +78,7 @@ def many(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+_INSIDE = ("streams.", "contextlib", "functools")  # The last two call the library's own code.
 _listeners: ContextVar[tuple[tuple[list[str], bool], ...]] = ContextVar("listeners", default=())
 
 
@@ -87,7 +88,7 @@ def warn(message: str) -> None:
     for heard, _ in listeners:
         heard.append(message)
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("streams."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_INSIDE):
         frame, level = frame.f_back, level + 1
     if not any(quiet for _, quiet in listeners):
         warnings.warn(message, stacklevel=level)

@@ -18,11 +18,17 @@ from streams.datasets.concatenated import Concatenated
 from streams.datasets.matching import Coding, lacking, matched
 from streams.datasets.recoded import Recoded, Recoding
 from streams.datasets.wrappers import Joined
-from streams.spec import Spec, enum_names
+from streams.errors import hearing
+from streams.spec import Spec, enum_names, truth_in
 
 
 def aligned(
-    datasets: Sequence[Dataset], titles: Sequence[str], *, inner: bool = False, as_one: bool = False
+    datasets: Sequence[Dataset],
+    titles: Sequence[str],
+    *,
+    inner: bool = False,
+    as_one: bool = False,
+    pool: int | None = None,
 ) -> list[Dataset]:
     """Return `datasets` with the classes, the columns and the kinds of sources of the first.
 
@@ -31,6 +37,7 @@ def aligned(
         titles: What messages call each.
         inner: Keep only the columns that all have. Otherwise a missing one is refused.
         as_one: They are to be read as one dataset, so their specs must come out equal.
+        pool: Which of them is a pool. Its truth is not trained on, and so may fail to match.
     """
     recodings: list[dict[str, Recoding]] = [{} for _ in datasets]
     notes: list[list[str]] = [[] for _ in datasets]
@@ -44,7 +51,9 @@ def aligned(
             coding.spec = _shared_columns(source, list(specs.values()))
         found = {first: Recoding(specs[first])}
         for n in having if inner and coding.spec.columns else having[1:]:
-            found[n] = coding.recoding(datasets[n], titles[n], notes[n])
+            is_spare = n == pool and source in truth_in({source: coding.spec})
+            match = _if_possible if is_spare else Coding.recoding
+            found[n] = match(coding, datasets[n], titles[n], notes[n])
             if as_one and not inner and len(found[n].spec.columns) < len(specs[n].columns):
                 extra = set(specs[n].columns) - set(matched(specs[n].columns, coding.spec.columns))
                 raise lacking(source, sorted(extra), titles[first], titles[n])
@@ -74,6 +83,17 @@ def end_to_end(
     if targets and not targets.ragged and not all("targets" in part.spec for part in parts):
         parts = _with_blank_targets(parts)
     return Concatenated(parts, titles)
+
+
+def _if_possible(coding: Coding, dataset: Dataset, title: str, notes: list[str]) -> Recoding:
+    """Like `coding.recoding`, with a note in place of each warning or refusal."""
+    with hearing(quiet=True) as doubts:
+        try:
+            recoding = coding.recoding(dataset, title, notes)
+        except ValueError as error:
+            recoding, doubts = Recoding(dataset.spec[coding.source]), [str(error)]
+    notes += doubts
+    return recoding
 
 
 def _same(one: Spec, other: Spec) -> bool:
@@ -129,7 +149,9 @@ def _recoded(dataset: Dataset, recodings: dict[str, Recoding], notes: list[str])
         != (dataset.spec[source].shape, dataset.spec[source].dtype)
     }
     is_same = all(_same(spec[source], dataset.spec[source]) for source in spec)
-    return dataset if is_same and not needed else Recoded(dataset, spec, needed, notes)
+    return (
+        dataset if is_same and not needed and not notes else Recoded(dataset, spec, needed, notes)
+    )
 
 
 def _unmasked(part: Dataset) -> Dataset:

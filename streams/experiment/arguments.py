@@ -1,16 +1,42 @@
 """What the front door's arguments of data and of budgets stand for."""
 
+import inspect
 import os
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
-from streams.datasets import Dataset, Subset, inputs_of
-from streams.errors import listed
-from streams.formats.sources import SourceMap
-from streams.formats.store import Store
-from streams.opening import open_split, open_store
+from streams.datasets import Dataset
 from streams.selection import Selection, select
 from streams.selection.quotas import is_budget
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_OPENING = ("split", "join", "one_row_per_file", "row_axis")
+
+
+def advising(front_door: Callable[P, T]) -> Callable[P, T]:
+    """Answer an option that belongs to `select` or `open_dataset` with the call that takes it."""
+
+    @wraps(front_door)
+    def checked(*data: P.args, **options: P.kwargs) -> T:
+        foreign = sorted(options.keys() - inspect.signature(front_door).parameters.keys())
+        if wrong := [
+            f"{name}=..." for name in foreign if name in inspect.signature(select).parameters
+        ]:
+            raise TypeError(
+                f"{wrong[0][:-3]} is an option of select(). Write dataset = open_dataset(...), "
+                "then semi_supervised(dataset, selection=select(dataset, labeled=..., "
+                f"{', '.join(wrong)}))."
+            )
+        if wrong := [f"{name}=..." for name in foreign if name in _OPENING]:
+            raise TypeError(
+                f"{wrong[0][:-3]} is an option of open_dataset(). "
+                f"Write semi_supervised(open_dataset(..., {', '.join(wrong)}), ...)."
+            )
+        return front_door(*data, **options)
+
+    return checked
 
 
 def is_data(value: Any) -> bool:
@@ -37,43 +63,3 @@ def selection_for(dataset: Dataset, selection: Any, seed: int, **options: Any) -
         )
     selection.check(dataset)
     return selection
-
-
-def other_splits(store: Store, sources: SourceMap) -> dict[str, SourceMap]:
-    """The splits of the training data that have its `sources`, but perhaps for the targets."""
-    needed = set(sources.paths) - {"targets"}
-    splits = store.splits(sources).items()
-    return {split: sources.within(held) for split, held in splits if needed <= set(held)}
-
-
-def other_data(option: str, given: Any, sources: SourceMap, training: Dataset) -> Dataset:
-    """Open the data of another `option`: the split of that name, or the only one that it has.
-
-    Each of `sources` is taken from the path that it names, or else under its own name. The data may
-    lack some, such as the targets.
-    """
-    with open_store(given) as store:
-        offered: dict[str, dict[str, Any]] = {}
-        for tried in (replace(sources, paths={name: name for name in sources.paths}), sources):
-            for split, held in store.splits(tried).items() if sources.paths else ():
-                offered.setdefault(split, {}).update(tried.within(held).paths)
-        splits = list(offered or store.splits() or ["train"])
-        usual = [option, "train"] if option == "unlabeled" else [option]
-        split = next((split for split in usual if split in splits), splits[0])
-        if split not in usual and len(splits) > 1:
-            raise ValueError(
-                f"{option}={given!r} has the splits {listed(splits)}, and none is {option!r}. "
-                f"Say which you mean, as in {option}=open_dataset({given!r}, {splits[-1]!r})."
-            )
-        paths = {
-            name: offered[split][name] for name in sources.paths if name in offered.get(split, ())
-        }
-        dataset = open_split(store, split, replace(sources, paths=paths))
-    if inputs_of(training) and set(inputs_of(training)).isdisjoint(dataset.sources):
-        raise ValueError(
-            f"{option}= gives {listed(dataset.sources)}, and none of the training data's inputs: "
-            f"{listed(inputs_of(training))}. Give its sources the same names, in a mapping of "
-            "arrays or with open_dataset(..., sources={name: path})."
-        )
-    # A side whose dataset is the training one reads rows of the selection, and this side doesn't.
-    return Subset(dataset) if dataset is training else dataset

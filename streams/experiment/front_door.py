@@ -8,8 +8,10 @@ import numpy as np
 
 from streams.cache import Cache
 from streams.datasets import inputs_of
-from streams.errors import warn, whole_number
-from streams.experiment.arguments import is_data, other_data, other_splits, selection_for
+from streams.errors import hearing, plainly, warn, whole_number
+from streams.experiment.arguments import advising, is_data, selection_for
+from streams.experiment.data import TITLES, aligned_with, other_data, other_splits, training_data
+from streams.experiment.doubts import warn_of_misfits
 from streams.experiment.loaders import SemiSupervised
 from streams.experiment.pipeline import Pipeline
 from streams.formats.sources import SourceMap, Sources
@@ -21,6 +23,8 @@ from streams.stream.side import Side
 from streams.transforms.base import TransformLike
 
 
+@advising
+@plainly()
 def semi_supervised(
     dataset: Openable,
     *,
@@ -116,54 +120,62 @@ def semi_supervised(
             "arrays, or leave it out for the file's own test split."
         )
 
-    # Open the data, and choose the rows.
-    with open_store(dataset) as store:
-        training, splits = open_split(store, "train", wanted), other_splits(store, wanted)
-        if not inputs_of(training) and not is_data(unlabeled):
-            raise ValueError(
-                "The dataset has only 'targets', which unlabeled rows never show. "
-                "Give it another source, such as 'features'; sources= has to name every one."
+    with hearing() as doubts:
+        # Open the data, and choose the rows.
+        with open_store(dataset) as store:
+            training, splits = training_data(store, wanted), other_splits(store, wanted)
+            if not inputs_of(training) and not is_data(unlabeled):
+                raise ValueError(
+                    "The dataset has only 'targets', which unlabeled rows never show. "
+                    "Give it another source, such as 'features'; sources= has to name every one."
+                )
+            if "unlabeled" in splits and unlabeled is None and selection is None:
+                warn(
+                    f"{store.title} has a split 'unlabeled', which is not used: the pool is the "
+                    "training rows. To make that split the pool, pass the same data as unlabeled= "
+                    "too. To keep the training rows without this warning, pass unlabeled= the "
+                    "pool's size."
+                )
+            chosen = selection_for(
+                training, selection, seed, labeled=labeled, unlabeled=unlabeled, valid=valid
             )
-        if "unlabeled" in splits and unlabeled is None and selection is None:
-            warn(
-                f"{store.title} has a split 'unlabeled', which is not used: the pool is the "
-                "training rows. To make that split the pool, pass the same data as unlabeled= too. "
-                "To keep the training rows without this warning, pass unlabeled= the pool's size."
+            own_rows = {"unlabeled": chosen.pool} | (
+                {"valid": chosen.valid} if len(chosen.valid) else {}
             )
-        chosen = selection_for(
-            training, selection, seed, labeled=labeled, unlabeled=unlabeled, valid=valid
+            others = {}
+            for name, given in {"unlabeled": unlabeled, "valid": valid, "test": test}.items():
+                if is_data(given):
+                    others[name] = other_data(name, given, wanted, training)
+                elif given is None and name not in own_rows and name in splits:
+                    split = open_split(store, name, splits[name])
+                    others.update({name: split} if len(split) else {})
+        training, others = aligned_with(training, others)
+
+        # Give each side its order. Nothing so far has read a feature.
+        scheme = sampling(chosen.labeled, batch_size, chosen.labels(training).indices)
+        sides = [Side("labeled", training, chosen.labeled, scheme)]
+        for name in filter({*own_rows, *others}.__contains__, TITLES):
+            read = others.get(name, training)
+            rows = np.arange(len(read)) if name in others else own_rows[name]
+            if name == "unlabeled":
+                scheme = Shuffled(rows, pool_batch_size, drop_last=drop_last)
+            else:
+                scheme = Sequential(rows, valid_batch_size)
+            sides.append(Side(name, read, rows, scheme))
+
+        data = SemiSupervised(
+            store.title,
+            chosen,
+            sides,
+            pipeline,
+            cache=cache,
+            with_rows=with_rows,
+            unlabeled_sides=unlabeled_sides,
+            valid_batch_size=valid_batch_size,
+            steps_per_epoch=steps_per_epoch,
+            shard=(rank, world_size),
+            loading={"seed": seed, "workers": workers, "processes": processes},
         )
-        reads = {"unlabeled": (training, chosen.pool)}
-        if len(chosen.valid):
-            reads["valid"] = (training, chosen.valid)
-        for name, given in {"unlabeled": unlabeled, "valid": valid, "test": test}.items():
-            if is_data(given):
-                other = other_data(name, given, wanted, training)
-                reads[name] = (other, np.arange(len(other)))
-            elif given is None and name not in reads and name in splits:
-                own = open_split(store, name, splits[name])
-                reads.update({name: (own, np.arange(len(own)))} if len(own) else {})
-
-    # Give each side its order. Nothing so far has read a feature.
-    scheme = sampling(chosen.labeled, batch_size, chosen.labels(training).indices)
-    sides = [Side("labeled", training, chosen.labeled, scheme)]
-    for name, (read, rows) in reads.items():
-        if name == "unlabeled":
-            scheme = Shuffled(rows, pool_batch_size, drop_last=drop_last)
-        else:
-            scheme = Sequential(rows, valid_batch_size)
-        sides.append(Side(name, read, rows, scheme))
-
-    return SemiSupervised(
-        store.title,
-        chosen,
-        sides,
-        pipeline,
-        cache=cache,
-        with_rows=with_rows,
-        unlabeled_sides=unlabeled_sides,
-        valid_batch_size=valid_batch_size,
-        steps_per_epoch=steps_per_epoch,
-        shard=(rank, world_size),
-        loading={"seed": seed, "workers": workers, "processes": processes},
-    )
+        warn_of_misfits(data)
+    data.doubts = tuple(doubts)
+    return data

@@ -1,6 +1,6 @@
 """The loaders of one experiment, made from its sides."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,15 +10,16 @@ from numpy.typing import ArrayLike
 
 from streams.cache import Cache
 from streams.compat import Recipe, changed
-from streams.datasets import Concatenated, Dataset, Subset, checked_rows, inputs_of
+from streams.datasets import Dataset, Subset, checked_rows, inputs_of
+from streams.datasets.alignment import end_to_end
 from streams.datasets.computed import SparseTargets, beside, numbered
-from streams.errors import unknown_name
+from streams.errors import hearing, unknown_name
 from streams.experiment.pipeline import Pipeline
 from streams.loader import Loader
 from streams.schemes.base import hash_of
 from streams.schemes.orders import Sequential, Shuffled
 from streams.selection import Selection
-from streams.spec import Array, Rows
+from streams.spec import Array, Rows, truth_in
 from streams.stream import Stream
 from streams.stream.combination import combine
 from streams.stream.naming import BothSides, Naming
@@ -42,11 +43,13 @@ class SemiSupervised(Recipe):
         pool_rows: The pool's rows in it.
     """
 
+    doubts: tuple[str, ...] = ()  # The warnings that making it gave, which its report repeats.
+
     def __init__(
         self,
         name: str,
         selection: Selection,
-        sides: Iterable[Side],
+        sides: Sequence[Side],
         pipeline: Pipeline,
         *,
         cache: Cache | None,
@@ -68,6 +71,12 @@ class SemiSupervised(Recipe):
         self._relabeled = selection.apply(self.dataset)  # With the targets of `with_labels`.
         scored = {side.name: self._rows_of(side, numbers=False) for side in evaluated}
         self.valid_dataset, self.test_dataset = scored.get("valid"), scored.get("test")
+        hidden = tuple(
+            dict.fromkeys(
+                name for side in sides for name, s in side.dataset.spec.items() if s.hidden
+            )
+        )
+        pipeline = changed(pipeline, hidden=hidden)
         self.pipeline = pipeline.fitted(self._rows_to_fit_on(), lambda: self.classes)
 
         # `sides` say what is stored. `prepared` ones have the sources and the steps of a batch.
@@ -101,12 +110,12 @@ class SemiSupervised(Recipe):
     def mixed(self) -> Loader:
         """One shuffled pass over the pool and the labeled rows, as the Pi model trains.
 
-        Keys have no side: `features`, `targets` and `is_labeled`. Only selected rows have a target;
-        the others hold -1, NaN or empty text. Batches are as large as the pool's, with its views.
-        With `cache=`, it fills a cache of its own.
+        Keys have no side: `features`, `targets` and `is_labeled`. Only selected rows have a target
+        and hidden sources; the others hold -1, NaN or empty text. Batches are as large as the
+        pool's, with its views. With `cache=`, it fills a cache of its own.
         """
         rows, labeled = self._trained(numbers=self._with_rows)
-        known = Subset(self._relabeled, self.selection.labeled, ["targets"])
+        known = Subset(self._relabeled, self.selection.labeled, truth_in(self.dataset.spec))
         rows = self._numbered(beside(rows, SparseTargets(len(rows), labeled, known)), "positions")
         pool = self.sides["unlabeled"].scheme
         scheme = Shuffled(len(rows), pool.batch_size, drop_last=pool.drop_last)
@@ -124,7 +133,8 @@ class SemiSupervised(Recipe):
         """
         dataset = self.pool_dataset if rows is None and self._has_second else self._relabeled
         rows = self.pool_rows if rows is None else checked_rows(rows, len(dataset))
-        sources = [*inputs_of(dataset), *["targets"] * bool(targets)]
+        sources = inputs_of(dataset)
+        sources += dict.fromkeys(["targets", *truth_in(dataset.spec)] if targets else ())
         chosen = Subset(numbered(Subset(dataset, sources=sources), "rows"), rows)
         return self._evaluation_loader(self._for_evaluation("in_order", chosen))
 
@@ -220,7 +230,7 @@ class SemiSupervised(Recipe):
         return loader if self._shard == (0, 1) else loader.shard(*self._shard)
 
     def _evaluation_loader(self, side: Side) -> Loader:
-        stream = side.stream().map(BothSides(self.unlabeled_sides))
+        stream = side.stream().map(BothSides(self.unlabeled_sides, self.pipeline.hidden))
         return Loader(stream, split=side.name, selection=self.selection, **self._loading)
 
     def _trained_rows(self) -> Rows:
@@ -237,11 +247,12 @@ class SemiSupervised(Recipe):
         parts = [self._relabeled, *[self.pool_dataset] * self._has_second]
         parts = [numbered(part, "rows") if numbers else part for part in parts]
         shared = [s for s in inputs_of(parts[0]) if all(s in part.spec for part in parts)]
-        joined: Dataset = Subset(parts[0], rows, shared)
-        if self._has_second:
-            joined = Concatenated(
-                [joined, Subset(parts[1], None, shared)], ["the dataset", "the pool"]
-            )
+        parts = [
+            Subset(parts[0], rows, shared),
+            *(Subset(pool, None, shared) for pool in parts[1:]),
+        ]
+        with hearing(quiet=True):  # The front door has warned of how the two differ.
+            joined = end_to_end(parts, titles=["the dataset", "the pool"])
         return joined, rows.searchsorted(self.selection.labeled)
 
     def _rows_to_fit_on(self) -> Dataset:

@@ -20,7 +20,8 @@ class Pipeline(Recipe):
     """The transform options of `semi_supervised`.
 
     Training rows go through `transform`, `augment`, their side's views and `finish`. Evaluated rows
-    go through `transform`, `eval_transform` and `finish`.
+    go through `transform`, `eval_transform` and `finish`. Rows without the targets or the `hidden`
+    sources skip the steps that work on those alone.
     """
 
     def __init__(
@@ -32,7 +33,9 @@ class Pipeline(Recipe):
         labeled_views: Mapping[str, TransformLike] | None = None,
         eval_transform: TransformLike = None,
         finish: TransformLike = None,
+        hidden: tuple[str, ...] = (),
     ) -> None:
+        self.hidden = hidden
         self.transform = deterministic("transform", transform)
         self.eval_transform = deterministic("eval_transform", eval_transform)
         self.finish = deterministic("finish", finish)
@@ -84,7 +87,7 @@ class Pipeline(Recipe):
     def training(self, side: str, spec: Mapping[str, Spec]) -> Compose:
         """Return the steps for one side's rows of `spec`, refusing those that don't suit it."""
         stages = [self.transform, self.augment[side], self.finish, *self.views[side].values()]
-        transform, augment, finish, *views = applicable(stages, spec)
+        transform, augment, finish, *views = applicable(stages, spec, self.hidden)
         if not views:
             return Compose(transform, augment, finish).bound(spec)
         named = dict(zip(self.views[side], views, strict=True))
@@ -93,7 +96,7 @@ class Pipeline(Recipe):
     def evaluation(self, spec: Mapping[str, Spec]) -> Compose:
         """Return the steps for evaluated rows of `spec`, refusing those that don't suit it."""
         stages = [self.transform, self.eval_transform, self.finish]
-        return Compose(applicable(stages, spec)).bound(spec)
+        return Compose(applicable(stages, spec, self.hidden)).bound(spec)
 
     def describe(self, side: str, spec: Mapping[str, Spec]) -> dict[str, str]:
         """Name the steps that write each source of a side, or of "evaluation". Reads nothing."""

@@ -45,6 +45,10 @@ class Opened(Wrapper):
     def __len__(self) -> int:
         return self._length
 
+    def options(self) -> dict[str, Any]:
+        """The keywords with which `open_dataset` would open other files alike."""
+        return dict(self._call["store"].options(self._call["sources"]))
+
     def __copy__(self) -> "Opened":
         return changed(self)
 

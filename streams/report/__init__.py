@@ -3,7 +3,8 @@
 import copy
 from typing import Any
 
-from streams.report.facts import Experiment, gather
+from streams.errors import hearing
+from streams.report.facts import Experiment, doubts, gather
 from streams.report.findings import findings
 from streams.report.render import as_html, as_text
 
@@ -19,8 +20,9 @@ class Report:
     """
 
     def __init__(self, data: Experiment, *, duplicates: bool = False) -> None:
-        self._facts = gather(data, duplicates)
-        self._facts["warnings"] = findings(self._facts)
+        with hearing(quiet=True):  # Building the experiment has warned already.
+            self._facts = gather(data, duplicates)
+        self._facts["warnings"] = list(dict.fromkeys([*doubts(data), *findings(self._facts)]))
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -6,10 +6,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from streams.datasets import Dataset, inputs_of
+from streams.datasets.base import doubts_about
+from streams.datasets.recoded import Recoded
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import Reading, read_classes, row_shape
 from streams.report.overlap import identical_rows, shared_rows
-from streams.selection.selection import Selection, reading_of
+from streams.selection.selection import Selection, doubts_of, reading_of
 from streams.spec import Array, Rows
 from streams.stream.side import Side
 from streams.transforms.names import key_of, unlabeled_sides
@@ -19,6 +21,7 @@ Facts = dict[str, Any]
 _SAMPLE_ROWS = 1000
 _SAMPLE_BYTES = 4 << 20
 _FEWEST_SAMPLED = 8
+_FEWEST_REPEATS = 30  # Rows beyond the first of their class, so that chance explains no pattern.
 
 
 class Experiment(Protocol):
@@ -31,6 +34,7 @@ class Experiment(Protocol):
     unlabeled_sides: int
     train: Any
     pipeline: Any
+    doubts: tuple[str, ...]
 
 
 def gather(data: Experiment, duplicates: bool) -> Facts:
@@ -66,9 +70,40 @@ def gather(data: Experiment, duplicates: bool) -> Facts:
         "steps": _steps(data, labels),
         "keys": _keys(data),
         "cache": _cache(data),
+        "matched": {
+            name: list(rows.notes)
+            for name, rows in datasets.items()
+            if isinstance(rows, Recoded) and rows.notes
+        },
+        "follow_the_class": _following_the_class(labeled, pool, labels),
         "shared_rows": shared_rows(trained, evaluated),
         "identical_rows": identical_rows(trained, evaluated) if duplicates else None,
     }
+
+
+def doubts(data: Experiment) -> list[str]:
+    """The warnings that opening the data, choosing the rows and building the loaders gave."""
+    opening = [doubt for side in data.sides.values() for doubt in doubts_about(side.dataset)]
+    return [*opening, *doubts_of(data.selection), *data.doubts]
+
+
+def _following_the_class(labeled: Side, pool: Side, labels: Labels) -> list[str]:
+    """The pool's further inputs that vary, and are the same throughout each class of a sample."""
+    if labels.indices is None:
+        return []
+    rows = np.flatnonzero(labels.known)
+    rows = np.sort(np.random.default_rng(0).choice(rows, min(len(rows), _SAMPLE_ROWS), False))
+    _, first, classes = np.unique(labels.indices[rows], return_index=True, return_inverse=True)
+    if len(rows) < len(first) + _FEWEST_REPEATS:
+        return []
+    found, specs = [], labeled.dataset.spec
+    for source in (s for s in inputs_of(pool.dataset) if s != "features" and s in specs):
+        spec = specs[source]
+        if not spec.ragged and (spec.nbytes or 0) * len(rows) <= _SAMPLE_BYTES:
+            values = labeled.dataset.read(rows, [source])[source]
+            if np.array_equal(values, values[first][classes]) and (values != values[0]).any():
+                found.append(source)
+    return found
 
 
 def _among(rows: Rows, ascending: Rows) -> int:
@@ -116,16 +151,17 @@ def value_range(dataset: Dataset, source: str, runs: Iterable[Rows]) -> tuple[An
 def _classes(data: Experiment, labels: Labels, parts: dict[str, Side]) -> Facts:
     """Count each class in each part, and name the evaluated classes that training lacks."""
     if labels.indices is None:
-        return {"classes": None, "unseen_classes": {}}
+        return {"classes": None, "unseen_classes": {}, "without_a_class": {}}
     selection, classes = data.selection, Classes.of(labels.classes, labels.names)
     reading = reading_of(selection)
     counts = {"train": labels.counts(), "labeled": labels.counts(selection.labeled)}
-    unseen = {}
+    unseen, blank = {}, {}
     for name, side in parts.items():
         if side.dataset is data.sides["labeled"].dataset:
             counts[name] = labels.counts(side.rows)
         elif (found := _classes_in(side.dataset, reading)) is not None:
             counts[name], unseen[name] = _matched(found, classes, reading)
+            blank[name] = int(np.count_nonzero(~found.known))
     wanted = selection.settings.get("classes")
     chosen = range(len(classes)) if wanted is None else set(map(classes.find, wanted))
     columns = {part: column.tolist() for part, column in counts.items()}
@@ -140,6 +176,7 @@ def _classes(data: Experiment, labels: Labels, parts: dict[str, Side]) -> Facts:
             for index, (value, name) in enumerate(zip(classes.values, classes.names, strict=True))
         ],
         "unseen_classes": {split: names for split, names in unseen.items() if names},
+        "without_a_class": blank,
     }
 
 
@@ -169,6 +206,8 @@ def _steps(data: Experiment, labels: Labels) -> Facts:
     labeled, pool = data.sides["labeled"], data.sides["unlabeled"]
     steps, ranks = len(data.train), data.train.world_size
     draws = steps * labeled.scheme.batch_size
+    is_full = data.train.steps_per_epoch or pool.scheme.drop_last
+    last = (0 if is_full else len(pool.rows) % pool.scheme.batch_size) or pool.scheme.batch_size
     seen = [draws / len(labeled.rows)] * 2
     if labeled.scheme.order == "balanced":
         sizes = labels.counts(labeled.rows)
@@ -183,6 +222,7 @@ def _steps(data: Experiment, labels: Labels) -> Facts:
             f"{side.name}_rows_per_rank": side.scheme.batch_size // ranks
             for side in (labeled, pool)
         },
+        "last_unlabeled_rows_per_rank": -(-last // ranks),
         "labeled_sampling": labeled.scheme.order,
         "times_a_labeled_row_is_seen": seen,
     }

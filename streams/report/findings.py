@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from streams.errors import listed
+from streams.errors import listed, many
 from streams.report.facts import Facts
 
 _MARKER_NAME = re.compile(
@@ -21,7 +21,7 @@ _SPLITS = {"valid": "validation", "test": "test", "pool": "the pool"}
 
 def findings(facts: Facts) -> list[str]:
     """Say what is wrong, worst first."""
-    found = [*_leaks(facts), *_values(facts)]
+    found = [*_leaks(facts), *_truth(facts), *_values(facts), *_last_batch(facts)]
     if facts["classes"] is not None:
         found += [*_markers(facts), *_coverage(facts), *_skew(facts)]
     return found
@@ -43,11 +43,33 @@ def _leaks(facts: Facts) -> Iterator[str]:
             )
 
 
+def _truth(facts: Facts) -> Iterator[str]:
+    for source in facts["follow_the_class"]:
+        yield (
+            f"The unlabeled side shows {source!r}, which is the same for all rows of a class. "
+            f"If it is truth, withhold it with sources={{..., {source!r}: Source(hidden=True)}}."
+        )
+
+
+def _last_batch(facts: Facts) -> Iterator[str]:
+    steps = facts["steps"]
+    if steps["last_unlabeled_rows_per_rank"] == 1 < steps["unlabeled_rows_per_rank"]:
+        yield (
+            "An epoch's last batch has one row of the pool, on which batch normalisation fails. "
+            "Pass drop_last=True, or another unlabeled_batch_size."
+        )
+
+
 def _values(facts: Facts) -> Iterator[str]:
     for split, sources in facts["sources"].items():
         for name, source in sources.items():
             if name != "targets" and not source["finite"]:
                 yield f"Source {name!r} of {split} has NaN or infinite values."
+            own, trained = source["shape"], facts["sources"]["train"].get(name, source)["shape"]
+            is_table = len(own) == len(trained) == 1 and None not in own + trained
+            is_as_stored = split != "pool" and facts["keys"]["evaluation"].get(name) == "as stored"
+            if own != trained and is_table and is_as_stored:
+                yield f"Source {name!r} has {own[0]} columns in {split} and {trained[0]} in train."
 
 
 def _markers(facts: Facts) -> Iterator[str]:
@@ -81,6 +103,9 @@ def _coverage(facts: Facts) -> Iterator[str]:
     for split in ("valid", "test"):
         if missing := [entry["name"] for entry in chosen if entry.get(split) == 0]:
             yield f"No {_SPLITS[split]} row is of {_classes(missing)}, so the score is incomplete."
+        if blank := facts["without_a_class"].get(split):
+            rows = many(blank, f"{_SPLITS[split]} row")
+            yield f"{rows} without a label would spoil the score. Leave them out of it."
         others = [e["name"] for e in facts["classes"] if e.get(split) and not e["gets_labels"]]
         if others := others + facts["unseen_classes"].get(split, []):
             yield (
@@ -93,7 +118,8 @@ def _coverage(facts: Facts) -> Iterator[str]:
 
 def _skew(facts: Facts) -> Iterator[str]:
     pool = [e for e in facts["classes"] if e["gets_labels"] and "pool" in e]
-    if not pool:
+    budgets = map(facts["selection"]["settings"].get, ["labeled", "unlabeled"])
+    if not pool or any(str(budget).startswith("long_tailed") for budget in budgets):
         return
     least, most = (pick(pool, key=lambda entry: entry["pool"]) for pick in (min, max))
     if most["pool"] > _SKEWED * max(least["pool"], 1):

@@ -96,6 +96,8 @@ def _tables(facts: Facts) -> Iterator[Grid]:
     yield Grid("Selection", list(_selection_rows(facts)))
     if facts["classes"]:
         yield class_table(facts["classes"], facts["rows"])
+    if matched := [[part, note] for part, notes in facts["matched"].items() for note in notes]:
+        yield Grid("Matched by name", matched)
     yield Grid("Batches", list(_batch_rows(facts)))
     evaluation = {
         f"{name} in evaluation": text for name, text in facts["keys"]["evaluation"].items()

@@ -7,7 +7,7 @@ freely; a `Loader` iterates it.
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 from streams.compat import Recipe, changed
@@ -115,8 +115,15 @@ class Stream(Recipe):
         lenient = [
             replace(s, required=False) if isinstance(s, Naming) else s for s in self.steps.steps
         ]
-        (steps,) = applicable([Compose(lenient)], self._specs(wanted))
+        (steps,) = applicable([Compose(lenient)], self._specs(wanted), self._wanted.keys() - wanted)
         return self._with(steps, wanted).named(Naming({source: None}, required=False))
+
+    def without_truth(self) -> "Stream":
+        """Never read the targets, nor the hidden sources."""
+        hidden = [name for name, spec in self._specs(self._wanted).items() if spec.hidden]
+        return reduce(Stream.without, filter(None, map(self._final, hidden)), self).without(
+            "targets"
+        )
 
     def _final(self, name: str | None) -> str | None:
         for step in self.steps.steps:

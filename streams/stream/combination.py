@@ -15,10 +15,10 @@ from streams.stream.origins import Load, Origin, Position, Request, Run
 def combine(labeled: Stream | None, unlabeled: Stream | None, **others: Stream) -> Stream:
     """Join streams step by step, with each side's name as the suffix of its sources.
 
-    The unlabeled side defines the epoch, and its `targets` are never read. The labeled side cycles
-    for ever: from a dataset, in full batches cut from a chain of fresh passes; from a generator, as
-    its batches come. With one side `None`, the other makes one pass an epoch. `others` cycle too,
-    and those whose name begins with "unlabeled" lose their targets as well.
+    The unlabeled side defines the epoch, and its `targets` and hidden sources are never read. The
+    labeled side cycles for ever: from a dataset, in full batches cut from a chain of fresh passes;
+    from a generator, as its batches come. With one side `None`, the other makes one pass an epoch.
+    `others` cycle too, and those whose name begins with "unlabeled" lose their truth as well.
 
     Each side has randomness of its own, so changing one changes no batch of another.
     """
@@ -34,7 +34,7 @@ def combine(labeled: Stream | None, unlabeled: Stream | None, **others: Stream) 
                 "Stream(dataset, scheme) or from_generator(...), and further sides by keyword."
             )
         if name.startswith("unlabeled"):
-            stream = stream.without("targets")
+            stream = stream.without_truth()
         stream = stream.named(Naming(side=name))
         sides[name] = stream if name == lead else _cycled(name, stream)
         # Refuses an empty side now. Whether drop_last leaves a step depends on the loader.

@@ -70,15 +70,16 @@ class BothSides(Recipe, Transform):
     """Shows one batch under the keys of every side, so that evaluation runs the training code."""
 
     unlabeled_sides: int
+    hidden: tuple[str, ...] = ()
 
     def _copies(self, sources: Iterable[str]) -> list[tuple[str, str]]:
         """Return (side, source) for each source that each side shows."""
-        hidden = {"labeled": ("positions",)}
+        truth = [name + suffix for name in ("targets", *self.hidden) for suffix in ("", "_lengths")]
         return [
             (side, source)
             for side in ["labeled", *unlabeled_sides(self.unlabeled_sides)]
             for source in sources
-            if source not in hidden.get(side, ("targets", "targets_lengths"))
+            if source not in (["positions"] if side == "labeled" else truth)
         ]
 
     def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
