@@ -1,7 +1,6 @@
 """`streams repack`: any HDF5 file that opens, written again in Fuel's format."""
 
 import argparse
-import os
 import secrets
 import shutil
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ from streams.builders.registry import name_of
 from streams.cli.file_options import add_files, files_of, print_written, sources_of
 from streams.datasets import Dataset
 from streams.errors import listed
+from streams.formats.hdf5.dialects.fuel import FILE_NAMES
 from streams.formats.hdf5.readers.base import arrays_behind
 from streams.formats.hdf5.readers.choice import Room
 from streams.formats.hdf5.store import HDF5Store
@@ -86,14 +86,13 @@ def _record(store: HDF5Store, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _notes(store: HDF5Store, splits: Mapping[str, Dataset]) -> dict[str, tuple[str, ...]]:
-    """The lists of text to keep outside the splits, such as the names of columns or of files."""
-    if store.one_row_per_file:
-        return {"file_names": texts(map(os.fsencode, store.paths)) * len(splits)}
+    """The lists of text to keep outside the splits, but for the rows' names, which they have."""
     with store.examining() as catalog:
-        if not store.provenance or not catalog.is_fuel or len(store.paths) > 1:
+        is_one = len(store.paths) == 1 and not store.one_row_per_file
+        if not (is_one and store.provenance and catalog.is_fuel):
             return {}
         taken = {source for sources in catalog.found.values() for source in sources}
-        taken.update(source for dataset in splits.values() for source in dataset.sources)
+        taken.update([FILE_NAMES], *(dataset.sources for dataset in splits.values()))
         return {
             entry.path: texts(catalog.file[entry.path][()])
             for entry in catalog.entries

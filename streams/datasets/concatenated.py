@@ -8,6 +8,7 @@ import numpy as np
 from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader, SourceColumn
 from streams.datasets.column import Column
+from streams.datasets.names import chained
 from streams.errors import NeedsOption, Option, listed
 from streams.spec import Batch, Rows
 
@@ -24,6 +25,7 @@ class Concatenated(Recipe, Dataset):
             self._check_alike(titles[0], title, part)
         self.on_disk = any(part.on_disk for part in parts)
         self.label_column = parts[0].label_column
+        self.names = chained([part.names for part in parts])
         self._starts = np.cumsum([0, *map(len, parts)])
 
     def _check_alike(self, first: str, title: str, part: Dataset) -> None:

@@ -1,6 +1,7 @@
 """What the name of an array says: its split, and whether it holds features or targets."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 FEATURES = frozenset(
@@ -10,6 +11,15 @@ TARGETS = frozenset(["targets", "target", "y", "labels", "label"])
 CLASS_NAMES = frozenset(
     ["classes", "class_names", "classnames", "label_names", "target_names", "list_classes"]
 )
+COLUMN_NAMES = frozenset(
+    ["columns", "genes"]
+    + [
+        f"{what}{gap}names"
+        for what in ("feature", "column", "col", "var", "variable", "gene")
+        for gap in ("_", "")
+    ]
+)
+ROW_NAMES = frozenset(["file_names", "filenames", "row_names", "rownames"])
 
 SPLITS = ("train", "valid", "test", "unlabeled")
 
@@ -48,6 +58,7 @@ def usual_split(name: str) -> str:
     return _SPELLINGS.get(name.lower(), name)
 
 
+@lru_cache(1024)
 def parse(path: str) -> Parsed:
     """Take `path` apart. Of several words for a split, the last one counts."""
     split, kept = None, []

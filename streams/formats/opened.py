@@ -4,8 +4,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from streams.compat import changed
+from streams.compat import Recipe, changed
 from streams.datasets import Dataset, Wrapper
+from streams.datasets.names import ListedNames, Names
 from streams.datasets.sharing import Once
 from streams.errors import hearing
 from streams.formats.local import StoredFile
@@ -37,6 +38,8 @@ class Opened(Wrapper):
             self._base.get(lambda: base)
             self.spec, self.names, self.label_column = base.spec, base.names, base.label_column
             self._length = len(base)
+            if not isinstance(base.names, ListedNames | None):
+                self.names = ReopenedNames(changed(self, names=None), len(base))
 
     @property
     def base(self) -> Dataset:  # type: ignore[override]
@@ -63,3 +66,11 @@ class Opened(Wrapper):
         context = sys.modules.get("multiprocessing.context")
         starting = context is not None and context.get_spawning_popen() is not None
         return {**self._call, "base": self.base} if starting else self._call
+
+
+class ReopenedNames(Recipe, Names):
+    """The names in the files of `opened`. A pickle holds none of them."""
+
+    def __init__(self, opened: Opened, length: int) -> None:
+        super().__init__(length, lambda: opened.base.names or ())
+        self.opened = opened

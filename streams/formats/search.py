@@ -17,7 +17,7 @@ from streams.formats.entries import (
     listing,
     sound,
 )
-from streams.formats.names import CLASS_NAMES, FEATURES, SPLITS, TARGETS, parse
+from streams.formats.names import CLASS_NAMES, COLUMN_NAMES, FEATURES, SPLITS, TARGETS, parse
 from streams.spec import Array, texts
 
 _MOST_CLASS_NAMES = 100_000
@@ -149,6 +149,8 @@ class Search:
         for entry in self._aligned(_distinct(members), features[:1]):
             name = self.names[entry.path]
             is_known = name.word in self.never_inputs or entry.target in taken
+            if name.word in COLUMN_NAMES and entry.is_text:  # Of a table that happens to be square.
+                is_known = is_known or entry.shape == features[0].shape[1:]
             is_beside = name.leaf and name.group == group
             if is_beside and not (is_known or entry.problem or entry.is_scale):
                 sources.setdefault(name.leaf, Location(entry.path))

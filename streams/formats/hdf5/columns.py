@@ -1,5 +1,7 @@
 """Turning the location of a source into the column that reads it."""
 
+import math
+import sys
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,16 +12,18 @@ import numpy as np
 from streams.compat import changed
 from streams.datasets import Column, derived
 from streams.datasets.derived import Derived, Picked, SparseColumn
+from streams.datasets.names import Names, names_in
 from streams.errors import NeedsOption, listed
 from streams.formats.entries import ONE_ROW_PER_FILE, SOURCES, Entry, Location, Order
 from streams.formats.hdf5.contents import blocks_of, readable_entry
 from streams.formats.hdf5.dialects import anndata, fuel
+from streams.formats.hdf5.headings import column_lists, leaf_names
 from streams.formats.hdf5.readers.choice import Room, reader_for, transposed_reader_for
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.local import StoredFile
 from streams.formats.search import holds_codes
-from streams.spec import Spec
+from streams.spec import Spec, known, texts
 
 
 class ColumnMaker:
@@ -70,7 +74,23 @@ class ColumnMaker:
             axes = fuel.axis_labels(array)[1:]
         shape, dtype = column.spec.shape, column.spec.dtype
         axes = axes if any(axes) and len(axes) == len(shape) else ()
-        return changed(column, spec=Spec(shape, dtype, axes, names))
+        headings = self._headings(source, entry, shape[-1]) if shape and shape[-1] else ()
+        return changed(column, spec=Spec(shape, dtype, axes, names, columns=headings))
+
+    def names(self, location: Location) -> Names:
+        """Return the text at `location`, which is read at its first use."""
+        once = changed(self, room=Room(glance=True), _tables={})
+        return names_in(once.column("names", location))
+
+    def _headings(self, source: str, entry: Entry, width: int) -> tuple[str, ...]:
+        """The names of the `width` columns of `entry`. Files that are read as one share them."""
+        for found in () if entry.is_text else column_lists(self.file, source, entry.path):
+            if isinstance(found, str) and readable_entry(self.file, found).shape != (width,):
+                continue
+            names = self.names(Location(found)) if isinstance(found, str) else texts(found)
+            if len(names) == width:
+                return tuple(map(sys.intern, names))
+        return ()
 
     def _of_entry(self, source: str, entry: Entry, window: range | None, order: Order) -> Column:
         path = entry.path
@@ -164,6 +184,10 @@ class ColumnMaker:
                     f"Source {source!r} puts {listed(paths)} side by side, but {path!r} has "
                     f"{len(part):,} rows of {spec}. Name only columns of numbers, of one length."
                 )
-        width = sum(part.spec.shape[0] or 0 if part.spec.shape else 1 for part in parts)
-        spec = Spec((width,), np.result_type(*(part.spec.dtype for part in parts)))
-        return Derived(parts, derived.side_by_side, spec)
+        names: list[str] = []
+        for leaf, part in zip(leaf_names(self.file, paths), parts, strict=True):
+            width = math.prod(known(part.spec.shape))
+            numbered = [leaf] if width == 1 else [f"{leaf}[{place}]" for place in range(width)]
+            names += part.spec.columns or numbered
+        dtype = np.result_type(*(part.spec.dtype for part in parts))
+        return Derived(parts, derived.side_by_side, Spec((len(names),), dtype, columns=names))

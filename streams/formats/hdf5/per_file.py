@@ -1,6 +1,6 @@
 """Datasets in which each file is one example, as medical images come."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from streams.datasets import Column, ColumnDataset, Dataset, Take
 from streams.datasets.derived import as_text
+from streams.datasets.names import ListedNames
 from streams.errors import NeedsOption, Option, listed
 from streams.formats.entries import SOURCES, settled
 from streams.formats.hdf5.catalog import Catalog
@@ -61,6 +62,11 @@ class FileColumn(Column):
         pairs = zip(self.arrays, self.reverse, strict=True)
         return np.array([(array.shape or (1,))[-backwards] for array, backwards in pairs])
 
+    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
+        arrays = (self.arrays[row] for row in rows.tolist())
+        places = [hash((array.holder.path.resolve(), array.path)) for array in arrays]
+        return FileColumn, np.array(places, np.int64)
+
     def open(self) -> Take:
         def take(rows: Rows) -> Array:
             if self.spec.ragged:
@@ -109,7 +115,7 @@ def one_row_each(paths: Sequence[Path], examples: Sequence[Example]) -> Dataset:
     for source in examples[0]:
         arrays, reverse, axes = zip(*(example[source] for example in examples), strict=True)
         columns[source] = FileColumn(arrays, reverse, axes[0])
-    return ColumnDataset(columns, "the files", on_disk=True, names=tuple(map(str, paths)))
+    return ColumnDataset(columns, "the files", on_disk=True, names=ListedNames(map(str, paths)))
 
 
 def example_in(catalog: Catalog, split: str, sources: SourceMap) -> Example:

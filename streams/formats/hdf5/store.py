@@ -11,7 +11,7 @@ from typing import Any
 
 import h5py
 
-from streams.compat import Recipe
+from streams.compat import Recipe, changed
 from streams.datasets import ColumnDataset, Dataset
 from streams.datasets.alignment import end_to_end
 from streams.errors import NeedsOption, Option
@@ -21,6 +21,7 @@ from streams.formats.hdf5.columns import ColumnMaker
 from streams.formats.hdf5.contents import entry_at, readable_entry
 from streams.formats.hdf5.dialects import fuel, matlab
 from streams.formats.hdf5.files import naming_damage
+from streams.formats.hdf5.headings import row_names
 from streams.formats.hdf5.per_file import example_in, one_row_each
 from streams.formats.hdf5.readers.base import arrays_behind
 from streams.formats.hdf5.readers.choice import Room
@@ -28,6 +29,8 @@ from streams.formats.local import MOST_HELD_OPEN
 from streams.formats.opened import Opened
 from streams.formats.sources import ALL, SourceMap, Sources
 from streams.formats.store import Store, split_list, title_of
+
+_NAMES = "\0"  # The rows' names are joined as a source is, under a key that none can have.
 
 
 def open_hdf5(
@@ -132,15 +135,21 @@ class HDF5Store(Recipe, Store):
         file, found = catalog.file, catalog.wanted(sources, splits)
         names = list(dict.fromkeys(catalog.name_of(split, found) for split in splits))
         maker = ColumnMaker(file, replace(room, needed=_bytes_read(file, found)))
-        joined, parts = _joined([settled(found[name]) for name in names]), []
+        each = [settled(found[name]) for name in names]
+        for name, held in zip(names, each, strict=True):
+            if location := row_names(catalog, name, held):
+                held[_NAMES] = location
+        joined, parts = _joined(each), []
         training = sound(found.get("train", {}))
         for name, held in zip(names, joined, strict=False):
+            rows = maker.names(held.pop(_NAMES)) if _NAMES in held else None
             held = self._oriented(file, held, {} if name == "train" else training)
             self._refuse_if_one_example(file, held)
             columns = {source: maker.column(source, held[source]) for source in held}
             title = f"split {name!r} of {catalog.path}" if len(found) > 1 else str(catalog.path)
             column = _label_column(file, held)
-            parts.append(ColumnDataset(columns, title, on_disk=True, label_column=column))
+            part = ColumnDataset(columns, title, on_disk=True, label_column=column)
+            parts.append(changed(part, names=rows) if rows and len(rows) == len(part) else part)
         return parts
 
     def _oriented(

@@ -3,19 +3,20 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
 
 from streams.datasets import Dataset
+from streams.datasets.names import chained
 from streams.errors import listed
 from streams.files import PathLike, replacing_file, require_space
 from streams.formats.hdf5.dialects import fuel
 from streams.progress import progress_bar
 from streams.settings import thread_count
-from streams.spec import Array, Batch, Spec
+from streams.spec import Array, Batch, Spec, texts
 
 # Below this size a chunk's entry in the index costs more than compression saves.
 _SMALLEST_COMPRESSED_ROW = 256
@@ -31,11 +32,12 @@ class Split:
     rows: int
     spec: Mapping[str, Spec]
     batches: Iterable[Batch]
+    names: Sequence[str] | None = None
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Split":
         """All rows of `dataset`, read a few megabytes at a time."""
-        return cls(len(dataset), dataset.spec, dataset.blocks())
+        return cls(len(dataset), dataset.spec, dataset.blocks(), dataset.names)
 
 
 def write_hdf5(
@@ -85,7 +87,7 @@ def write_hdf5(
                     puts[source](start + done, batch[source])
                 sink.check()
                 bar.update(count)
-        for name, lines in (notes or {}).items():
+        for name, lines in {**_row_names(splits, specs), **(notes or {})}.items():
             file.create_dataset(name, data=lines, dtype=h5py.string_dtype())
         file.attrs["split"] = fuel.split_array(ranges, list(specs))
         file.attrs[fuel.VERSION] = fuel.FORMAT_VERSION
@@ -127,6 +129,13 @@ class _Sink:
         self.check()
 
 
+def _row_names(splits: Mapping[str, Split], specs: Mapping[str, Spec]) -> dict[str, Sequence[str]]:
+    names = chained([split.names for split in splits.values() if split.rows])
+    if not names or fuel.FILE_NAMES in specs:
+        return {}
+    return {fuel.FILE_NAMES: texts(name.encode(errors="surrogateescape") for name in names)}
+
+
 def _common_specs(splits: Mapping[str, Split]) -> dict[str, Spec]:
     specs: dict[str, Spec] = {}
     homes: dict[str, str] = {}
@@ -140,6 +149,11 @@ def _common_specs(splits: Mapping[str, Split]) -> dict[str, Spec]:
                 raise ValueError(
                     f"The codes of {source!r} stand for {listed(spec.class_names)} in {name!r}, "
                     f"but for {listed(first.class_names)} in {home!r}. Store them with one coding."
+                )
+            if first.columns and spec.columns and first.columns != spec.columns:
+                raise ValueError(
+                    f"The columns of {source!r} are {listed(spec.columns)} in {name!r}, but "
+                    f"{listed(first.columns)} in {home!r}. Store them in one order."
                 )
             if (widened := _widened(first, spec)) is None:
                 raise ValueError(
@@ -165,7 +179,7 @@ def _widened(first: Spec, second: Spec) -> Spec | None:
     dtype = np.result_type(first.dtype, second.dtype)
     if kinds == {"i", "u"} and dtype.kind == "f":  # No integer holds both uint64 and int64.
         return None
-    return Spec(first.shape, dtype, first.axes, first.class_names)
+    return replace(first, dtype=dtype)
 
 
 def _checked(name: str, split: Split) -> Iterator[tuple[int, int, Batch]]:
@@ -263,7 +277,9 @@ def _create_ragged(file: h5py.File, source: str, rows: int, spec: Spec) -> Put:
 
 def _new_array(file: h5py.File, source: str, spec: Spec, **options: Any) -> h5py.Dataset:
     # Tracking their order lifts HDF5's limit of 64 KB on attributes, which many classes pass.
-    array = file.create_dataset(source, track_order=bool(spec.class_names), **options)
-    if spec.class_names:
-        array.attrs.create(fuel.CLASS_NAMES, spec.class_names, dtype=h5py.string_dtype())
+    lists = {fuel.CLASS_NAMES: spec.class_names, fuel.COLUMN_NAMES: spec.columns}
+    array = file.create_dataset(source, track_order=any(lists.values()), **options)
+    for key, names in lists.items():
+        if names:
+            array.attrs.create(key, names, dtype=h5py.string_dtype())
     return array

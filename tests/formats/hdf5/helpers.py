@@ -70,3 +70,19 @@ def assert_fresh(array):
     assert array.flags.c_contiguous
     assert array.flags.aligned
     assert array.dtype.isnative
+
+
+def write_cells(path, cells="abc", genes="xy", sparse=True, **obs):
+    """Write with the anndata package. A value is 100 times its cell's letter, plus its gene's."""
+    import anndata
+    import pandas as pd
+    import scipy.sparse
+
+    values = np.add.outer([100.0 * ord(cell) for cell in cells], list(map(ord, genes)))
+    data = anndata.AnnData(
+        scipy.sparse.csr_matrix(values) if sparse else values,
+        pd.DataFrame({name: pd.Categorical(column) for name, column in obs.items()}, list(cells)),
+        pd.DataFrame(index=list(genes)),
+    )
+    data.write_h5ad(path)
+    return path

@@ -8,28 +8,54 @@ from streams.formats.names import TARGETS
 from streams.spec import text, texts
 
 _CELL_TYPES = ("cell_type", "celltype", "cell_types")
+_GENES = {"X": "var", "raw/X": "raw/var", "raw.X": "raw.var"}
+
+
+class NoLabelsError(AmbiguousFileError):
+    """No column has a name for labels, though one of the others may hold some."""
 
 
 def is_anndata(file: h5py.File) -> bool:
     """Whether `file` was written by AnnData, in any of its versions."""
-    return text(file.attrs.get("encoding-type")) == "anndata" or {"X", "obs", "var"} <= set(file)
+    has_frames = all(file.id.links.exists(name) for name in (b"obs", b"var", b"X"))
+    return has_frames or (
+        "encoding-type" in file.attrs and text(file.attrs["encoding-type"]) == "anndata"
+    )
+
+
+def index_of(file: h5py.File, frame: str) -> str | None:
+    """Return the path of the index of a table such as `obs`, if `file` is AnnData's and has it."""
+    node = file.get(frame) if is_anndata(file) else None
+    if isinstance(node, h5py.Dataset):  # Before 0.7 it is the first field.
+        first = (node.dtype.names or ())[:1]
+        names = [name for name in first if name == "index" or node.dtype[name].kind in "SO"]
+    else:
+        names = [] if node is None else [text(node.attrs.get("_index", "_index")), "index"]
+    entries = (entry_at(file, f"{frame}/{name}") for name in names)
+    return next((e.path for e in entries if e and len(e.shape) == 1 and not e.problem), None)
+
+
+def genes_of(file: h5py.File, path: str) -> str | None:
+    """Return the path of the names of the columns of the matrix at `path`, if they are genes."""
+    frame = "var" if path.startswith("layers/") else _GENES.get(path)
+    return index_of(file, frame) if frame else None
 
 
 def anndata_splits(file: h5py.File) -> Found:
     """Return `X` as the features, and as targets a column of `obs` only if its name says so."""
-    matrices = [entry for path in ("X", "raw/X") if (entry := entry_at(file, path))]
+    matrices = [entry for path in _GENES if (entry := entry_at(file, path))]
     matrices += _members(file, "layers") + _members(file, "obsm")
-    obs = file.get("obs")
-    index = text(obs.attrs.get("_index", "index")) if obs is not None else ""
-    columns = [entry for entry in _members(file, "obs") if entry.path != f"obs/{index}"]
+    index = index_of(file, "obs")
+    columns = [entry for entry in _members(file, "obs") if entry.path != index]
     classes = [entry for entry in columns if entry.is_text or categories(file, entry)]
     named = [entry for entry in columns if _column(entry) in TARGETS]
-    if not named and len(classes) == 1 and _column(classes[0]) in _CELL_TYPES:
+    types = [entry for entry in columns if _column(entry) in _CELL_TYPES]
+    if not named and len(classes) == 1 and classes[0] in types:
         named = classes
 
     call = {"features": matrices[0].path if matrices else "PATH"}
     if named or classes:
-        call["targets"] = (named or classes)[0].path
+        call["targets"] = (named or types or classes)[0].path
     held = f"Its matrices are {listing(matrices)}, and its columns {listing(columns)}."
     sources: Locations = {}
     if matrices and matrices[0].path == "X":
@@ -39,7 +65,7 @@ def anndata_splits(file: h5py.File) -> Found:
     if len(named) == 1:
         sources["targets"] = named[0].problem or Location(named[0].path)
     elif named or classes:
-        sources["targets"] = AmbiguousFileError(
+        sources["targets"] = (AmbiguousFileError if named or types else NoLabelsError)(
             f"{file.filename} is ambiguous: any column of obs could be the targets, or none, if "
             f"you name only the features. {held}",
             call,

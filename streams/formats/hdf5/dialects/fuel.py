@@ -1,8 +1,8 @@
 """Fuel's file format: the table of splits, axis labels and ragged sources.
 
 Files that this library writes add the root attributes `streams_format_version` and
-`streams_provenance` (JSON), and on a source, where they apply, `class_names` and `label_column`.
-Fuel ignores all four.
+`streams_provenance` (JSON), and on a source, where they apply, `class_names`, `column_names` and
+`label_column`. The array `file_names` names the rows of all splits. Fuel ignores all of these.
 """
 
 import json
@@ -22,6 +22,8 @@ FORMAT_VERSION = 1
 VERSION = "streams_format_version"
 PROVENANCE = "streams_provenance"
 CLASS_NAMES = "class_names"
+COLUMN_NAMES = "column_names"
+FILE_NAMES = "file_names"
 LABEL_COLUMN = "label_column"
 
 
@@ -31,7 +33,7 @@ def check_version(file: h5py.File) -> None:
     if not isinstance(version, numbers.Integral) or int(version) > FORMAT_VERSION:
         raise ValueError(
             f"{file.filename} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Run: pip install --upgrade semi-streams"
+            f"{FORMAT_VERSION}. To read it, upgrade streams."
         )
 
 
