@@ -1,4 +1,4 @@
-"""Every example in the README and the manual runs."""
+"""Every example in the README and the manual runs, and gives no warning."""
 
 import os
 import re
@@ -60,3 +60,6 @@ def test_the_examples_run(page, frameworks, tmp_path):
         [sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr[-4000:]
+    assert not re.findall(
+        r"(?:_examples\.py:\d+: UserWarning|^streams.*: warning): .*", done.stderr, re.M
+    )

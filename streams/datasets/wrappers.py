@@ -10,6 +10,7 @@ from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader, checked_rows
 from streams.datasets.column import Column
 from streams.datasets.derived import Picked
+from streams.datasets.names import picked
 from streams.spec import Array, Batch, Rows
 
 
@@ -58,7 +59,7 @@ class Subset(Wrapper):
             self.label_column = None
         self.rows = None if rows is None else checked_rows(rows, len(base))
         if self.rows is not None and base.names is not None:
-            self.names = tuple(base.names[row] for row in self.rows)
+            self.names = picked(base.names, self.rows)
 
     def __len__(self) -> int:
         return len(self.base if self.rows is None else self.rows)
