@@ -37,7 +37,7 @@ class DataModule(lightning.LightningDataModule):
                 "For one loader, give the trainer streams.adapters.torch.dataloader(loader)."
             )
         self.data, self._options = data, options
-        self._train = _Training(data.train, **options)
+        self._train = DataLoader(data.train, **options)
         self._valid, self._test = self._wrapped(data.valid), self._wrapped(data.test)
 
     def train_dataloader(self) -> DataLoader:
@@ -68,29 +68,11 @@ class DataModule(lightning.LightningDataModule):
         # a checkpoint is free to use other data.
         if self.trainer is None or self.trainer.state.fn == "fit":
             self._train.load_state_dict(state_dict)
-            self._train.resumed_by = self.trainer
 
     def teardown(self, stage: str) -> None:
         """Stop the workers."""
-        self._train.resumed_by = None
         for batches in (self._train, *self._valid, *self._test):
             batches.close()
 
     def _wrapped(self, loader: Loader | None) -> list[DataLoader]:
         return [] if loader is None else [DataLoader(loader, **self._options)]
-
-
-class _Training(DataLoader):
-    """Once resumed, it trusts its own state over the trainer's epoch.
-
-    Resumed from an epoch's end under `max_steps`, Lightning counts an epoch in which it draws
-    nothing, and its numbers are one ahead from then on.
-    """
-
-    resumed_by: "lightning.Trainer | None" = None
-
-    def set_epoch(self, epoch: int) -> None:
-        if self.resumed_by is None:
-            super().set_epoch(epoch)
-        elif self.loader.offset >= self.resumed_by.num_training_batches:
-            super().set_epoch(self.loader.epoch + 1)  # limit_train_batches has ended this one.

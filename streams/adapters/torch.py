@@ -1,17 +1,24 @@
 """PyTorch: a loader's requests are the sampler, and loading one is the dataset.
 
 The position stays in the main process and a request says all there is to know of its step. So
-workers need no epoch, seed or state, whether they are forked, spawned or kept between epochs.
+workers need no epoch or state, whether they are forked, spawned or kept between epochs.
 """
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+import pickle
+import random
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from itertools import count
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from streams.adapters import ranks
 from streams.adapters.checks import check_ends, check_tensors, checked_loader
+from streams.adapters.fit_loop import FitLoop
 from streams.errors import require, whole_number
 from streams.loader import Loader
+from streams.seeding import make_key
 from streams.spec import Batch
 from streams.stream import Stream
 from streams.stream.origins import Load, Request
@@ -31,13 +38,16 @@ _DECIDED_BY_THE_LOADER = {
     "batch_sampler": "The loader's scheme makes the batches and fixes their order.",
     "in_order": "Resuming needs the batches in order.",
 }
+_RUNNING = ("_engine", "_fit_loop")
 
 
 def dataloader(loader: Loader, **options: Any) -> "DataLoader":
     """Return an iterable of `loader`'s batches as dicts of tensors, an epoch for each loop.
 
     Without workers, tensors share memory with the loader's fresh arrays. Under torch.distributed a
-    training loader gives this rank's slices, and every rank must begin each loop.
+    training loader gives this rank's slices, and every rank must begin each loop. In workers, the
+    global generators of PyTorch, NumPy and `random` follow the loader's seed, the rank and the
+    step, unless there is a `generator` or a `worker_init_fn` seeds them.
 
     Args:
         loader: Keeps the position, so its `step` and `state_dict()` stay true.
@@ -84,11 +94,13 @@ class DataLoader:
     def __iter__(self) -> Iterator[Any]:
         # A generator, so nothing starts before the first draw: Lightning calls iter() before it
         # sets the epoch, and a loader is often built before the process group.
+        if not self._fit_loop.begin():
+            return
         ranks.join(self.loader)
         if self.num_workers:
             if self._forks:
                 self.loader.stream.open()  # What is decoded once is then shared by all workers.
-            yield from self.loader.drive(self._through_torch)
+            yield from self.loader.drive(self._through_workers)
         elif self._engine.pin_memory:
             yield from self._through_torch(iter(self.loader))
         else:
@@ -101,7 +113,7 @@ class DataLoader:
 
     def set_epoch(self, epoch: int) -> None:
         """Go to `epoch`, as `Loader.set_epoch` does. Every loop is a new epoch without it."""
-        self.loader.set_epoch(epoch)
+        self._fit_loop.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """Return the loader's state, which counts batches delivered, not those loaded ahead."""
@@ -110,24 +122,40 @@ class DataLoader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continue from `state`, under any number of workers and ranks."""
         self.loader.load_state_dict(state)
+        self._fit_loop.has_state = True
 
     def close(self) -> None:
         """Stop the workers, persistent ones too. The position stays, and a loop restarts them."""
         self.loader.close()
-        vars(self).pop("_engine", None)
+        for name in _RUNNING:
+            vars(self).pop(name, None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_engine"}
+        return {name: value for name, value in vars(self).items() if name not in _RUNNING}
+
+    @cached_property
+    def _fit_loop(self) -> FitLoop:
+        return FitLoop(self.loader)
 
     @cached_property
     def _engine(self) -> "torch.utils.data.DataLoader":
-        return torch.utils.data.DataLoader(
-            _Loading(self.loader.stream) if self.num_workers else _Loaded(),
-            sampler=_Requests(),
-            batch_size=None,
+        options = dict(self._options)
+        loading = _Loading(self.loader.stream, reseeds=options.get("generator") is None)
+        if loading.reseeds:
             # Without a generator of its own, each loop would draw from the one that dropout uses.
-            **{"generator": torch.Generator(), **self._options},
-        )
+            options["generator"] = torch.Generator()
+            if options.get("worker_init_fn"):
+                options["worker_init_fn"] = partial(_start_worker, options["worker_init_fn"])
+        dataset = loading if self.num_workers else _Loaded()
+        return torch.utils.data.DataLoader(dataset, sampler=_Requests(), batch_size=None, **options)
+
+    def _through_workers(self, requests: Iterator[Request]) -> Iterator[Any]:
+        loader = self.loader
+        first = loader.step if loader.split == "train" else loader.offset
+        key_at = partial(make_key, "workers", loader.seed, loader.split, loader.rank)
+        if self._engine.dataset.reseeds:
+            self._engine.generator.manual_seed(key_at(first))  # Workers start from this one.
+        return self._through_torch(zip(map(key_at, count(first)), requests, strict=False))
 
     def _through_torch(self, requests: Iterator[Request]) -> Iterator[Any]:
         engine = self._engine
@@ -157,13 +185,32 @@ class _Requests:
 class _Loading:
     """The dataset of the workers, each of which opens the stream for itself."""
 
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
+    def __init__(self, stream: Stream, reseeds: bool) -> None:
+        self.stream, self.reseeds = stream, reseeds
         self.load: Load | None = None
 
-    def __getitem__(self, request: Request) -> Batch:
+    def __getitem__(self, keyed: tuple[int, Request]) -> Batch:
+        key, request = keyed
         self.load = self.load or self.stream.open()
+        if self.reseeds:
+            random.seed(key)
+            # Two of these given the same 32 bits would draw the same numbers.
+            np.random.seed(key >> 32)  # noqa: NPY002
+            torch.default_generator.manual_seed(key % 2**32)
         return self.load(request)
+
+
+def _start_worker(user_function: Callable[[int], object], worker: int) -> None:
+    """Call the user's `worker_init_fn`. If it seeds the generators, they are its own from then."""
+    before = _generator_states()
+    user_function(worker)
+    if _generator_states() != before:
+        torch.utils.data.get_worker_info().dataset.reseeds = False
+
+
+def _generator_states() -> bytes:
+    numpy_state = np.random.get_state()  # noqa: NPY002
+    return pickle.dumps((random.getstate(), numpy_state, torch.get_rng_state().numpy()))
 
 
 class _Loaded:

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.adapters.helpers import arrays, epochs, noisy, plain, run_ranks, start_group
+import streams
+from tests.adapters.helpers import arrays, counting, epochs, noisy, plain, run_ranks, start_group
 from tests.adapters.test_ranks import joined
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore")]
@@ -8,7 +9,8 @@ pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore")]
 EPOCHS = 3
 
 
-def recorder():
+def recorder(estimates=False, fails=(None, None)):
+    """A model that may read the number of steps, or fail in a (hook, step)."""
     import lightning
     import torch
 
@@ -18,7 +20,22 @@ def recorder():
             self.layer = torch.nn.Linear(3, 2)
             self.seen, self.evaluated = [], []
 
+        def fail_in(self, hook):
+            if fails == (hook, self.global_step) and self.trainer.training:
+                raise ZeroDivisionError
+
+        def on_after_batch_transfer(self, batch, dataloader_idx):
+            self.fail_in("transfer")
+            return batch
+
+        def on_train_epoch_start(self):
+            self.fail_in("epoch")
+
+        def on_train_batch_end(self, *_):
+            self.fail_in("end")
+
         def training_step(self, batch):
+            self.fail_in("step")
             self.seen.append(plain(batch))
             logits = self.layer(batch["features_labeled"])
             return torch.nn.functional.cross_entropy(logits, batch["targets_labeled"])
@@ -32,6 +49,7 @@ def recorder():
             return batch["rows_unlabeled"].tolist()
 
         def configure_optimizers(self):
+            assert not estimates or self.trainer.estimated_stepping_batches
             return torch.optim.SGD(self.parameters(), 0.001)
 
     torch.manual_seed(0)
@@ -50,6 +68,15 @@ def module(data, **options):
     from streams.adapters.lightning import DataModule
 
     return DataModule(data, **options)
+
+
+def bare(data):
+    from streams.adapters.torch import dataloader
+
+    return dataloader(data.train)
+
+
+either = pytest.mark.parametrize("feed", [module, bare])
 
 
 def saving(folder):
@@ -100,11 +127,104 @@ def test_a_run_resumed_from_any_checkpoint_sees_the_unbroken_runs_batches(
         assert resumed.layer.weight.equal(unbroken.layer.weight)
 
 
-def test_a_run_counted_in_steps_can_be_extended_again_and_again(tmp_path):
+@pytest.mark.parametrize("estimates", [False, True])
+@pytest.mark.parametrize("settings", [{}, {"max_steps": 11, "max_epochs": 9}], ids=str)
+def test_a_bare_dataloader_resumes_even_if_the_model_estimates_its_steps(
+    estimates, settings, tmp_path
+):
+    unbroken = recorder(estimates)
+    trainer(callbacks=saving(tmp_path), **settings).fit(unbroken, bare(noisy()))
+    for checkpoint in tmp_path.glob("*.ckpt"):
+        resumed = recorder(estimates)
+        step = int(checkpoint.stem.removeprefix("step=").partition("-")[0])
+        trainer(**settings).fit(resumed, bare(noisy()), ckpt_path=checkpoint)
+        assert resumed.seen == unbroken.seen[step:], checkpoint.name
+
+
+@either
+@pytest.mark.parametrize("stop", [1, 3, 4])
+def test_a_run_that_ran_out_of_time_resumes_with_whole_epochs(feed, stop, tmp_path):
+    from lightning.pytorch.callbacks import ModelCheckpoint, Timer
+
+    class Expiring(Timer):
+        def time_elapsed(self, stage="train"):
+            return 1e6 * (len(stopped.seen) >= stop)
+
+    stopped, resumed = recorder(), recorder()
+    callbacks = [Expiring("00:01:00:00"), ModelCheckpoint(tmp_path, save_last=True)]
+    trainer(callbacks=callbacks).fit(stopped, feed(noisy()))
+    trainer().fit(resumed, feed(noisy()), ckpt_path=tmp_path / "last.ckpt")
+    expected = epochs(noisy().train, EPOCHS)
+    assert (stopped.seen, resumed.seen) == (expected[:stop], expected[4:])
+
+
+def crashed(data, fails, folder, checkpoint=None, **settings):
+    """Return the batches that were trained on before a failure, and its checkpoint."""
+    from lightning.pytorch.callbacks import OnExceptionCheckpoint
+
+    model, saver = recorder(fails=fails), OnExceptionCheckpoint(folder, "-".join(map(str, fails)))
+    with pytest.raises(ZeroDivisionError):
+        trainer(callbacks=[saver], default_root_dir=folder, **settings).fit(
+            model, data, ckpt_path=checkpoint
+        )
+    return model.seen, saver.ckpt_path
+
+
+@either
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ({}, {}),
+        ({"valid": arrays(5)}, {}),
+        ({"steps_per_epoch": 1}, {"max_epochs": 7}),
+        ({}, {"max_steps": 11, "max_epochs": -1}),
+        ({"valid": arrays(5)}, {"limit_train_batches": 3}),
+    ],
+)
+def test_a_checkpoint_from_inside_a_step_loses_no_batch(feed, options, settings, tmp_path):
+    unbroken = recorder()
+    trainer(**settings).fit(unbroken, feed(noisy(**options)))
+    steps = settings.get("limit_train_batches", 4)
+    others = [("transfer", steps - 1), ("end", steps), ("epoch", steps)]
+    for hook, step in [*(("step", n) for n in (0, 2, 3, 4)), *others]:
+        folder, resumed = tmp_path / f"{hook}-{step}", recorder()
+        seen, checkpoint = crashed(feed(noisy(**options)), (hook, step), folder, **settings)
+        trainer(**settings).fit(resumed, feed(noisy(**options)), ckpt_path=checkpoint)
+        assert seen + resumed.seen == unbroken.seen, (hook, step)
+        assert resumed.layer.weight.equal(unbroken.layer.weight)
+
+
+def test_a_run_that_fails_again_and_again_loses_no_batch_and_no_validation(tmp_path):
+    seen, checkpoint, last = [], None, recorder()
+    for number, fails in enumerate([("step", 1), ("step", 1), ("step", 7), ("end", 10)]):
+        data = module(noisy(valid=arrays(5)))
+        more, checkpoint = crashed(data, fails, tmp_path / str(number), checkpoint)
+        seen += more
+    trainer().fit(last, module(data := noisy(valid=arrays(5))), ckpt_path=checkpoint)
+    assert seen + last.seen == epochs(noisy().train, EPOCHS)
+    assert last.evaluated == epochs(data.valid)
+
+
+def test_a_loader_of_unknown_length_repeats_no_batch_and_warns_of_a_resume(tmp_path):
+    from streams.adapters.torch import dataloader
+
+    def loader():
+        rows = streams.from_generator(counting, batch_size=4)
+        return streams.Loader(streams.combine(rows, rows))
+
+    model = recorder()
+    trainer(max_epochs=2, callbacks=saving(tmp_path)).fit(model, dataloader(loader()))
+    assert model.seen == epochs(loader(), 2)
+    with pytest.warns(UserWarning, match="unknown length.*steps_per_epoch="):
+        trainer().fit(recorder(), dataloader(loader()), ckpt_path=tmp_path / "step=1-step.ckpt")
+
+
+@either
+def test_a_run_counted_in_steps_can_be_extended_again_and_again(feed, tmp_path):
     seen, checkpoint = [], None
     for steps in (4, 6, 8, 13, 15):
         model, stopped = recorder(), trainer(max_epochs=-1, max_steps=steps)
-        stopped.fit(model, module(noisy()), ckpt_path=checkpoint)
+        stopped.fit(model, feed(noisy()), ckpt_path=checkpoint)
         stopped.save_checkpoint(checkpoint := tmp_path / "last.ckpt")
         seen += model.seen
     assert seen == epochs(noisy().train, 4)[:15]

@@ -2,6 +2,7 @@ import gc
 import json
 import multiprocessing
 import pickle
+import random
 from itertools import islice
 
 import h5py
@@ -181,3 +182,41 @@ def test_other_bad_arguments_are_refused_when_it_is_built():
         dataloader(data.train, **PERSISTENT)
     with pytest.raises(TypeError, match="spawn need a stream that pickles"):
         dataloader(data.train, **SPAWNED)
+
+
+def draws(batch):
+    return torch.rand(1).item(), random.random(), np.random.random()  # noqa: NPY002
+
+
+def drawn(loader, loops=1, **options):
+    batches = dataloader(loader, collate_fn=draws, **FORKED | options)
+    found = [tuple(three) for _ in range(loops) for three in batches]
+    batches.close()
+    return found
+
+
+def test_the_workers_generators_follow_the_seed_the_rank_and_the_step():
+    unbroken = drawn(experiment().train, 2)
+    others = drawn(experiment(seed=4).train) + drawn(experiment().train.shard(1, 2))
+    assert len({number for three in unbroken + others for number in three}) == 3 * 16
+    resumed = experiment().train
+    resumed.seek(3)
+    assert drawn(resumed, 2, num_workers=1, **PERSISTENT) == unbroken[3:]
+    assert drawn(experiment().train, worker_init_fn=lambda worker: None) == unbroken[:4]
+    valid = drawn(experiment(valid=arrays(5)).valid, 2)
+    assert valid[:2] == valid[2:]
+
+
+def test_workers_that_the_user_seeds_are_left_alone():
+    def own(seed):
+        return drawn(experiment(seed=seed).train, generator=torch.Generator().manual_seed(1))
+
+    assert own(3) == own(4)
+    seeded = drawn(experiment().train, worker_init_fn=random.seed)
+    assert seeded[0][1] == random.Random(0).random()
+
+    def as_pytorch_advises(seed):
+        start = lambda worker: random.seed(torch.initial_seed())  # noqa: E731
+        return drawn(experiment(seed=seed).train, worker_init_fn=start)
+
+    assert as_pytorch_advises(3) == as_pytorch_advises(3) != as_pytorch_advises(4)
