@@ -7,16 +7,16 @@ the loader itself moves when an epoch is complete: no peek or prefetch can cost 
 """
 
 import copy
-import inspect
 import threading
-from collections.abc import Generator, Mapping
+from collections.abc import Collection, Generator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streams.adapters import ranks
+from streams.adapters.calls import running
 from streams.adapters.checks import check_tensors, checked_loader
-from streams.adapters.tuples import Inputs, Joined, Named
+from streams.adapters.tuples import Inputs, Joined, Named, lone_input
 from streams.errors import require
 from streams.loader import Loader
 from streams.spec import INFINITE, UNKNOWN, Batch
@@ -44,7 +44,8 @@ def pydataset(
 
     Args:
         loader: Moves at the end of each epoch of `fit`. Its workers do the loading.
-        inputs: One key, for a plain array, or several, for a dict. By default all but the targets.
+        inputs: One key, for a plain array, or several, for a dict. By default all but the targets;
+            in evaluation, a model that takes one array gets the features.
         targets: Their key; by default `targets_labeled` or `targets`. Where batches have
             `is_labeled`, it follows as the sample weights.
         joined: Give the labeled and unlabeled features (or `inputs`) as one array, with sample
@@ -77,6 +78,9 @@ class PyDataset(keras.utils.PyDataset):
         ranks.follow(loader)
         self._arrange = (Joined if joined else Named)(loader, inputs, targets)
         check_tensors(loader, self._arrange.keys, "Keras")
+        # Evaluation shows the same rows on every side, so a model of one input needs only one.
+        lone = None if joined or inputs is not None else lone_input(loader, self._arrange.inputs)
+        self._usual, self._lone = self._arrange, lone and Named(loader, lone, targets)
         self._steps = _Steps(loader)
         self._varying = {
             key: [(0, 0), *((0, int(size is None)) for size in spec.shape[1:])]
@@ -86,6 +90,7 @@ class PyDataset(keras.utils.PyDataset):
         # In `fit`: the step of the first item, the step after this epoch, and each index's turn.
         self._first, self._end = 0, 0
         self._turns: dict[int, int] | None = None
+        self._starts_anew = False  # Whether index 0 of an endless loader is its next batch.
 
     @property
     def num_batches(self) -> int | None:
@@ -102,6 +107,7 @@ class PyDataset(keras.utils.PyDataset):
         count = self.num_batches
         if index < 0 or (count is not None and index >= count):
             raise IndexError(f"There is no batch {index} among {count or 'endless'} batches.")
+        self._suit_the_model()
         if index == 1 and self._varying and _running_call("get_tf_dataset")[0]:
             # This peek fixes each size on which items 0 and 1 agree, so the varying ones must not.
             batch = self._steps.batch(self._step_of(0))
@@ -115,6 +121,7 @@ class PyDataset(keras.utils.PyDataset):
         self._turns = None
         method, call = _running_call("fit", "evaluate", "predict")
         self._check_call(method, call)
+        self._suit_the_model()
         if "epoch" not in call:
             return
         epoch, opening = call["epoch"], call["epoch"] == call["initial_epoch"]
@@ -134,15 +141,29 @@ class PyDataset(keras.utils.PyDataset):
         ranks.join(self.loader)
 
     def on_epoch_end(self) -> None:
-        """Move the loader past a complete epoch of `fit`."""
-        self._turns = None
+        """Move the loader past a complete epoch of `fit`, or of a loop of your own."""
+        self._turns, self._arrange = None, self._usual
         if "epoch" in _running_call("fit", "evaluate", "predict")[1]:
             self.loader.seek(self._end)
+        elif not any(running("keras")):  # Keras also calls this after it peeks or evaluates.
+            if self.num_batches is None:
+                self.loader.seek(self._steps.following)
+                self._starts_anew = True
+            else:
+                self.loader.set_epoch(self.loader.epoch + 1)
         if self.num_batches is not None:
             self._steps.rest()
 
+    def _suit_the_model(self) -> None:
+        if self._lone and (call := _running_call("fit", "evaluate", "predict")[1]):
+            takes_array = _takes_an_array(call["self"], self._usual.inputs)
+            self._arrange = self._lone if takes_array else self._usual
+
     def _step_of(self, index: int) -> int:
         if self.num_batches is None:
+            if self._starts_anew and index == 0:
+                self._first = self.loader.step
+            self._starts_anew = False
             return self._first + index  # These indices run on across epochs, and never shuffled.
         if self._turns is None:
             return self.loader.step - self.loader.offset + index
@@ -188,10 +209,8 @@ class PyDataset(keras.utils.PyDataset):
 
 def _running_call(*methods: str) -> tuple[str, Mapping[str, Any]]:
     """Return the name and the variables of the innermost running call among Keras's `methods`."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        code, module = frame.f_code, frame.f_globals.get("__name__", "")
-        if code.co_name in methods and module.startswith("keras."):
+    for frame in running("keras"):
+        if (code := frame.f_code).co_name in methods:
             if code.co_name == "fit" and "epoch" not in code.co_varnames:
                 raise ValueError(
                     f"The adapter cannot tell the epoch in Keras {keras.__version__}, so it would "
@@ -201,6 +220,19 @@ def _running_call(*methods: str) -> tuple[str, Mapping[str, Any]]:
     return "", {}
 
 
+def _takes_an_array(model: "keras.Model", keys: Collection[str]) -> bool:
+    """Whether `model` is known to take one array, and cannot pick it from `keys` by name."""
+    if isinstance(model, keras.Function):
+        return (
+            len(model.inputs) == 1
+            and not isinstance(model.input, dict)
+            and model.inputs[0].name not in keys
+        )
+    if (shape := (model.get_build_config() or {}).get("input_shape")) is None:
+        return isinstance(model, keras.Sequential)
+    return not any(map(keras.tree.is_nested, shape)) and not isinstance(shape, Mapping)
+
+
 class _Steps:
     """Any step's batch, from a copy of a loader. Steps in a row share a loop and its workers."""
 
@@ -208,6 +240,11 @@ class _Steps:
         self._original, self._loader = loader, copy.copy(loader)
         self._loop: Generator[Batch, None, None] | None = None
         self._lock = threading.Lock()  # TensorFlow reads on a thread of its own.
+
+    @property
+    def following(self) -> int:
+        """The step after the last one given."""
+        return self._loader.step
 
     def batch(self, step: int) -> Batch:
         with self._lock:

@@ -88,6 +88,15 @@ class Joined:
         return inputs, _joined(targets), _joined(weights)
 
 
+def lone_input(loader: Loader, inputs: Sequence[str]) -> str | None:
+    """The one of an evaluation's several `inputs` that a model of one input means, if any."""
+    if loader.split == "train" or len(inputs) < 2:
+        return None
+    numbers = [key_of(source, "labeled") for source in ("rows", "positions")]
+    keys = [key for key in inputs if key.endswith("_labeled") and key not in numbers]
+    return _FEATURES[0] if _FEATURES[0] in keys else keys[0] if len(keys) == 1 else None
+
+
 def _targets(loader: Loader, key: str | None) -> str | None:
     if key is not None:
         return checked_keys(loader, [key])[0]

@@ -271,3 +271,51 @@ if keras.backend.backend() == "jax":
 
         with TwoProcesses().scope(), pytest.raises(ValueError, match="auto_shard_dataset=False"):
             fitted(pydataset(noisy().train))
+
+
+def own_loop(dataset, indices):
+    seen = []
+    for epoch in indices:
+        for inputs, *_ in map(dataset.__getitem__, epoch):
+            sides = [inputs[key] for key in sorted(inputs)] if type(inputs) is dict else [inputs]
+            seen.append([x for side in sides for x in (side[:, 0] + 1).tolist()])
+        dataset.on_epoch_end()
+    return seen
+
+
+def test_a_loop_of_your_own_goes_to_the_next_epoch_when_it_ends_one():
+    train = pydataset(noisy().train)
+    assert own_loop(train, [range(4)] * 2) == expected(noisy().train, 8)
+    assert fitted(train).seen() == expected(noisy().train, 12, 8)
+    for indices in ([range(3), range(3)], [range(3), range(3, 6)]):
+        assert own_loop(pydataset(endless()), indices) == expected(endless(), 6)
+
+
+class OneInput(keras.Model):
+    def call(self, inputs):
+        return inputs * 1
+
+
+def functional(inputs):
+    return keras.Model(inputs, keras.layers.Identity()(keras.tree.flatten(inputs)[0]))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: keras.Sequential([keras.layers.Identity()]),
+        lambda: keras.Sequential([keras.Input((3,)), keras.layers.Identity()]),
+        lambda: functional(keras.Input((3,))),
+        lambda: functional({"features_unlabeled": keras.Input((3,))}),
+        OneInput,
+    ],
+)
+def test_a_model_of_one_input_predicts_and_is_evaluated_on_the_features(make):
+    data, model = experiment(valid=arrays(5)), make()
+    if isinstance(model, OneInput):
+        model(np.zeros((1, 3), "float32"))
+    in_order = pydataset(data.in_order())
+    assert model.predict(in_order, verbose=0)[:, 0].tolist() == list(range(22))
+    assert "rows_unlabeled" in in_order[0][0]
+    model.compile(loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    assert model.evaluate(pydataset(data.valid), verbose=0) == pytest.approx(np.log(3), 1e-4)
