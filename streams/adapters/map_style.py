@@ -2,15 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streams.adapters.item_labels import (
+    class_names_of,
+    columns_of,
+    filled,
+    first_label,
+    label_array,
+    labels_with_gaps,
+    names_in,
+)
 from streams.compat import Recipe
 from streams.datasets import ArrayDataset, Dataset, Reader
 from streams.datasets.computed import beside
 from streams.datasets.elements import ElementSpec, SpecLike
+from streams.datasets.wrappers import Described
 from streams.errors import unknown_name, warn
 from streams.formats.sources import SourceMap
 from streams.spec import Batch, Rows, no_rows
@@ -37,7 +48,8 @@ def dataset(
         items: Has `len()`, and gives a dict, a tuple or one array for each row number.
         sources: The keys to keep, or `{source: key or place}`. By default a dict gives all its
             keys, and a tuple `features` and `targets`.
-        targets: Every row's label. Without it, a selection reads every item to find them.
+        targets: Every row's label. Without it, a selection reads every item to find them. Here
+            and in the items, `None` or a null means that a row has no label.
         spec: `{source: (shape, dtype)}` for sources that the first item doesn't describe, with
             `None` for an axis that varies.
     """
@@ -52,15 +64,21 @@ def dataset(
     if not len(items):
         raise ValueError(f"This {type(items).__name__} has no items. Give it at least one.")
     places = _places(_parts(items[0]), sources)
+    if targets is None and len(places) > 1:
+        targets = labels_with_gaps(items, places.get("targets"))
     if targets is None:
         return Items(items, places, spec)
-    labels = ArrayDataset({"targets": np.asarray(targets)})
+    labels: Dataset = ArrayDataset({"targets": label_array(targets)})
     if len(labels) != len(items):
         raise ValueError(
             f"targets has {len(labels):,} rows, but there are {len(items):,} items. "
             "Give one label for each item, in their order."
         )
+    if names := class_names_of(items, labels.whole("targets")):
+        labels = Described(labels, {"targets": {"class_names": names}})
     places = {source: place for source, place in places.items() if source != "targets"}
+    if isinstance(spec, Mapping):
+        spec = {source: row for source, row in spec.items() if source != "targets"} or None
     return beside(Items(items, places, spec), labels)
 
 
@@ -89,7 +107,10 @@ class Items(Recipe, Dataset):
     def __init__(self, items: Any, places: Places, spec: SpecLike | None) -> None:
         self._items, self._places = items, places
         first, again = (_picked(items[0], places, 0) for _ in range(2))
-        rows = dict(ElementSpec.inferred(first, False, "item 0").rows)
+        example = dict(first)
+        if "targets" in places:
+            example["targets"] = first_label(map(partial(self._part, "targets"), range(len(items))))
+        rows = dict(ElementSpec.inferred(example, False, "item 0").rows)
         declared = {} if spec is None else ElementSpec.declared(spec, False).rows
         for source in declared.keys() - rows.keys():
             raise unknown_name("source", source, rows, "the items")
@@ -100,10 +121,13 @@ class Items(Recipe, Dataset):
                     "number or text. Name the parts to keep with sources=; if an item is a list "
                     "of crops, return one and crop with augment=."
                 )
-            # Hugging Face's ClassLabel knows what its codes mean.
-            column = _columns(items).get(places[source])
-            rows[source] = replace(row, class_names=getattr(column, "names", ()))
         self.spec = {**rows, **declared}
+        for source, row in self.spec.items():
+            column = columns_of(items).get(places[source])
+            names = row.class_names or names_in(column)
+            if source == "targets" and column is None and not (names or row.shape):
+                names = class_names_of(items, partial(self._part, source))
+            self.spec[source] = replace(row, class_names=names)
         if not all(_same(first[source], again[source]) for source in places):
             warn(
                 "Two reads of item 0 differ, so the dataset has a random transform of its own, "
@@ -113,11 +137,21 @@ class Items(Recipe, Dataset):
     def __len__(self) -> int:
         return len(self._items)
 
+    def _part(self, source: str, number: int) -> Any:
+        return _picked(self._items[number], self._places, number)[source]
+
     def _open(self, wanted: Mapping[str, str]) -> Reader:
         items, places = self._items, {name: self._places[source] for name, source in wanted.items()}
         element = ElementSpec({name: self.spec[source] for name, source in wanted.items()}, False)
-        if places and _columns(items):
+        if places and columns_of(items):
             items = items.select_columns(list(set(places.values())))  # Labels decode no image.
+        labels = {name: element.rows[name] for name in wanted if wanted[name] == "targets"}
+
+        def example(item: Any, number: int) -> Batch:
+            parts = _picked(item, places, number)
+            for name, row in labels.items():
+                parts[name] = filled(parts[name], row)
+            return element.checked(parts, f"item {number}")
 
         def read(rows: Rows) -> Batch:
             if not (len(rows) and places):
@@ -125,12 +159,7 @@ class Items(Recipe, Dataset):
             numbers = rows.tolist()
             several = getattr(items, "__getitems__", None)
             found = several(numbers) if several else [items[number] for number in numbers]
-            return element.stacked(
-                [
-                    element.checked(_picked(item, places, number), f"item {number}")
-                    for item, number in zip(found, numbers, strict=True)
-                ]
-            )
+            return element.stacked([example(*pair) for pair in zip(found, numbers, strict=True)])
 
         return read
 
@@ -150,13 +179,6 @@ def _picked(item: Any, places: Places, number: int) -> dict[str, Any]:
         if place not in parts:
             raise unknown_name("part", place, map(str, parts), f"item {number}")
     return {source: parts[place] for source, place in places.items()}
-
-
-def _columns(items: Any) -> Mapping[Any, Any]:
-    """The columns of a Hugging Face dataset, unless a transform stands between them and items."""
-    if hasattr(items, "select_columns") and items.format["type"] != "custom":
-        return items.features
-    return {}
 
 
 def _same(one: Any, other: Any) -> bool:

@@ -56,6 +56,73 @@ def test_a_hugging_face_dataset_is_either_side_and_keeps_its_class_names(monkeyp
         dataset(datasets.DatasetDict(train=table))
 
 
+def labels_of(rows):
+    """Each row's class by name, or None."""
+    labels = streams.select(rows, labeled=None).labels(rows)
+    return [labels.names[index] if index >= 0 else None for index in labels.indices]
+
+
+ANIMALS = [None, "cat", "bee", None, "cat", "bee"]
+CODES = [None, 1, 0, None, 1, 0]
+
+
+@pytest.mark.parametrize("labels", [ANIMALS, CODES, [None, -1, -5, None, 2, 2]])
+def test_none_is_no_label_in_targets_and_in_items(labels):
+    expected = [label if label is None else str(label) for label in labels]
+    for targets in (labels, np.array(labels, object)):
+        assert labels_of(dataset(np.zeros((6, 3)), targets=targets))[::3] == [None, None]
+    if -1 not in labels:
+        assert labels_of(dataset(np.zeros((6, 3)), targets=labels)) == expected
+        assert labels_of(dataset([(np.zeros(3), label) for label in labels])) == expected
+
+
+@pytest.mark.frameworks
+def test_nulls_in_arrow_and_hugging_face_columns_are_no_label():
+    import datasets
+    import pandas as pd
+    import pyarrow as pa
+
+    coded = pa.array(ANIMALS).dictionary_encode()
+    for targets in (coded, pa.chunked_array([coded[:2], coded[2:]]), pd.Categorical(ANIMALS)):
+        assert labels_of(dataset(np.zeros((6, 3)), targets=targets)) == ANIMALS
+    table = datasets.Dataset.from_dict({"x": np.zeros((6, 3)), "name": ANIMALS, "code": CODES})
+    table = table.cast_column("code", datasets.ClassLabel(names=["bee", "cat"]))
+    for form in (None, "numpy", "torch"):
+        for column in ("name", "code"):
+            rows = table.with_format(form).select([5, 4, 3, 2, 1, 0])
+            rows = dataset(rows, sources={"features": "x", "targets": column})
+            assert labels_of(rows) == ANIMALS[::-1]
+    made = table.with_transform(lambda rows: {"features": rows["x"], "targets": rows["code"]})
+    assert labels_of(dataset(made)) == ANIMALS
+    only_x = {"features": "x"}
+    assert labels_of(dataset(table, sources=only_x, targets=table["code"])) == ANIMALS
+    others = dataset(table, sources=only_x, targets=[0, 0, 0, 1, 1, 1])
+    assert others.spec["targets"].class_names == ()
+
+
+class Folder(torch.utils.data.Dataset):
+    """Has the attributes of torchvision's ImageFolder."""
+
+    def __init__(self, target_transform=int):
+        self.classes, self.targets = ["ant", "bee", "cat"], [0, 0, 1, 1, 2, 2]
+        self.target_transform = target_transform
+
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, row):
+        return np.zeros(3), self.target_transform(self.targets[row])
+
+
+def test_the_classes_of_a_torchvision_dataset_name_its_own_codes_and_no_others():
+    folder, names = Folder(), ["ant", "ant", "bee", "bee", "cat", "cat"]
+    assert labels_of(dataset(folder)) == names
+    assert labels_of(dataset(folder, targets=folder.targets)) == names
+    assert labels_of(dataset(torch.utils.data.Subset(folder, [5, 2]))) == ["cat", "bee"]
+    for rows in (dataset(Folder(lambda code: code // 2)), dataset(folder, targets=[0, 1] * 3)):
+        assert rows.spec["targets"].class_names == ()
+
+
 def test_given_targets_spare_the_selection_from_reading_items():
     class Counted(list):
         reads = 0
