@@ -11,8 +11,9 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from typing import NoReturn
 
-from streams.errors import NeedsOption, Option
+from streams.errors import NeedsOption, Option, printable
 
 COMMANDS = {
     "build": "build a dataset, or convert your own data",
@@ -23,12 +24,17 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # A shell's * may have put any file's name in it.
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     argv = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
-        prog="streams", description="Data for semi-supervised experiments."
-    )
+    parser = _Parser(prog="streams", description="Data for semi-supervised experiments.")
+    version = sys.modules["streams"].__version__  # Of the running code, whatever pip has installed.
+    parser.add_argument("--version", action="version", version=f"streams {version}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
@@ -51,21 +57,23 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def reporting_errors(program: str, work: Callable[[], object]) -> int:
     """Do `work`, printing a refusal or a warning as a line with no traceback; return the status."""
+
+    def say(message: object) -> None:
+        print(printable(f"{program}: {message}"), file=sys.stderr)
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"{program}: warning: {message}", file=sys.stderr
-            )
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             work()
         sys.stdout.flush()
     except BrokenPipeError:  # As under `| head`. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, TypeError, KeyError, OSError, ModuleNotFoundError) as error:
-        print(f"{program}: {error}", file=sys.stderr)
+        say(error)
         return 1
     except KeyboardInterrupt:
-        print(f"{program}: interrupted", file=sys.stderr)
+        say("interrupted")
         return 130
     return 0
 

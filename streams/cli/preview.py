@@ -4,14 +4,17 @@ import argparse
 import json
 from typing import Any
 
-from streams.cli.file_options import add_files, sources_of, store_of
+from streams.cli.file_options import add_files, file_options, sources_of, store_of
 from streams.cli.selection_options import BUDGETS, add_selection_options, budget, selection_options
 from streams.errors import printable
 from streams.experiment import SemiSupervised, semi_supervised
-from streams.formats.store import DatasetStore, Store, title_of
+from streams.formats.store import Store
+from streams.opening import open_split, open_store
 from streams.report.render import Grid
-from streams.selection import Selection, select
+from streams.selection import select
 from streams.spec import Spec
+
+_FRONT_DOOR = {"labeled", "unlabeled", "valid"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"{BUDGETS.replace('%', '%%')} (default: all)",
     )
     add("--selection", metavar="FILE", help="a saved selection, in place of the budgets")
+    add("--test", metavar="DATASET", help="data to test on, in place of the file's own split")
     add("--seed", type=int, default=0, help="fixes the selection and the order (default: 0)")
     add("--batch-size", type=int, default=100, metavar="N", help="labeled rows in a step")
     add("--unlabeled-batch-size", type=int, metavar="N", help="rows of the pool in a step")
@@ -34,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--duplicates", action="store_true", help="look for evaluated rows that training has too")
     add("--json", action="store_true", help="print the report as JSON")
     add("--picture", metavar="FILE.png", help="draw the labeled rows beside a batch of the pool")
-    add_selection_options(parser)
+    add_selection_options(parser, or_data=True)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -61,25 +65,26 @@ def _experiment(store: Store, arguments: argparse.Namespace) -> SemiSupervised:
     sources, choosing = sources_of(arguments), selection_options(arguments)
     if "labeled" in arguments:
         choosing["labeled"] = arguments.labeled
-    dataset, selection = store.dataset("train", sources), arguments.selection
-    if selection is None:
-        choosing.setdefault("labeled", None)
-        selection = select(dataset, seed=arguments.seed, **choosing)
-    elif choosing:
-        raise ValueError(
-            f"--selection already says which rows play which part, so "
-            f"--{next(iter(choosing)).replace('_', '-')} would be ignored. Pass one or the other."
-        )
-    else:
-        selection = Selection.load(selection)
-    splits = set(store.complete_splits(sources)) & {"valid", "test"}
-    if len(selection.valid) or choosing.get("valid") is not None:
-        splits.discard("valid")
-    own = {split: store.dataset(split, sources) for split in splits}
-    opened: Any = DatasetStore(title_of(arguments.files), {"train": dataset, **own})
+    others = {
+        name: _other(given, arguments)
+        for name in ("unlabeled", "valid", "test")
+        if isinstance(given := getattr(arguments, name, None), str)
+    }
+    choosing = {name: value for name, value in choosing.items() if name not in others}
+    if arguments.selection is not None:
+        if choosing:
+            raise ValueError(
+                f"--selection already says which rows play which part, so --"
+                f"{next(iter(choosing)).replace('_', '-')} would be ignored. Pass one or the other."
+            )
+        choosing = {"selection": arguments.selection}
+    elif choosing.keys() - _FRONT_DOOR:
+        dataset, choosing = open_split(store, "train", sources), {"labeled": None, **choosing}
+        choosing = {"selection": select(dataset, seed=arguments.seed, **choosing)}
+    data: dict[str, Any] = {"dataset": store, "sources": sources, **others}
     return semi_supervised(
-        opened,
-        selection=selection,
+        **data,
+        **choosing,
         seed=arguments.seed,
         batch_size=arguments.batch_size,
         unlabeled_batch_size=arguments.unlabeled_batch_size,
@@ -87,3 +92,9 @@ def _experiment(store: Store, arguments: argparse.Namespace) -> SemiSupervised:
         drop_last=arguments.drop_last,
         world_size=arguments.world_size,
     )
+
+
+def _other(given: str, arguments: argparse.Namespace) -> str | Store:
+    """Other data, to be read as the training files are."""
+    options = file_options(arguments)
+    return open_store(given, **options) if options else given

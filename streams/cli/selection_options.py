@@ -1,9 +1,12 @@
 """The options with which commands choose rows."""
 
 import argparse
+import os
 import re
+from collections.abc import Callable
 from typing import Any
 
+from streams.builders import NAMES
 from streams.selection import long_tailed, per_class
 from streams.selection.order import PROTOCOLS
 from streams.selection.quotas import Budget
@@ -16,13 +19,22 @@ _OPTIONS = (
 )
 
 
-def add_selection_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options of `select` but for the labeled budget and the seed."""
+def add_selection_options(parser: argparse.ArgumentParser, *, or_data: bool = False) -> None:
+    """Add the options of `select` but for the labeled budget and the seed.
+
+    With `or_data`, `--unlabeled` and `--valid` also take a dataset, which they give as text.
+    """
     group = parser.add_argument_group("choosing rows", argument_default=argparse.SUPPRESS)
     add = group.add_argument
-    add("--unlabeled", type=budget, metavar="BUDGET", help="the pool (default: all rows)")
-    add("--valid", type=budget, metavar="BUDGET", help="rows with a label to hold out")
-    add("--valid-unlabeled", type=budget, metavar="SHARE", help="rows without one to hold out")
+    for flag, parse, meaning in (
+        ("--unlabeled", budget, "the pool (default: all rows)"),
+        ("--valid", _held_out, "rows with a label to hold out"),
+    ):
+        if or_data:
+            add(flag, type=_or_data(parse), metavar="BUDGET|DATASET", help=f"{meaning}, or a file")
+        else:
+            add(flag, type=parse, metavar="BUDGET", help=meaning)
+    add("--valid-unlabeled", type=_held_out, metavar="SHARE", help="rows without one to hold out")
     add("--protocol", choices=PROTOCOLS, help="whose order to follow (default: ladder)")
     add(
         "--pool-has-labeled",
@@ -74,10 +86,29 @@ def budget(text: str) -> Budget | None:
                 raise ValueError("a class is named twice")
             return counts
         if text.endswith("%"):
-            return float(f"{text[:-1].strip()}e-2")
+            share = float(f"{text[:-1].strip()}e-2")
+            return None if share == 1 else share
         return int(text) if re.fullmatch(r"\s*[+-]?[\d_]+\s*", text) else float(text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a budget like {BUDGETS}") from None
+
+
+def _held_out(text: str) -> Budget | None:
+    if (parsed := budget(text)) is None and text.strip().lower() != "none":
+        raise argparse.ArgumentTypeError(f"{text!r} is every row. Hold out fewer, such as 20%")
+    return parsed
+
+
+def _or_data(parse: Callable[[str], Budget | None]) -> Callable[[str], Budget | str | None]:
+    def either(text: str) -> Budget | str | None:
+        try:
+            return parse(text)
+        except argparse.ArgumentTypeError as error:
+            if text in NAMES or os.path.exists(os.path.expanduser(text)):
+                return text
+            raise argparse.ArgumentTypeError(f"{error}; and there is no such file") from None
+
+    return either
 
 
 def _stratify(text: str) -> Any:

@@ -1,17 +1,20 @@
 """A picture of the labeled rows, by class, beside a batch of the pool."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from streams.datasets import Dataset, Subset
 from streams.errors import printable
 from streams.files import PathLike, replacing
+from streams.report.lettering import lettering
 from streams.selection import Selection
-from streams.spec import Array, Batch, Rows
+from streams.spec import Array, Batch, Rows, Spec
+from streams.transforms.names import key_of
 
 _MOST_LINES = 20
 _COLUMNS = 10
@@ -19,10 +22,23 @@ _TILE = 56
 _PITCH = _TILE + 3
 _MARGIN = 16
 _HEADING = 28
+_TINTS = np.array(
+    [(255, 0, 0), (0, 200, 0), (0, 90, 255), (255, 220, 0), (255, 0, 255), (0, 230, 230)]
+)
+_IGNORED = 255
+
+
+class _Tile(NamedTuple):
+    plane: Array
+    mask: Array | None
 
 
 def draw(dataset: Dataset, selection: Selection, batch: Batch, path: PathLike) -> None:
-    """Write the picture to `path`. It shows up to 20 classes, and 10 rows of each."""
+    """Write the picture to `path`. It shows up to 20 classes, and 10 rows of each.
+
+    A mask tints its image, with a colour for each value above 0. The pool shows only what
+    its batches hold, so no hidden mask.
+    """
     kind = Image.registered_extensions().get(Path(path).suffix.lower())
     if kind not in ("PNG", "JPEG", "WEBP", "BMP", "TIFF"):
         raise ValueError(f"{path} doesn't name a kind of picture. End it in .png.")
@@ -33,12 +49,13 @@ def draw(dataset: Dataset, selection: Selection, batch: Batch, path: PathLike) -
             "--source features=PATH."
         )
     lines = _labeled_lines(dataset, selection)
-    features = Subset(dataset, sources=["features"])
-    labeled = [list(features.read(rows)["features"]) for _, rows in lines]
-    pool = list(batch["features_unlabeled"][: _MOST_LINES * _COLUMNS])
-    left = [[_plane(row, spec.axes) for row in line] for line in labeled]
-    planes = [_plane(row, spec.axes) for row in pool]
-    right = [planes[start : start + _COLUMNS] for start in range(0, len(planes), _COLUMNS)]
+    sources = ["features", *_mask_sources(dataset.spec)]
+    shown = Subset(selection.apply(dataset), sources=sources)
+    left = [_tiles(shown.read(rows), dataset.spec) for _, rows in lines]
+    keys = {source: key_of(source, "unlabeled") for source in sources}
+    most = _MOST_LINES * _COLUMNS
+    pool = _tiles({s: batch[key][:most] for s, key in keys.items() if key in batch}, dataset.spec)
+    right = [pool[start : start + _COLUMNS] for start in range(0, len(pool), _COLUMNS)]
     picture = _sheet(
         [name for name, _ in lines],
         (_heading("Labeled", sum(map(len, left)), len(selection.labeled)), left),
@@ -65,8 +82,25 @@ def _heading(title: str, shown: int, total: int) -> str:
     return f"{title}: {total:,} rows" if shown == total else f"{title}: {shown:,} of {total:,} rows"
 
 
-def _plane(row: Array, axes: tuple[str, ...]) -> Array:
-    """A row as a small grey or colour image. A volume gives its middle slice."""
+def _mask_sources(specs: Mapping[str, Spec]) -> list[str]:
+    """The sources that may be masks, the likeliest first."""
+    declared = [source for source, spec in specs.items() if spec.kind == "mask"]
+    usual = [s for s in ("targets", "mask") if s in specs and specs[s].kind is None]
+    return [s for s in declared + usual if specs[s].shape[1:] and specs[s].dtype.kind in "biuf"]
+
+
+def _tiles(rows: Batch, specs: Mapping[str, Spec]) -> list[_Tile]:
+    tiles = []
+    for number, row in enumerate(rows["features"]):
+        image, colour = _image(row, specs["features"].axes)
+        size = image.shape[: image.ndim - colour]
+        masks = (_mask(rows[source][number], size) for source in rows if source != "features")
+        tiles.append(_Tile(_plane(image, colour), next((m for m in masks if m is not None), None)))
+    return tiles
+
+
+def _image(row: Array, axes: tuple[str, ...]) -> tuple[Array, bool]:
+    """A row with only its spatial axes and then any colours, and whether it has those."""
     if "channel" in axes and row.ndim == len(axes):
         row = np.moveaxis(row, axes.index("channel"), -1)
     elif row.ndim == 3 and row.shape[0] in (3, 4) and row.shape[-1] not in (1, 3, 4):
@@ -75,21 +109,38 @@ def _plane(row: Array, axes: tuple[str, ...]) -> Array:
     colour = row.ndim > 2 and row.shape[-1] in (3, 4)
     if "channel" in axes and row.ndim == len(axes) > 2 and not colour:
         row = row[..., 0]
-    while row.ndim > 2 + colour:
-        row = row[len(row) // 2]
-    if row.ndim == 1:  # A flattened square image, or else a strip of features.
-        side = math.isqrt(len(row))
-        row = row.reshape(side if side * side == len(row) and side > 4 else 1, -1)
-    row = row[..., :3] if colour else row
-    return row[:: max(1, row.shape[0] // 256), :: max(1, row.shape[1] // 256)].astype(np.float32)
+    return row[..., :3] if colour else row, colour
 
 
-def _sheet(names: list[str], *panels: tuple[str, list[list[Array]]]) -> Image.Image:
-    planes = [plane for _, lines in panels for line in lines for plane in line]
+def _mask(mask: Array, size: tuple[int, ...]) -> Array | None:
+    """The class of each pixel that is drawn, or `None` for a mask that is not of `size`."""
+    mask = np.nan_to_num(mask.squeeze())
+    if mask.shape != size and size in (mask.shape[1:], mask.shape[:-1]):
+        planes = mask if mask.shape[1:] == size else np.moveaxis(mask, -1, 0)
+        # Where the planes cover every pixel, the first is the background.
+        mask = planes.argmax(0) + (0 if planes.any(0).all() else planes.any(0))
+    if len(size) < 2 or mask.shape not in (size, size[-2:]):
+        return None
+    return _plane(mask, colour=False).round().astype(np.int64)
+
+
+def _plane(image: Array, colour: bool) -> Array:
+    """An image at a small size. A volume gives its middle slice."""
+    while image.ndim > 2 + colour:
+        image = image[len(image) // 2]
+    if image.ndim == 1:  # A flattened square image, or else a strip of features.
+        side = math.isqrt(len(image))
+        image = image.reshape(side if side * side == len(image) and side > 4 else 1, -1)
+    down, across = (max(1, length // 256) for length in image.shape[:2])
+    return image[::down, ::across].astype(np.float32)
+
+
+def _sheet(names: list[str], *panels: tuple[str, list[list[_Tile]]]) -> Image.Image:
+    planes = [tile.plane for _, lines in panels for line in lines for tile in line]
     finite = [values for plane in planes if (values := plane[np.isfinite(plane)]).size]
     low = min((float(values.min()) for values in finite), default=0)
     high = max((float(values.max()) for values in finite), default=1)
-    font: Any = ImageFont.load_default(15)
+    font, names = lettering(names, 15)
     left = _MARGIN + math.ceil(max(map(font.getlength, names))) + 8
     widths = [
         max(max(map(len, lines)) * _PITCH, math.ceil(font.getlength(title))) + 2 * _MARGIN
@@ -103,15 +154,21 @@ def _sheet(names: list[str], *panels: tuple[str, list[list[Array]]]) -> Image.Im
     for (title, lines), width in zip(panels, widths, strict=True):
         pen.text((left, _MARGIN), title, "black", font)
         for down, line in enumerate(lines):
-            for across, plane in enumerate(line):
-                sheet.paste(_tile(plane, low, high), (left + across * _PITCH, top + down * _PITCH))
+            for across, tile in enumerate(line):
+                sheet.paste(_drawn(tile, low, high), (left + across * _PITCH, top + down * _PITCH))
         left += width
     return sheet
 
 
-def _tile(plane: Array, low: float, high: float) -> Image.Image:
+def _drawn(tile: _Tile, low: float, high: float) -> Image.Image:
     """All tiles share one scale, so that a row of another range stands out."""
-    levels = np.nan_to_num((plane - low) / ((high - low) or 1)).clip(0, 1) * 255
+    levels = np.nan_to_num((tile.plane - low) / ((high - low) or 1)).clip(0, 1) * 255
+    if (mask := tile.mask) is not None:
+        levels = np.atleast_3d(levels)
+        # Where 255 is the only value but 0, it is the object, as in a black and white picture.
+        marked = (mask > 0) & ((mask != _IGNORED) | (set(np.unique(mask)) == {0, _IGNORED}))
+        tinted = (levels + _TINTS[(mask - 1) % len(_TINTS)]) / 2
+        levels = np.where(marked[..., None], tinted, levels)
     image = Image.fromarray(levels.round().astype(np.uint8))
     scale = _TILE / max(image.size)
     width, height = (max(_TILE // 3, round(side * scale)) for side in image.size)

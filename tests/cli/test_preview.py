@@ -3,10 +3,12 @@ import json
 import h5py
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFont
 
-from streams import open_dataset, select
+from streams import Source, open_dataset, select, semi_supervised
 from streams.cli import main
+from streams.report.lettering import lettering
+from streams.report.picture import draw
 
 
 @pytest.fixture(autouse=True)
@@ -61,3 +63,61 @@ def test_a_refusal_is_one_line(capsys, words, message):
     assert run(words) == 1
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def write(path, **arrays):
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+
+
+@pytest.mark.parametrize("more", ["", "--protocol usb"])
+def test_it_takes_other_data_to_test_on_to_validate_on_and_as_the_pool(capsys, more):
+    for name, count in {"rows": 30, "test": 7, "valid": 5}.items():
+        write(f"{name}.h5", a=np.zeros((count, 2)), b=np.arange(count) % 3)
+    write("year=2020.h5", a=np.zeros((44, 2)))
+    common = f"rows.h5 --source features=a --source targets=b --labeled 6 --json {more}"
+    for words, expected in {
+        "--test test.h5 --valid valid.h5 --unlabeled year=2020.h5": (44, 5, 7),
+        "--test test.h5 --valid 3 --unlabeled 20": (20, 3, 7),
+    }.items():
+        assert run(f"{common} {words}") == 0
+        rows = json.loads(capsys.readouterr().out)["rows"]
+        assert (rows["pool"], rows["valid"], rows["test"]) == expected
+    with pytest.raises(SystemExit):
+        run(f"{common} --unlabeled gone.h5")
+    assert "no such file" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("has_fonts", [True, False])
+def test_no_letter_of_a_name_is_drawn_as_a_box(has_fonts, monkeypatch):
+    if not has_fonts:
+        monkeypatch.setattr("streams.report.lettering._FONTS", ())
+    font, names = lettering(["élan", "e\u0301lan", "кот", "猫"], 15)
+    assert bytes(font.getmask("\uffff")) not in {bytes(font.getmask(c)) for c in "".join(names)}
+    assert names[0] == names[1]
+    if font.getname() != ImageFont.load_default(15).getname():
+        assert names[0] == "élan"
+
+
+@pytest.mark.parametrize(
+    ("source", "image", "mask"),
+    [
+        ("targets", (8, 8), (8, 8)),
+        ("targets", (3, 8, 8), (1, 8, 8)),
+        ("targets", (8, 8, 3), (8, 8, 3)),
+        ("targets", (3, 8, 8), (5, 8, 8)),
+        ("targets", (1, 5, 8, 8), (5, 8, 8)),
+        ("mask", (8, 8, 3), (8, 8)),
+        ("outline", (1, 8, 8), (8, 8)),
+    ],
+)
+def test_masks_are_drawn_over_their_images(source, image, mask):
+    masks = np.zeros((6, *mask), np.uint8)
+    np.moveaxis(masks, 1 + mask.index(8), 1)[:, :4] = 1
+    arrays = {"features": np.zeros((6, *image), np.uint8), "targets": np.zeros(6), source: masks}
+    sources = {name: Source(kind="mask") if name == "outline" else name for name in arrays}
+    dataset = open_dataset(arrays, sources=sources)
+    data = semi_supervised(dataset, selection=select(dataset, labeled=2, stratify=None))
+    draw(data.dataset, data.selection, data.train.batch_at(0), "rows.png")
+    with Image.open("rows.png") as picture:
+        assert np.asarray(picture)[[50, 95], 50].tolist() == [[128, 0, 0], [0, 0, 0]]

@@ -1,9 +1,11 @@
 import argparse
+import warnings
 
 import pytest
 
+import streams
 from streams import Selection, long_tailed, open_dataset, per_class, select
-from streams.cli import main
+from streams.cli import main, reporting_errors
 from streams.cli.selection_options import budget
 
 
@@ -27,7 +29,11 @@ def test_it_saves_a_selection_and_prints_the_counts(capsys):
 
 @pytest.mark.parametrize(
     ("output", "name"),
-    [("grid", "digits-{}-seed{}.json"), ("grid/{labeled}@{seed}.json", "{}@{}.json")],
+    [
+        ("grid", "digits-{}-seed{}.json"),
+        ("grid/", "digits-{}-seed{}.json"),
+        ("grid/{labeled}@{seed}.json", "{}@{}.json"),
+    ],
 )
 def test_a_grid_has_a_file_for_each_count_and_seed(tmp_path, output, name):
     assert run(f"--labeled 10 20 --seed 0 1 2 --output {output}") == 0
@@ -65,6 +71,8 @@ def test_another_selection_is_replaced_only_by_force():
         ("0.1", 0.1),
         ("1.1%", 0.011),
         ("all", None),
+        ("100%", None),
+        ("100.0 %", None),
         ("per-class:4", per_class(4)),
         ("long_tailed(150, 100)", long_tailed(150, 100)),
         ("long_tailed:9:3:reverse", long_tailed(9, 3, reverse=True)),
@@ -79,3 +87,34 @@ def test_budgets_are_read_as_typed(text, expected):
 def test_other_text_is_no_budget(text):
     with pytest.raises(argparse.ArgumentTypeError, match="not a budget like"):
         budget(text)
+
+
+def test_a_hundred_per_cent_labels_every_row_and_cannot_be_held_out(capsys):
+    assert run("--labeled 100% --output a.json") == 0
+    assert len(Selection.load("a.json").labeled) == 1500
+    for every in ("100%", "all"):
+        with pytest.raises(SystemExit):
+            run(f"--labeled 10 --valid {every}")
+        assert "is every row. Hold out fewer" in capsys.readouterr().err
+
+
+def test_the_command_tells_its_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"streams {streams.__version__}\n"
+
+
+@pytest.mark.filterwarnings("default")
+def test_no_name_steers_the_terminal_through_an_error_or_a_warning(capsys):
+    name = "\x1b[2J\r.h5"
+
+    def work():
+        warnings.warn(name, stacklevel=1)
+        raise OSError(name)
+
+    assert reporting_errors("streams", work) == main(["preview", name]) == 1
+    with pytest.raises(SystemExit):
+        main(["preview", "digits", "--json", name])
+    printed = capsys.readouterr().err
+    assert "\x1b" not in printed
+    assert printed.count(r"\x1b[2J\r.h5") >= 4
