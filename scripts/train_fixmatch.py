@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from experiments.data import class_count, error_rate, open_data, row_spec, settings_of
+from experiments.data import class_count, error_rate, open_data, row_spec, run_of
 from experiments.options import amount, training_parser, whole
 from experiments.ranks import Ranks
 from experiments.runs import Run
@@ -71,7 +71,7 @@ def prepare(options: argparse.Namespace, ranks: Ranks) -> tuple[Task, Run]:
         model.parameters(), options.learning_rate, momentum=0.9, nesterov=True, weight_decay=5e-4
     )
     task = Task(model, optimizer, loader, cost, cosine, lambda: error_rate(data, model, ranks))
-    return task, Run(options.output, settings_of("fixmatch", options, data, ranks))
+    return task, run_of("fixmatch", options, data, ranks)
 
 
 def image_side(options: argparse.Namespace) -> int:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from experiments.data import class_count, error_rate, open_data, row_spec, settings_of
+from experiments.data import class_count, error_rate, open_data, row_spec, run_of
 from experiments.ladder import Ladder
 from experiments.options import amount, training_parser, whole
 from experiments.ranks import Ranks
@@ -84,7 +84,7 @@ def prepare(options: argparse.Namespace, ranks: Ranks) -> tuple[Task, Run]:
 
     optimizer = torch.optim.Adam(model.parameters(), options.learning_rate, fused=True)
     task = Task(model, optimizer, loader, cost, last_third_to_zero, test_error)
-    return task, Run(options.output, settings_of("ladder", options, data, ranks))
+    return task, run_of("ladder", options, data, ranks)
 
 
 def last_third_to_zero(done: float) -> float:

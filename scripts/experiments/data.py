@@ -1,18 +1,23 @@
 """From a script's options to its data, and from a model's answers to the test error."""
 
-import warnings
+import hashlib
+import json
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 import streams
 from experiments.ranks import Ranks
-from experiments.runs import Record
+from experiments.runs import Record, Run
+from streams.errors import warn
+from streams.labels.reading import Reading, hash_values, read_labels, row_shape
+from streams.spec import Array
 
 HELD_OUT = 0.2
 
@@ -43,6 +48,8 @@ def open_data(options: Namespace, **more: Any) -> streams.SemiSupervised:
             f"The network takes rows of shape {ours}, but the test rows have {theirs}. "
             "Pass rows like the training rows as --test."
         )
+    if "targets_labeled" not in tested.spec:
+        raise ValueError("The test rows have no targets. Pass rows with labels as --test.")
     return data
 
 
@@ -58,7 +65,30 @@ def class_count(data: streams.SemiSupervised) -> int:
     return 0 if data.classes is None else len(data.classes)
 
 
-def settings_of(
+def run_of(script: str, options: Namespace, data: streams.SemiSupervised, ranks: Ranks) -> Run:
+    """Return the run that `options` name, which knows its settings and its data."""
+    digests = {"training": _digest(data.dataset), "test": _digest(_tested(data))}
+    return Run(options.output, _settings(script, options, data, ranks), digests)
+
+
+def _tested(data: streams.SemiSupervised) -> Any:
+    return data.test_dataset if data.test else data.valid_dataset
+
+
+def _digest(dataset: streams.Dataset) -> str:
+    """Hash every value, and what the classes and the columns are called."""
+    digests = {source: hashlib.sha256() for source in dataset.spec}
+    for block in dataset.blocks():
+        for source, rows in block.items():
+            hash_values(digests[source], rows)
+    facts = [
+        (digests[source].hexdigest(), row.shape, row.class_names, row.columns)
+        for source, row in dataset.spec.items()
+    ]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def _settings(
     script: str, options: Namespace, data: streams.SemiSupervised, ranks: Ranks
 ) -> Record:
     """Return all that decides a run's result. Batch statistics make the number of ranks count."""
@@ -74,21 +104,25 @@ def settings_of(
 def error_rate(
     data: streams.SemiSupervised, classify: Callable[[Tensor], Tensor], ranks: Ranks
 ) -> float:
-    """Return the share of the test rows with a label whose largest logit is another class's."""
-    wrong = rows = unknown = 0
+    """Return the share of the test rows with a label whose largest logit is another class's.
+
+    A row of a class that no training row has is an error, since no answer is right.
+    """
+    right = []
     for batch in data.test or data.valid or ():
         features = torch.as_tensor(batch["features_labeled"], device=ranks.device)
-        answers, targets = classify(features).argmax(1).cpu().numpy(), batch["targets_labeled"]
-        known = targets >= 0
-        wrong += int((answers != targets)[known].sum())
-        rows += int(known.sum())
-        unknown += int((~known).sum())
-    if not rows:
-        raise ValueError("No test row has a class of the training rows. Pass others as --test.")
-    if unknown:
-        warnings.warn(
-            f"The test error leaves out {unknown:,} rows that have no label, "
-            "or a class that no training row has.",
-            stacklevel=2,
-        )
-    return wrong / rows
+        right.append(classify(features).argmax(1).cpu().numpy() == batch["targets_labeled"])
+    known = _has_label(_tested(data), data.dataset.label_column)
+    if not known.any():
+        raise ValueError("No test row has a label. Pass others as --test.")
+    if not known.all():
+        warn(f"The test error leaves out {np.sum(~known):,} rows that have no label.")
+    return float(np.mean(~np.concatenate(right)[known]))
+
+
+def _has_label(rows: streams.Dataset, column: int | None) -> Array:
+    """Ask the stored targets, since ClassIndex gives -1 for an unknown class too."""
+    spec = rows.spec["targets"]
+    markers = (-1,) if spec.dtype.kind in "biuf" else (-1, "nan")
+    reading = Reading(markers, column if row_shape(spec) else None, as_classes=True)
+    return read_labels(rows, reading)[0].known

@@ -10,6 +10,7 @@ from typing import Any
 import filelock
 import torch
 
+from streams.errors import warn
 from streams.files import replacing_file
 
 VERSION = 1
@@ -17,10 +18,13 @@ Record = dict[str, Any]
 
 
 class Run:
-    """The folder of the run with these `settings`. Each file is replaced whole, or not at all."""
+    """The folder of the run with these `settings`. Each file is replaced whole, or not at all.
 
-    def __init__(self, folder: Path, settings: Record) -> None:
-        self.folder = folder.expanduser()
+    `digests` stand for the training and the test rows, since a file may be replaced under its name.
+    """
+
+    def __init__(self, folder: Path, settings: Record, digests: Record | None = None) -> None:
+        self.folder, self.digests = folder.expanduser(), digests or {}
         self.settings = json.loads(json.dumps(settings))
         self.checkpoint_path = self.folder / "checkpoint.pt"
         self.result_path = self.folder / "result.json"
@@ -84,7 +88,7 @@ class Run:
         return result
 
     def _signed(self, record: Record) -> Record:
-        return {"version": VERSION, "settings": self.settings, **record}
+        return {"version": VERSION, "settings": self.settings, "data": self.digests, **record}
 
     def _own(self, record: Any, path: Path, remedy: str) -> Record:
         """Return `record` if this run wrote it."""
@@ -106,4 +110,20 @@ class Run:
                 f"{self.folder} holds a run with other settings: {'; '.join(differences)}. "
                 "Pass the same settings to resume it, or choose another --output."
             )
+        self._check_data(record.get("data"), path)
         return record
+
+    def _check_data(self, theirs: object, path: Path) -> None:
+        if isinstance(theirs, dict):
+            if changed := [part for part, ours in self.digests.items() if theirs.get(part) != ours]:
+                raise ValueError(
+                    f"{self.folder} holds a run on other data: the {' and the '.join(changed)} "
+                    "rows have changed since. Restore them, or choose another --output."
+                )
+        elif self.digests:  # The first scripts recorded none.
+            for file in (Path(self.settings[name] or "") for name in ("dataset", "test")):
+                if file.is_file() and file.stat().st_ctime > path.stat().st_mtime:
+                    warn(
+                        f"{file} was written after {path}, which doesn't say what data it came "
+                        "from. If the rows have changed, choose another --output."
+                    )

@@ -14,6 +14,7 @@ import streams
 import train_ladder
 from experiments.ladder import Ladder
 from experiments.runs import Run
+from streams.cli import main
 from tests.scripts.helpers import (
     assert_same_weights,
     contents,
@@ -259,6 +260,62 @@ def test_test_rows_without_a_label_are_left_out_with_a_warning(tmp_path, capsys)
     assert train(tmp_path / "run", "--dataset", rows, "--test", test, "--labeled", 30) == 0
     assert "leaves out 2 rows" in capsys.readouterr().err
     assert result_in(tmp_path / "run")["test_error"] in (0, 1 / 3, 2 / 3, 1)
+
+
+def named(path, features, names):
+    """Build a file whose codes count only the classes that it has."""
+    lines = [",".join([*map(str, row), name]) for row, name in zip(features, names, strict=True)]
+    header = ",".join([*(f"x{n}" for n in range(features.shape[1])), "label"])
+    path.with_suffix(".csv").write_text("\n".join([header, *lines]))
+    words = ["build", "--from", path.with_suffix(".csv"), "--target", "label", "--output", path]
+    assert main(list(map(str, words))) == 0
+    return path
+
+
+def test_test_classes_are_matched_by_name_and_an_unknown_one_is_an_error(tmp_path):
+    features, classes = table()
+    names, rest = np.array(["ant", "bee", "cat"])[classes], classes > 0
+    common = ["--dataset", named(tmp_path / "rows.h5", features, names), "--epochs", 30]
+    lacking = named(tmp_path / "lacking.h5", features[rest], names[rest])
+    assert train(tmp_path / "a", *common, "--test", lacking) == 0
+    error = result_in(tmp_path / "a")["test_error"]
+    assert error < 0.15
+    more = named(tmp_path / "more.h5", features, np.where(rest, names, "asp"))
+    assert train(tmp_path / "b", *common, "--test", more) == 0
+    expected = error * rest.mean() + (~rest).mean()
+    assert result_in(tmp_path / "b")["test_error"] == pytest.approx(expected)
+
+
+def test_a_number_that_only_the_test_rows_have_is_an_error(tmp_path):
+    features, classes = table()
+    rows = write_hdf5(tmp_path / "rows.h5", features, classes)
+    test = write_hdf5(tmp_path / "test.h5", features[:3], [7, 7, -1])
+    assert train(tmp_path / "run", "--dataset", rows, "--test", test, "--epochs", 1) == 0
+    assert result_in(tmp_path / "run")["test_error"] == 1
+
+
+@pytest.mark.parametrize("part", ["training", "test"])
+def test_a_finished_run_gives_no_score_for_data_that_was_replaced(part, tmp_path, capsys):
+    features, classes = table()
+    files = {name: write_hdf5(tmp_path / f"{name}.h5", *table()) for name in ("training", "test")}
+    run = [tmp_path / "run", "--dataset", files["training"], "--test", files["test"], "--epochs", 1]
+    assert train(*run) == 0
+    os.replace(write_hdf5(tmp_path / "new.h5", features, classes), files[part])
+    assert train(*run) == 0
+    assert not capsys.readouterr().err
+    features[-1, 0] += 1
+    os.replace(write_hdf5(tmp_path / "new.h5", features, classes), files[part])
+    assert train(*run) == 1
+    printed = capsys.readouterr()
+    assert f"the {part} rows have changed" in printed.err
+    assert not printed.out
+
+    result = result_in(tmp_path / "run")
+    del result["data"]  # As the first scripts wrote it.
+    (tmp_path / "run" / "result.json").write_text(json.dumps(result))
+    os.utime(tmp_path / "run" / "result.json", (0, 0))
+    assert train(*run) == 0
+    assert f"{part}.h5 was written after" in capsys.readouterr().err
 
 
 def test_sources_are_found_where_the_flags_say(tmp_path):
