@@ -6,9 +6,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-import charset_normalizer
-
 from streams.errors import unknown_name
+from streams.formats.text import read_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -56,14 +55,9 @@ def read_flags(path: Path, parser: argparse.ArgumentParser, names: Mapping[str, 
 
 
 def _read(path: Path) -> dict[str, object]:
-    with path.expanduser().open("rb") as file:
-        content = file.read(LARGEST_BYTES + 1)
-    if len(content) > LARGEST_BYTES:
+    if path.expanduser().stat().st_size > LARGEST_BYTES:
         raise ValueError(f"{path} has over {LARGEST_BYTES:,} bytes. Pass a small TOML file.")
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise ValueError(f"{path} is not a text file. Pass a small TOML file.")
-    lines = str(text).splitlines()
+    lines = read_text(path, "a config file").splitlines()
     try:
         return tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError as error:
