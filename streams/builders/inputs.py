@@ -1,30 +1,15 @@
-"""Finding or downloading the files that a build reads, and recording what they were."""
+"""Finding the files that a build reads, and recording what they were."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from streams.builders.downloads import Download, fetch
 from streams.errors import warn
-from streams.files import PathLike, writable
+from streams.files import PathLike
 from streams.formats.blocks import file_md5
-from streams.progress import progress_bar
 from streams.settings import cache_folder
-
-_TIMEOUT_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class Download:
-    """A published file, and the MD5 sum that its authors give."""
-
-    url: str
-    md5: str
-
-    @property
-    def name(self) -> str:
-        return self.url.rpartition("/")[2]
 
 
 class Inputs:
@@ -130,29 +115,3 @@ def protect(output: Path, inputs: Iterable[PathLike]) -> None:
     """Refuse to write `output` over one of `inputs`."""
     if output.exists() and any(map(output.samefile, inputs)):
         raise ValueError(f"The output {output} is also an input. Give another --output.")
-
-
-def fetch(download: Download, folder: Path) -> Path:
-    """Return the file of `download` in `folder`, downloading it unless a sound copy is there."""
-    import pooch
-    import requests
-
-    by_hand = "Try again, or get the file yourself and pass its folder to --from."
-    # Datasets share file names, but not checksums.
-    path = writable(folder / download.md5[:8] / download.name)
-    # pooch sets the bar's total, but fails on a bar that has none yet.
-    with progress_bar(download.name, 1, "B") as bar:
-        get = pooch.HTTPDownloader(bar, chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
-        try:
-            pooch.retrieve(download.url, f"md5:{download.md5}", path.name, path.parent, None, get)
-        except requests.RequestException as error:
-            cause = type(error).__name__ if error.response is None else error.response.status_code
-            raise ConnectionError(
-                f"Could not download {download.url} ({cause}). {by_hand}"
-            ) from None
-        except ValueError:
-            raise ValueError(
-                f"The download of {download.url} has the MD5 checksum of another file than the "
-                f"published one, {download.md5}, so it was discarded. {by_hand}"
-            ) from None
-    return path

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from streams.builders.inputs import Download, Inputs
+from streams.builders.downloads import Download
+from streams.builders.inputs import Inputs
 from streams.formats.blocks import md5, reading, records
 from streams.spec import Array
 

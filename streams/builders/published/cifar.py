@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streams.builders.inputs import Download, Inputs
+from streams.builders.downloads import Download
+from streams.builders.inputs import Inputs
 from streams.builders.published.archives import Archive, Form, Member, record_count
 from streams.builders.published.pickles import load_arrays, text
 from streams.builders.published.pictures import checked_labels, image_spec, label_spec

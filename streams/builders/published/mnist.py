@@ -9,7 +9,8 @@ from typing import IO, NamedTuple, cast
 
 import numpy as np
 
-from streams.builders.inputs import Download, Inputs
+from streams.builders.downloads import Download
+from streams.builders.inputs import Inputs
 from streams.builders.published.pictures import image_split
 from streams.formats.blocks import md5, reading, records
 from streams.formats.hdf5.writer import Split

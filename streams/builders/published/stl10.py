@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streams.builders.inputs import Download, Inputs
+from streams.builders.downloads import Download
+from streams.builders.inputs import Inputs
 from streams.builders.published.archives import Archive, Form, Member, record_count
 from streams.builders.published.pictures import checked_labels, image_split
 from streams.formats.hdf5.writer import Split

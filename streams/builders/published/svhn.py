@@ -2,7 +2,8 @@
 
 import math
 
-from streams.builders.inputs import Download, Inputs
+from streams.builders.downloads import Download
+from streams.builders.inputs import Inputs
 from streams.builders.published.pictures import checked_labels, image_split
 from streams.errors import warn
 from streams.formats import matlab5
