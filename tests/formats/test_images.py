@@ -1,14 +1,18 @@
+import itertools
 import os
+import re
 import struct
 import zlib
 
 import h5py
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import streams
 from streams.builders import convert
+from streams.formats.images.store import ImageStore
 from streams.opening import available_splits
 from tests.builders.helpers import class_names, everything, peak_bytes, provenance
 
@@ -203,6 +207,16 @@ def test_a_folder_called_labeled_holds_the_classes(root, top):
     [
         (["train/cat/a.png", "train/dog/a.png", "extra/a.png"], "the folders 'extra'"),
         (["labeled/a.png", "unlabeled/a.png"], "a.png has no class"),
+        (["seg_train/a/1.png", "seg_test/a/1.png", "seg_pred/1.png"], "the folders 'seg_pred'"),
+        (["cat/train/1.png", "cat/test/1.png", "cat/more/1.png"], "the folders 'more'"),
+        (["cat_train/1.png", "cat_test/1.png", "dog_train/1.png"], "could be the split 'train'"),
+        (["test/cat/train/1.png"], "in the split 'test', but holds the splits 'train'"),
+        (["images/1.png", "masks/1.png"], "'images' and 'masks' look like images and their masks"),
+        (["train/img/1.png", "train/mask/1_m.png"], "images and their masks"),
+        (["JPEGImages/1.jpg", "SegmentationClass/1.png"], "images and their masks"),
+        (["images/train/1.png", "annotations/train/1.png"], "images and their masks"),
+        (["case1/ct/1.png", "case1/ground_truth/1.png"], "images and their masks"),
+        (["train_images/1.png", "train_masks/1.png"], "images and their masks"),
     ],
 )
 def test_a_folder_that_is_no_class_is_refused(root, names, message):
@@ -217,6 +231,8 @@ def test_a_folder_that_is_no_class_is_refused(root, names, message):
     [
         (["photos/cat/a.png", "photos/dog/a.png"], "the one class 'photos'"),
         (["train/cat/a.png", "val/images/a.png"], "No training image .* class 'images'"),
+        (["a/1.png", "a/1_mask.png", "b/1.png"], "'1_mask' look like the masks of others"),
+        (["a/train/cat/1.png", "a/train/dog/1.png", "b/1.png"], "If the classes are 'cat', 'dog'"),
     ],
 )
 def test_a_folder_that_may_be_no_class_gets_a_warning(root, names, message):
@@ -224,3 +240,121 @@ def test_a_folder_that_may_be_no_class_gets_a_warning(root, names, message):
         save(root, name)
     with pytest.warns(UserWarning, match=message):
         converted(root)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "training_set/cat=train:0 training_set/dog=train:1 test_set/dog=test:1",
+        "seg_train/seg_train/cat=train:0 seg_train/seg_train/dog=train:1 seg_test/dog=test:1",
+        "train/cat=train:0 train/dog=train:1 test1/test1=test:-1",
+        "train=train:-1 test1=test:-1",
+        "train2017/cat=train:0 train2017/dog=train:1 unlabeled2017=train:-1 val2017/dog=valid:1",
+        "labeled_data/cat=train:0 labeled_data/dog=train:1 unlabeled_data/cat=train:-1",
+        "TrainLabeled/a=train:0 TrainLabeled/b=train:1 TrainUnlabeled=train:-1",
+        "train/cat=train:0 train/dog=train:1 test_unlabeled=test:-1",
+        "cat/train=train:0 dog/train=train:1 cat/test=test:0 dog/Testing=test:1",
+        "cat/labeled=train:0 dog=train:1 cat/unlabeled=train:-1",
+        "train/bus=train:0 train/train=train:1 test/train=test:1",
+    ],
+)
+def test_splits_are_known_by_the_names_that_arrays_have(root, layout):
+    expected = dict(entry.split("=") for entry in layout.split())
+    for folder in expected:
+        save(root, f"{folder}/1.png")
+    store, found = ImageStore([root]), {}
+    for split in store.splits():
+        dataset = store.dataset(split)
+        targets = next(dataset.blocks()).get("targets", np.full((len(dataset), 1), -1))
+        for name, [target] in zip(dataset.names, targets, strict=True):
+            found[name.removesuffix("/1.png")] = f"{split}:{target}"
+    assert found == expected
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "classes",
+    [
+        "bus car train",
+        "mask no_mask",
+        "face mask",
+        "mask_images no_mask_images",
+        "bullet_train freight_train",
+        "bullet_train test_tube train_station",
+        "negative_test positive_test",
+        "invalid valid",
+        "correct mislabeled",
+    ],
+)
+@pytest.mark.parametrize("top", ["", "train/"])
+def test_classes_that_sound_like_splits_or_masks_stay_classes(root, top, classes):
+    for name in classes.split():
+        save(root, f"{top}{name}/1.png")
+    assert class_names(converted(root)) == classes.split()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("bands", [1, 2, 3, 4, 13])
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"])
+def test_a_tiff_has_the_values_that_tifffile_reads_or_is_refused_by_name(root, dtype, bands):
+    root.mkdir()
+    pixels = np.random.default_rng(0).integers(-(2**31), 2**31, (bands, 6, 7)).astype(dtype)
+    for order, packing, planes in itertools.product("<>", [None, "zlib"], ["contig", "separate"]):
+        tifffile.imwrite(
+            root / "a.tif",
+            (pixels if planes == "separate" else pixels.transpose(1, 2, 0)).squeeze(),
+            photometric="rgb" if bands in (3, 4) else "minisblack",
+            extrasamples=[0] if bands == 4 else None,
+            planarconfig=planes if bands > 1 else None,
+            byteorder=order,
+            compression=packing,
+        )
+        try:
+            found = ImageStore([root]).dataset("train").whole("features")[0]
+        except ValueError as error:
+            assert re.search(rf"a\.tif is a TIFF with {bands} band.*{pixels.dtype}", str(error))
+            assert (dtype, bands) not in [("u1", 1), ("u1", 3), ("u2", 1)]
+        else:
+            np.testing.assert_array_equal(found, pixels)
+
+
+def deep_png(colour_type, bands):
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    header = b"IHDR" + struct.pack(">2I5B", 1, 1, 16, colour_type, 0, 0, 0)
+    pixels = b"IDAT" + zlib.compress(b"\0" + b"\x0f\xff" * bands)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [header, pixels, b"IEND"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("rgb.png", deep_png(2, 3)),
+        ("alpha.png", deep_png(4, 2)),
+        ("rgb.ppm", b"P6 1 1 65535\n" + b"\x0f\xff" * 3),
+    ],
+    ids=range(3),
+)
+def test_deep_colour_is_not_cut_to_its_top_bits(root, name, data):
+    root.mkdir()
+    (root / name).write_bytes(data)
+    with pytest.raises(ValueError, match=f"{name} has several bands of more than 8 bits"):
+        converted(root)
+
+
+def test_a_jpeg_2000_of_deep_colour_is_refused(root):
+    save(root, "a.jp2", mode="RGB")
+    data = (root / "a.jp2").read_bytes()
+    (root / "a.jp2").write_bytes(data.replace(b"\x07\x01\x01" * 3, b"\x0f\x01\x01" * 3))
+    with pytest.raises(ValueError, match="more than 8 bits"):
+        converted(root)
+
+
+def test_each_format_of_8_bits_is_read(root):
+    for end, mode in itertools.product(["png", "ppm", "jp2", "tif", "bmp"], ["L", "RGB"]):
+        save(root, f"{mode}.{end}", 255, mode)
+    for end in ["png", "pbm", "tif"]:
+        save(root, f"1.{end}", 255, "1")
+    assert (everything(converted(root))["features"] == 255).all()

@@ -2,19 +2,18 @@
 
 import os
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
 
 from streams.errors import listed, warn
-from streams.formats.names import usual_split
+from streams.formats.images.layouts import lay_out
 
 FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TGA", "TIFF", "WEBP")
 
 _SPLITS = ("train", "valid", "test")
-_LABELED = ("labeled", "labelled")
 _HIDDEN = (".", "__MACOSX", "@eaDir")
 # Pictures that Pillow cannot read, which it would be wrong to pass over in silence.
 _UNREAD = (".heic", ".heif", ".dcm", ".dng", ".cr2", ".nef", ".arw", ".exr", ".jxl", ".svg")
@@ -33,25 +32,18 @@ def find_pictures(root: Path) -> tuple[dict[str, list[Picture]], list[str]]:
     The unlabeled come last. Classes are sorted as text or, if all are numbers, by value.
     """
     names = _image_names(root)
-    has_splits = _has_splits(root, [name.split("/")[:-1] for name in names if "/" in name])
+    folders = {name: tuple(name.split("/")[:-1]) for name in names}
+    stems: dict[tuple[str, ...], set[str]] = {}
+    for name, folder in folders.items():
+        stems.setdefault(folder, set()).add(name.rpartition("/")[2].rpartition(".")[0])
+    parts = lay_out(root, stems)
     splits: dict[str, list[Picture]] = {split: [] for split in _SPLITS}
-    labels: dict[str, str] = {}
+    labels = {part.label: spelled(part.label) for part in parts.values() if part.label}
     for name in sorted(names, key=spelled):
-        *folders, _ = name.split("/")
-        split, label = "train", None
-        if has_splits and folders and usual_split(folders[0]) in _SPLITS:
-            split = usual_split(folders.pop(0))
-        if folders and folders[0].lower() in _LABELED:
-            if len(folders) == 1:
-                raise ValueError(
-                    f"{root / name} has no class. Move it to a subfolder named for one."
-                )
-            if usual_split(folders[1]) in _SPLITS and len(folders) > 2:
-                split = usual_split(folders.pop(1))
-            folders.pop(0)
-        if folders and usual_split(folders[0]) != "unlabeled":
-            label = labels.setdefault(folders[0], spelled(folders[0]))
-        splits[split].append(Picture(name, label))
+        part = parts[folders[name]]
+        if part.labeled and not part.label:
+            raise ValueError(f"{root / name} has no class. Move it to a subfolder named for one.")
+        splits[part.split or "train"].append(Picture(name, labels.get(part.label or "")))
     classes = sorted(set(labels.values()))
     if all(name.isdecimal() for name in classes):
         classes.sort(key=int)
@@ -83,23 +75,6 @@ def _image_names(root: Path) -> list[str]:
         f"There are no images in {root}. Give --from a folder with a subfolder for each class, "
         "or name the published dataset that these files are: streams build NAME --from FOLDER"
     )
-
-
-def _has_splits(root: Path, paths: Collection[Sequence[str]]) -> bool:
-    """Whether the top folders of these `paths`, each a list of folders, are splits.
-
-    A class may be called "train", with others beside it, if it holds images of its own.
-    """
-    tops = {path[0] for path in paths if path[0].lower() not in _LABELED}
-    splits = sorted(top for top in tops if usual_split(top) in _SPLITS)
-    others = sorted(top for top in tops if usual_split(top) not in (*_SPLITS, "unlabeled"))
-    with_images = {path[0] for path in paths if len(path) == 1}
-    if others and (len(splits) > 1 or set(splits) - with_images):
-        raise ValueError(
-            f"{root} has both the splits {listed(splits)} and the folders {listed(others)}. Keep "
-            "only train, valid, test and unlabeled at its top, with the classes inside them."
-        )
-    return not others
 
 
 def _warn_of_odd_classes(

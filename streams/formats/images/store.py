@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from streams.datasets.names import ListedNames
 from streams.datasets.scanned import Scanned
 from streams.errors import warn, whole_number
 from streams.formats.blocks import block_rows
+from streams.formats.images.depths import AS_ARRAY, loss, tiff_layout
 from streams.formats.images.folders import FORMATS, Picture, find_pictures, spelled
 from streams.formats.store import DatasetStore
 from streams.progress import tracked
@@ -51,6 +53,7 @@ class ImageStore(DatasetStore):
             if any(picture.label for picture in pictures):
                 spec["targets"] = Spec((1,), np.int64, ("index",), classes)
             splits[name] = Scanned(len(pictures), spec, partial(self._batches, pictures))
+            splits[name].names = ListedNames(spelled(picture.name) for picture in pictures)
         super().__init__(str(self._root), splits)
 
     def files(self) -> Iterator[Path]:
@@ -70,6 +73,11 @@ class ImageStore(DatasetStore):
                 with _opened(path, path) as image:
                     modes.setdefault(image.mode, path)
                     sizes.add(_upright_size(image))
+                    lost = loss(image)
+                if lost:
+                    raise ValueError(
+                        f"{path} {lost}, which Pillow cannot read as stored. {AS_ARRAY}"
+                    )
         self._most_pixels = max(height * width for height, width in [*sizes, self._size or (0, 0)])
         shape = self._size or (sizes.pop() if len(sizes) == 1 else (None, None))
         channels = 1 if modes.keys() <= _GREY_DTYPES.keys() else 3
@@ -133,6 +141,8 @@ def _opened(file: str | io.BytesIO, path: str) -> Iterator[Image.Image]:
             "Shrink it, or move it out of the folder."
         ) from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
+        if "cannot identify" in str(error) and (layout := tiff_layout(path)):
+            raise ValueError(f"{path} {layout}, which Pillow cannot read. {AS_ARRAY}") from None
         cause = "it is empty, or not a picture" if "cannot identify" in str(error) else error
         raise ValueError(
             f"{path} cannot be read as one image ({cause}). Replace it, or move it elsewhere."
