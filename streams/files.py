@@ -49,11 +49,17 @@ def replacing_file(path: PathLike) -> Iterator[BinaryIO]:
         yield file
 
 
+def file_at(path: PathLike, name: str) -> Path:
+    """Return `path` or, where it is written as a `folder/`, the file `name` in it."""
+    return Path(path, name if _ends_as_folder(path) else "").expanduser()
+
+
 def writable(path: PathLike) -> Path:
     """Return where `path` really is, making its folder, or say why it cannot be written."""
     target = Path(os.path.realpath(os.path.expanduser(path)))
-    if os.path.exists(target) and not target.is_file():
-        kind = "a folder" if target.is_dir() else "a device or a pipe"
+    is_folder = _ends_as_folder(path) or os.path.isdir(target)
+    if is_folder or (os.path.exists(target) and not target.is_file()):
+        kind = "a folder" if is_folder else "a device or a pipe"
         raise OSError(f"Cannot write {path}: it is {kind}. Give the name of a file.")
     with _naming(target):
         if not target.parent.exists():
@@ -74,6 +80,10 @@ def require_space(path: PathLike, size: int) -> None:
             f"{target} needs {size / 1e6:,.0f} MB, but its disk has {free / 1e6:,.0f} MB free. "
             "Free some space, or write to another disk."
         )
+
+
+def _ends_as_folder(path: PathLike) -> bool:
+    return os.fspath(path).removesuffix(".").endswith(("/", os.sep))
 
 
 def _nameless_file(folder: Path) -> int | None:

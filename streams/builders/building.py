@@ -10,17 +10,20 @@ from typing import Any
 
 from streams.builders.inputs import Inputs, protect
 from streams.builders.registry import known_as
-from streams.files import PathLike, writable
+from streams.errors import plainly
+from streams.files import PathLike, file_at, writable
 from streams.formats import FORMATS, Format
 from streams.settings import data_folder
 
 _ADVICE = {
     ".h5 .hdf5 .h5ad .mat": "HDF5 files open as they are, and `streams repack` rewrites one",
+    ".data .dat .tab .test": "If it is a table of text, rename it to end in .csv",
     ".xlsx .xls .ods .numbers": "Save the sheet as CSV",
     ".zip .gz .tgz .tar .bz2 .xz": "Unpack it, or name the dataset that it holds",
 }
 
 
+@plainly()
 def build(
     name: str,
     *,
@@ -36,14 +39,14 @@ def build(
     Args:
         name: One of `NAMES`.
         folder: Where the published files are. Without it they are downloaded, once.
-        output: The file to write, in place of the usual one in the data folder.
+        output: The file to write, or a `folder/` for it, in place of the data folder.
         compress: Store each row as one gzip chunk.
         check: Compare the files in `folder` with the published checksums.
     """
     from streams.formats.hdf5.writer import write_hdf5
 
     known = known_as(name)
-    path = data_folder() / known.file_names[0] if output is None else Path(output).expanduser()
+    path = file_at(f"{data_folder()}/" if output is None else output, known.file_names[0])
     writable(path)  # Before a long download.
     recipe = pkgutil.resolve_name(f"streams.builders.published.{known.recipe}")
     with ExitStack() as stack:
@@ -58,6 +61,7 @@ def build(
     return path
 
 
+@plainly()
 def locate(name: str) -> Path:
     """Return the file of the dataset `name`, from the data folder or `$FUEL_DATA_PATH`.
 
@@ -91,14 +95,17 @@ def _build_once(name: str) -> Path:
     return path
 
 
+@plainly()
 def convert(
     path: PathLike,
     output: PathLike,
     *,
-    target: str | None = None,
+    target: str | int | None = None,
     features: str | None = None,
-    drop: Sequence[str] = (),
+    drop: Sequence[str | int] = (),
     decimal: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
     size: tuple[int, int] | None = None,
     compress: bool = False,
 ) -> Path:
@@ -106,23 +113,37 @@ def convert(
 
     Args:
         path: What to read.
-        output: The HDF5 file to write. An existing one is replaced once the new one is whole.
+        output: The HDF5 file to write, or a `folder/` for it. An existing file is replaced once
+            the new one is whole.
         target: Where the labels are: a CSV's column, an array of a `.npz`, or a second `.npy` file.
         features: The array of a `.npz` that holds the features, where its name doesn't say.
         drop: Columns of a CSV to leave out.
         decimal: The decimal mark of a CSV, `"."` or `","`, where its numbers don't show it.
+        header: `False` for a CSV without one, whose columns `target` and `drop` then count from 0.
+            `True` accepts a header that looks like a row of data.
+        encoding: That of a CSV, where it is not UTF-8, UTF-16 or Windows-1252.
         size: The (height, width) to scale and cut each image to.
         compress: Store each row as one gzip chunk.
     """
     from streams.formats.hdf5.writer import Split, write_hdf5
 
-    path, output = Path(path).expanduser(), Path(output).expanduser()
-    drop = [drop] if isinstance(drop, str) else list(drop)
-    given = {"target": target, "features": features, "drop": drop, "decimal": decimal, "size": size}
-    options: dict[str, Any] = {name: value for name, value in given.items() if value}
+    path = Path(path).expanduser()
     kind = _format_of(path)
+    output = file_at(output, f"{path.resolve().name if path.is_dir() else path.stem}.hdf5")
+    given = {
+        "target": target if target is None else str(target),
+        "features": features,
+        "drop": [str(name) for name in ([drop] if isinstance(drop, str | int) else drop)],
+        "decimal": decimal,
+        "encoding": encoding,
+        "size": size,
+    }
+    options: dict[str, Any] = {name: value for name, value in given.items() if value}
+    if header is not None:
+        options["header"] = bool(header)
     if unused := sorted(options.keys() - inspect.signature(kind.maker).parameters.keys()):
-        raise ValueError(f"--{unused[0]} doesn't apply to {path}, {kind.title}. Leave it out.")
+        flag = f"--{'no-' * (options[unused[0]] is False)}{unused[0]}"
+        raise ValueError(f"{flag} doesn't apply to {path}, {kind.title}. Leave it out.")
     protect(output, [path])  # Before a long first pass.
     writable(output)
     with kind.open([path], **options) as store:
@@ -142,11 +163,17 @@ def convert(
 
 
 def _format_of(path: Path) -> Format:
+    from streams.formats.numpy import true_suffix
+
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}. Check the path given to --from.")
     for kind in FORMATS:
         if kind.matches(path) and (path.is_file() or path.is_dir()):
             return kind
+    if path.is_file() and (suffix := true_suffix(path)):
+        raise ValueError(
+            f"{path} is a NumPy file under another name. Rename it to end in {suffix}."
+        )
     suffix = path.suffix.lower()
     advice = next((t for ends, t in _ADVICE.items() if suffix in ends.split()), "Give one of those")
     raise ValueError(f"{path} is not a .npz, .npy or CSV file, or a folder of images. {advice}.")

@@ -3,13 +3,15 @@
 import argparse
 import os
 import re
+import shlex
 from pathlib import Path
 
 from streams import builders
 from streams.cli.file_options import print_written
+from streams.errors import plainly
 from streams.opening import open_store
 
-_OWN_OPTIONS = ("target", "features", "drop", "decimal", "size")
+_OWN_OPTIONS = ("target", "features", "drop", "decimal", "header", "encoding", "size")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,18 +25,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "own .npz, .npy or CSV file, or folder of images",
     )
     add(
-        "--output", metavar="FILE", help="the file to write (default with NAME: in the data folder)"
+        "--output",
+        metavar="FILE",
+        help="the file to write, or a FOLDER/ for it (default with NAME: the data folder)",
     )
     add("--compress", action="store_true", help="store each row as one gzip chunk")
     add("--no-check", action="store_true", help="accept files that differ from the published ones")
     add = parser.add_argument_group("for your own data").add_argument
     add("--target", metavar="COLUMN", help="the labels: a column, an array, or a second .npy file")
     add("--features", metavar="ARRAY", help="the array of a .npz that holds the features")
-    add("--drop", metavar="COLUMN", action="append", default=[], help="leave out a CSV's column")
+    add(
+        "--drop",
+        metavar="COLUMN",
+        action="append",
+        nargs="+",
+        help="leave out a CSV's column; repeatable",
+    )
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether a CSV has a header; without one, --target and --drop count columns from 0",
+    )
+    add("--encoding", metavar="NAME", help="a CSV's encoding, such as cp1251")
     add("--decimal", metavar="MARK", help="a CSV's decimal mark, . or , where it is unclear")
     add("--size", metavar="HxW", type=_size, help="scale and cut each image to this size")
 
 
+@plainly()
 def run(arguments: argparse.Namespace) -> None:
     path = _convert(arguments) if arguments.name is None else _build(arguments)
     with open_store(path) as store:
@@ -49,8 +66,15 @@ def _build(arguments: argparse.Namespace) -> Path:
             "with --output FILE."
         )
     for option in _OWN_OPTIONS:
-        if getattr(arguments, option):
-            raise ValueError(f"--{option} is for your own data, and not for {name}. Leave it out.")
+        if (value := getattr(arguments, option)) is None:
+            continue
+        if name not in builders.NAMES:
+            raise ValueError(
+                f"{name!r} belongs to no flag, and your own data takes no NAME. Leave it out, or "
+                "quote it with the word before if they are one name."
+            )
+        flag = f"--{'no-' * (value is False)}{option}"
+        raise ValueError(f"{flag} is for your own data, and not for {name}. Leave it out.")
     return builders.build(
         name,
         folder=arguments.origin,
@@ -74,9 +98,20 @@ def _convert(arguments: argparse.Namespace) -> Path:
     if arguments.no_check:
         raise ValueError("--no-check is for published datasets. Leave it out.")
     options = {option: getattr(arguments, option) for option in _OWN_OPTIONS}
+    options["drop"] = [_one_column(words) for words in arguments.drop or ()]
     return builders.convert(
         arguments.origin, arguments.output, compress=arguments.compress, **options
     )
+
+
+def _one_column(words: list[str]) -> str:
+    if len(words) > 1:
+        flags = shlex.join(part for word in words for part in ("--drop", word))
+        raise ValueError(
+            f"--drop takes one column. Pass {flags} for several, or "
+            f"--drop {shlex.quote(' '.join(words))} for a name with spaces."
+        )
+    return words[0]
 
 
 def _size(text: str) -> tuple[int, int]:

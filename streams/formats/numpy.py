@@ -132,6 +132,16 @@ def members_of(path: Path) -> dict[str, Member]:
     return {name[:-4]: Member(path, name)._examined() for name in names}
 
 
+def true_suffix(path: Path) -> str | None:
+    """The suffix that `path` should have, if it is a NumPy file."""
+    with path.open("rb") as file:
+        start = file.read(np.lib.format.MAGIC_LEN)
+    if start.startswith(b"PK") and zipfile.is_zipfile(path) and path.suffix.lower() != ".zip":
+        with reading(path), zipfile.ZipFile(path) as archive:
+            return ".npz" if any(name.endswith(".npy") for name in archive.namelist()) else None
+    return ".npy" if start.startswith(np.lib.format.MAGIC_PREFIX) else None
+
+
 def _header(stream: IO[bytes]) -> tuple[Any, ...]:
     first = np.lib.format.read_magic(stream) == (1, 0)
     return getattr(np.lib.format, f"read_array_header_{2 - first}_0")(stream)

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from streams.builders import convert
 from streams.cli import main
+from streams.files import writable
 from streams.opening import open_dataset
 
 
@@ -73,6 +75,12 @@ def test_the_options_for_arrays_reach_them():
         ("--from table.csv --output o --target kind --drop di", "no column 'di'"),
         ("--from table.csv --output o --target kind --decimal ;", "not a decimal mark"),
         ("--from table.csv --output o --target kind --size 8", "--size doesn't apply"),
+        ("--from table.csv --output o --target kind --drop id x", "Pass --drop id --drop x"),
+        ("--from table.csv --output o --target the kind", "'kind' belongs to no flag"),
+        ("--from table.csv --output o --target 2", "pass --no-header"),
+        ("--from table.csv --output o --target kind --encoding x", "as in --encoding cp1251"),
+        ("--from . --output o --no-header", "--no-header doesn't apply"),
+        ("digits --no-header", "--no-header is for your own data"),
         ("--from . --output o --size 0x8", "size=0 is too small"),
         ("--from sheet.xlsx --output o", "Save the sheet as CSV"),
     ],
@@ -82,6 +90,43 @@ def test_a_refusal_is_one_line_and_a_failing_status(capsys, arguments, message):
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
     assert not Path("o").exists()
+
+
+def test_a_table_may_have_no_header_and_any_encoding():
+    Path("t.csv").write_text("\n".join(["кит,1,2", "лев,3,4"]), "cp1251")
+    command = "build --from t.csv --output t.h5 --no-header --target 0 --drop 1 --encoding cp1251"
+    assert main(command.split()) == 0
+    assert open_dataset("t.h5").spec["targets"].class_names == ("кит", "лев")
+    assert open_dataset("t.h5").whole("features").tolist() == [[2], [4]]
+
+
+def test_an_output_that_ends_in_a_slash_is_a_folder_for_the_file():
+    np.save("pool.npy", [[1]])
+    assert main(["build", "digits", "--output", "new/"]) == 0
+    assert main(["build", "--from", "pool.npy", "--output", "new/"]) == 0
+    assert sorted(os.listdir("new")) == ["digits.hdf5", "pool.hdf5"]
+    with pytest.raises(OSError, match="it is a folder"):
+        writable("other/")
+    assert not Path("other").exists()
+
+
+@pytest.mark.parametrize(("save", "suffix"), [(np.savez, ".npz"), (np.save, ".npy")])
+def test_a_numpy_file_under_another_name_is_to_be_renamed(capsys, save, suffix):
+    with open("data.h5", "wb") as file:
+        save(file, [[1]])
+    assert main(["build", "--from", "data.h5", "--output", "o"]) == 1
+    assert f"Rename it to end in {suffix}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["\x1b[2J.csv", "\x1b[2J.npy", "\x1b[2J.other"])
+def test_escape_characters_in_a_name_stay_text(capsys, name):
+    Path(name).write_text("x,y\n1,2\n")
+    assert main(["build", "--from", name, "--output", "o", "--target", "kind"]) == 1
+    with pytest.raises(ValueError) as refusal:
+        convert(name, "o", target="kind")
+    for message in (capsys.readouterr().err, str(refusal.value)):
+        assert "\\x1b[2J" in message
+        assert "\x1b" not in message
 
 
 def written_bytes(process):

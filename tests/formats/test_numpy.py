@@ -170,3 +170,13 @@ def test_a_file_of_labels_goes_with_the_training_split(converted, tmp_path):
     np.save(tmp_path / "y.npy", Y)
     path = converted({"target": str(tmp_path / "y.npy")}, X_train=X, X_test=X[:2])
     np.testing.assert_array_equal(everything(path)["targets"], Y)
+
+
+@pytest.mark.parametrize("as_target", [False, True])
+def test_an_array_past_the_limit_is_refused_before_it_is_hashed(tmp_path, monkeypatch, as_target):
+    monkeypatch.setattr("streams.formats.blocks.md5", lambda stream: pytest.fail("It was hashed."))
+    np.save(tmp_path / "x.npy", [[1]])
+    np.lib.format.open_memmap(tmp_path / "wide.npy", "w+", np.uint8, (1, (1 << 30) + 1))
+    name, target = ("x.npy", str(tmp_path / "wide.npy")) if as_target else ("wide.npy", None)
+    with pytest.raises(ValueError, match="the limit is 1,073,741,824"):
+        convert(tmp_path / name, tmp_path / "out", target=target)

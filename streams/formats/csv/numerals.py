@@ -13,10 +13,14 @@ _SPACES = (
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _PLAIN = re.compile(r"[+-]?(?=[.,]?\d)\d*(?P<decimal>[.,])?\d*(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(
-    rf"[+-]?[1-9]\d{{0,2}}(?P<group>[.,{_SPACES}])(?:\d{{2,3}}(?P=group))*\d{{3}}"
+    r"[+-]?(?:[1-9]\d?(?:,\d\d)+(?=,\d{3}(?![,\d]))|[1-9]\d{0,2})"  # India writes 12,34,567.
+    rf"(?P<group>[.,{_SPACES}])(?:\d{{3}}(?P=group))*\d{{3}}"
     r"(?:(?!(?P=group))(?P<decimal>[.,])\d*)?"
 )
 _ACCOUNTING = re.compile(r"\((.+)\)|(.+)-")
+_MISSING = re.compile(
+    r"#?n[/.]?a\.?|nan|none|null|missing|unknown|[?.\-\u2013\u2014]+", re.IGNORECASE
+)
 _LONGEST = 400
 
 
@@ -41,6 +45,7 @@ class Numerals:
         self._usual = "," if separator == ";" else "."
         self._decimals: set[str] = set()
         self._groups: set[str] = set()
+        self._either: dict[str, str] = {}
 
     def observe(self, cells: Sequence[str]) -> int | None:
         """Learn what the marks in `cells` do. Return the place of the first that isn't a number."""
@@ -52,7 +57,14 @@ class Numerals:
                 return place
             self._decimals.update(numeral.decimal or "")
             self._groups.update(numeral.group or "")
+            if numeral.either:
+                self._either.setdefault(numeral.either, numeral.text)
         return None
+
+    def guessed(self) -> str | None:
+        """A cell such as `12,000` whose comma only the semicolons make a decimal mark."""
+        is_settled = self._given or self._decimals or "," in self._groups
+        return self._either.get(",") if self._usual == "," and not is_settled else None
 
     def values(self, cells: Sequence[str]) -> list[float] | None:
         """Read `cells` at once, or return `None` if they need `value`, one by one."""
@@ -98,6 +110,16 @@ class Numerals:
 def is_number(cell: str) -> bool:
     """Whether `cell` is written in digits, unlike `nan` or `TRUE`."""
     return cell.strip().lower() not in _WORDS and _numeral(cell) is not None
+
+
+def is_value(cell: str) -> bool:
+    """Whether `cell` could be a feature."""
+    return _numeral(cell) is not None
+
+
+def is_missing(cell: str) -> bool:
+    """Whether people write `cell` for a value that they don't have."""
+    return _MISSING.fullmatch(cell) is not None
 
 
 def _numeral(cell: str) -> _Numeral | None:

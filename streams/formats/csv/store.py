@@ -3,9 +3,9 @@
 The file is read twice, a row at a time: once to learn what its cells are, and once for its rows.
 """
 
+import copy
 import itertools
-import math
-import unicodedata
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,16 +13,20 @@ from pathlib import Path
 import numpy as np
 
 from streams.datasets.scanned import Scanned
-from streams.errors import listed, unknown_name, warn
+from streams.errors import unknown_name, warn
 from streams.formats.blocks import block_rows
-from streams.formats.csv.numerals import Numerals, is_number
-from streams.formats.csv.sheets import Sheet, tidy
+from streams.formats.csv.headers import mistaken
+from streams.formats.csv.numerals import Numerals
+from streams.formats.csv.sheets import Sheet
+from streams.formats.csv.targets import Targets
+from streams.formats.csv.totals import Totals
 from streams.formats.store import DatasetStore
 from streams.progress import tracked
 from streams.spec import Array, Batch, Spec
 
-MOST_CLASSES = 100_000
 _BYTES_A_CELL = 40  # A float and its place in a list.
+# Cyrillic, Greek, Hebrew or Chinese, read as Windows-1252. No Western word is all accents.
+_GARBLED = re.compile(r"(?<![A-Za-z\xa1-\xff])[\xa1-\xff]{3,}(?![A-Za-z\xa1-\xff])")
 
 
 class CSVStore(DatasetStore):
@@ -35,6 +39,7 @@ class CSVStore(DatasetStore):
         target: str | None = None,
         drop: Sequence[str] = (),
         decimal: str | None = None,
+        header: bool | None = None,
         encoding: str | None = None,
     ) -> None:
         [path] = self.paths = paths
@@ -42,7 +47,7 @@ class CSVStore(DatasetStore):
             raise ValueError(f"Say which column of {path} holds the labels: pass --target COLUMN.")
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal={decimal!r} is not a decimal mark. Pass '.' or ','.")
-        sheet = self._sheet = Sheet(path, target, encoding)
+        sheet = self._sheet = Sheet(path, target, header, encoding)
         self._numerals = Numerals(sheet.separator, decimal)
         self._dropped = {sheet.target}
         for name in drop:
@@ -54,24 +59,30 @@ class CSVStore(DatasetStore):
         ]
         if not self._columns:
             raise ValueError(f"{sheet.path} has no column left for the features. Drop fewer.")
-        self.notes = {"feature_names": [sheet.header[place] for place in self._columns]}
-        self._targets = _Targets(sheet, self._numerals)
+        names = [] if header is False else [sheet.header[place] for place in self._columns]
+        self.notes = {"feature_names": names} if names else {}
+        others = set(range(len(sheet.header))) - {*self._columns, sheet.target}
+        self._totals = Totals(sheet, sorted(others))
+        self._targets = Targets(sheet, self._numerals)
         count, (targets, encode) = self._survey(), self._targets.coding()
+        self._warn_of_guesses(encoding)
         spec = {
-            "features": Spec((len(self._columns),), np.float32, ("feature",)),
+            "features": Spec((len(self._columns),), np.float32, ("feature",), columns=names),
             "targets": targets,
         }
         super().__init__(str(path), {"train": Scanned(count, spec, partial(self._batches, encode))})
 
     def _survey(self) -> int:
-        sheet, count = self._sheet, 0
+        sheet, count, echo = self._sheet, 0, 0
         unnamed = [place for place, name in enumerate(sheet.header) if not name]
         for line, cells in tracked("Checking", sheet.rows()):
             count += 1
             wrong = self._numerals.observe([cells[place] for place in self._columns])
             if wrong is not None:
                 raise self._not_a_number(line, self._columns[wrong], cells)
-            self._targets.observe(line, cells[sheet.target])
+            self._totals.observe(line, cells, self._targets.observe(line, cells[sheet.target]))
+            if sheet.doubtful and not echo and sheet.is_header(cells):
+                echo = line
             for place in [place for place in unnamed if cells[place].strip()]:
                 if place:
                     raise ValueError(
@@ -85,30 +96,57 @@ class CSVStore(DatasetStore):
                 )
         if not count:
             raise ValueError(f"{sheet.path} has a header but no rows. Add one for each example.")
+        if echo:
+            warn(
+                f"{sheet.path}, line {echo}, has the same numbers as the header, and counts as an "
+                "example. If it repeats the header, remove it."
+            )
+        self._totals.end()
         return count
 
+    def _warn_of_guesses(self, encoding: str | None) -> None:
+        path = self._sheet.path
+        if cell := self._numerals.guessed():
+            warn(
+                f"In {path}, {cell!r} is read as {self._numerals.value(cell)}, since semicolons "
+                "part the cells. Pass --decimal , to accept that, or --decimal . if the comma "
+                "groups thousands."
+            )
+        names = [*self._targets.labels, *self._sheet.header]
+        if encoding is None and (name := next(filter(_GARBLED.search, names), None)):
+            warn(
+                f"{path} has the name {name[:50]!r}, which looks garbled. Name the file's "
+                "encoding, as in --encoding cp1251."
+            )
+
     def _not_a_number(self, line: int, place: int, cells: Sequence[str]) -> ValueError:
-        cell = cells[place].strip()
+        cell, sheet = cells[place].strip(), self._sheet
+        if sheet.doubtful and cell == sheet.header[place]:
+            return mistaken(sheet.path, sheet.above, sheet.header)
         return ValueError(
-            f"{self._sheet.where(line, place)}: "
+            f"{sheet.where(line, place)}: "
             + (f"{cell[:50]!r} is not a number" if cell else "the cell is empty")
             + ". Write a plain number, or nan for a missing one, or leave the column out with "
-            f"--drop {self._sheet.header[place]!r}."
+            f"--drop {sheet.header[place]!r}."
+            + " If that line is a header, leave out --no-header."
+            * (line == 1)
         )
 
     def _batches(self, encode: Callable[[int, str], float]) -> Iterator[Batch]:
         rows = self._sheet.rows()
         count = block_rows(_BYTES_A_CELL * (len(self._columns) + 8))
         rounded: set[int] = set()
+        totals = copy.copy(self._totals)
         while block := list(itertools.islice(rows, count)):
             exact = np.array([self._features(line, cells) for line, cells in block])
+            totals.add(exact)
             targets = [[encode(line, cells[self._sheet.target])] for line, cells in block]
             yield {"features": self._narrowed(exact, block, rounded), "targets": np.array(targets)}
+        totals.end_sums()
 
     def _features(self, line: int, cells: Sequence[str]) -> list[float]:
         return self._numerals.values([cells[place] for place in self._columns]) or [
-            _value(self._sheet, self._numerals, line, place, cells[place])
-            for place in self._columns
+            self._sheet.number(self._numerals, line, place, cells[place]) for place in self._columns
         ]
 
     def _narrowed(
@@ -132,100 +170,3 @@ class CSVStore(DatasetStore):
                     f"{features[row, column]:.0f}. If the last digits matter, rescale the column."
                 )
         return features
-
-
-class _Targets:
-    """What the target's column holds: classes as text, whole numbers, or measurements."""
-
-    def __init__(self, sheet: Sheet, numerals: Numerals) -> None:
-        self._sheet = sheet
-        self._numerals = numerals
-        self._first_lines: dict[str, int] = {}
-        self._too_many = False
-        self._text: tuple[int, str] | None = None
-
-    def observe(self, line: int, cell: str) -> None:
-        label = tidy(cell)
-        if not label or label in self._first_lines:
-            return
-        if is_number(label):
-            self._numerals.observe([label])
-        else:
-            self._text = self._text or (line, label)
-        if len(self._first_lines) < MOST_CLASSES:
-            self._first_lines[label] = line
-        else:
-            self._too_many = True
-
-    def coding(self) -> tuple[Spec, Callable[[int, str], float]]:
-        """The spec of the targets, and a function from a line and its cell to what is stored."""
-        if not self._first_lines:
-            warn(f"No row of {self._sheet.path} has a label, so it can only be a pool.")
-        if self._text:
-            self._check_classes(*self._text)
-            names = sorted(self._first_lines)
-            return self._classes({name: code for code, name in enumerate(names)}, names)
-        values = {label: self._number(line, label) for label, line in self._first_lines.items()}
-        if self._too_many or not all(v.is_integer() and abs(v) < 2**53 for v in values.values()):
-            return Spec((1,), np.float64, ("index",)), self._number
-        if -1 not in values.values():
-            return self._classes(values, ())
-        # As stored, -1 would mean no label.
-        codes = {value: code for code, value in enumerate(sorted(set(values.values())))}
-        if 0 in codes and min(codes) == -1:
-            warn(
-                f"{self._sheet.path} has the label -1, which counts as a class. If it stands for "
-                "no label, leave those cells empty."
-            )
-        names = [str(int(value)) for value in codes]
-        return self._classes({label: codes[value] for label, value in values.items()}, names)
-
-    def _check_classes(self, line: int, text: str) -> None:
-        where = f"{self._sheet.where(line, self._sheet.target)}: {text[:50]!r}"
-        numbers = [label for label in self._first_lines if is_number(label)]
-        if self._too_many:
-            raise ValueError(
-                f"{where} is text, in a column with more than the limit of {MOST_CLASSES:,} "
-                "classes. Check --target, and leave a cell empty for no label."
-            )
-        if 2 * len(numbers) > len(self._first_lines):
-            if not all(self._number(self._first_lines[n], n).is_integer() for n in numbers):
-                raise ValueError(
-                    f"{where} is not a number, as the other targets are. Correct it, or leave the "
-                    "cell empty for no label."
-                )
-            warn(
-                f"{where} counts as a class, among labels that are numbers. If it stands for no "
-                "label, leave the cell empty."
-            )
-        spellings: dict[str, list[str]] = {}
-        for label in self._first_lines:
-            core = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:")
-            spellings.setdefault(core, []).append(label)
-        if alike := next((labels for labels in spellings.values() if len(labels) > 1), None):
-            warn(
-                f"{self._sheet.path} has the labels {listed(alike)}, which count as different "
-                "classes. If they are one, spell them alike."
-            )
-
-    def _classes(
-        self, stored: dict[str, float], names: Sequence[str]
-    ) -> tuple[Spec, Callable[[int, str], float]]:
-        codes = {"": -1} | {label: int(value) for label, value in stored.items()}
-        return Spec((1,), np.int64, ("index",), names), partial(_code, codes)
-
-    def _number(self, line: int, cell: str) -> float:
-        if not tidy(cell):
-            return math.nan
-        return _value(self._sheet, self._numerals, line, self._sheet.target, tidy(cell))
-
-
-def _code(codes: dict[str, int], line: int, cell: str) -> int:
-    return codes[tidy(cell)]
-
-
-def _value(sheet: Sheet, numerals: Numerals, line: int, place: int, cell: str) -> float:
-    try:
-        return numerals.value(cell)
-    except ValueError as error:
-        raise ValueError(f"{sheet.where(line, place)}: {cell[:50]!r} {error}") from None
