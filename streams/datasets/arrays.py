@@ -1,6 +1,8 @@
 """Datasets of arrays in memory."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from streams.compat import Recipe
 from streams.datasets.column import Column, Take
 from streams.datasets.columnar import ColumnDataset
+from streams.errors import warn
 from streams.spec import Array, Batch, Rows, Spec, as_array, fresh, is_ragged, native, ragged
 
 
@@ -23,9 +26,8 @@ class ArrayColumn(Recipe, Column):
                 f"Source {source!r} is a {type(values).__name__}, which NumPy doesn't read as "
                 "rows. Pass a dense array, or a list with one entry for each example."
             )
-        self.spec = (
-            _ragged_spec(self.array, source) if is_ragged(self.array) else Spec.of(self.array)
-        )
+        spec = _ragged_spec(self.array, source) if is_ragged(self.array) else Spec.of(self.array)
+        self.spec = replace(spec, columns=_headings(values)) if self.array.ndim == 2 else spec
 
     def __len__(self) -> int:
         return len(self.array)
@@ -57,10 +59,10 @@ class ArrayDataset(ColumnDataset):
 
     The arrays are not copied, so leave them unchanged. A list of rows of different shapes is a
     ragged source. In a masked array of targets, the masked rows have no label; a batch that shows
-    such a row holds the value under its mask.
+    such a row holds the value under its mask. A data frame's columns keep their names.
     """
 
-    _derived = ("columns", "title")
+    _learned, _derived = ("spec",), ("columns", "title")
 
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         if not isinstance(arrays, Mapping) or not all(isinstance(key, str) for key in arrays):
@@ -71,6 +73,7 @@ class ArrayDataset(ColumnDataset):
         values = dict(arrays)
         columns = {source: ArrayColumn(array, source) for source, array in values.items()}
         super().__init__(columns, "the arrays")
+        _warn_of_other_orders(values)
         self._whole = {
             source: values[source] if np.ma.isMaskedArray(values[source]) else column.array
             for source, column in columns.items()
@@ -105,6 +108,24 @@ def gathering(array: Array) -> Take:
     if dtype.isnative:
         return lambda rows: np.ndarray((len(rows), *row_shape), dtype, take_bytes(rows, 0))
     return lambda rows: take_bytes(rows, 0).view(dtype).reshape(-1, *row_shape).astype(wanted)
+
+
+def _headings(table: Any) -> tuple[str, ...]:
+    """The names of the columns of a data frame or an Arrow table, unless they only count."""
+    names = list(getattr(table, "column_names", getattr(table, "columns", ())))
+    return () if names == list(range(len(names))) else tuple(map(str, names))
+
+
+def _warn_of_other_orders(values: Mapping[str, Any]) -> None:
+    """Rows pair by position, which pandas' indexes may contradict."""
+    indexes = [(s, v.index) for s, v in values.items() if hasattr(getattr(v, "index", 0), "equals")]
+    for (first, one), (second, other) in pairwise(indexes):
+        if not one.equals(other) and one.is_unique and other.is_unique and one.isin(other).all():
+            warn(
+                f"The indexes of {first!r} and {second!r} name the same rows in different orders, "
+                "and rows are paired by position. Order one by the other, as in y.loc[X.index], "
+                "or pass y.to_numpy() if the order is right."
+            )
 
 
 def _ragged_spec(array: Array, source: str) -> Spec:

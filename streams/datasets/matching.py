@@ -37,6 +37,15 @@ def matched(names: Iterable[str], among: Iterable[str]) -> dict[str, str]:
     return found
 
 
+def are_shuffled(one: Spec, other: Spec) -> bool:
+    """Whether a class has other codes in two specs, or a column other places."""
+    places = ({name: n for n, name in enumerate(spec.columns)} for spec in (one, other))
+    return any(
+        ours != theirs and any(ours[a] != theirs[b] for a, b in matched(ours, theirs).items())
+        for ours, theirs in ((_codes(one), _codes(other)), places)
+    )
+
+
 def _loosely(name: str) -> str:
     return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
@@ -156,6 +165,8 @@ class Coding:
         if all(name == code for name, code in by_name.items()):
             return Recoding(own)
         values = {v for v in _distinct(dataset, self.source) if v in by_name or v >= 0}
+        if all(by_name.get(value) == value for value in values):
+            return Recoding(own)
         if not values <= set(self.codes.values()) and values <= set(by_name):
             notes.append(f"the numbers in {self.source!r} are matched to the classes' names")
             return Recoding(_holding(own, by_name.values()), by_name)

@@ -53,7 +53,7 @@ class Recoding(Recipe):
         if isinstance(value, str | bytes):
             value = text(value)
             return (self.values or {}).get(value, value if to_text else -1)
-        return (self.values or {}).get(value, "" if to_text else -1)
+        return value if self.values is None else self.values.get(value, "" if to_text else -1)
 
     @cached_property
     def _columns(self) -> Array:

@@ -24,6 +24,8 @@ class Pipeline(Recipe):
     sources skip the steps that work on those alone.
     """
 
+    hidden: tuple[str, ...] = ()
+
     def __init__(
         self,
         *,

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streams.compat import Recipe
+from streams.datasets.matching import are_shuffled
+from streams.errors import warn
 from streams.seeding import make_key
-from streams.spec import INFINITE, Batch, Length, Spec
+from streams.spec import INFINITE, Batch, Length, Spec, truth_in
 from streams.stream.base import Stream
 from streams.stream.naming import Naming
 from streams.stream.origins import Load, Origin, Position, Request, Run
@@ -39,6 +41,7 @@ def combine(labeled: Stream | None, unlabeled: Stream | None, **others: Stream) 
         sides[name] = stream if name == lead else _cycled(name, stream)
         # Refuses an empty side now. Whether drop_last leaves a step depends on the loader.
         sides[name].origin.cycled().checked(Run(side=name))
+    _warn_of_other_codings(sides)
     _refuse_collisions(stream.known_sources for stream in sides.values())
     return Stream.of(Combined(sides, lead))
 
@@ -127,6 +130,19 @@ _FIELD_NAMES = {("labeled", "batch_size"): "batch_size", ("unlabeled", "length")
 def _cycled(name: str, stream: Stream) -> Stream:
     origin = stream.origin.cycled()
     return stream.with_origin(origin.pinned() if name == "labeled" else origin)
+
+
+def _warn_of_other_codings(sides: Mapping[str, Stream]) -> None:
+    (first, one), *others = [(name, stream.origin.spec) for name, stream in sides.items()]
+    for name, other in others:
+        for source in one.keys() & other.keys():
+            is_read = not name.startswith("unlabeled") or source not in truth_in(other)
+            if is_read and are_shuffled(one[source], other[source]):
+                warn(
+                    f"The {first} and {name} sides have the classes or columns of {source!r} in "
+                    "different orders. semi_supervised matches them by name, and so does "
+                    "open_dataset([one, other]), of which each side can then take its rows."
+                )
 
 
 def _refuse_collisions(sides: Iterable[Iterable[str]]) -> None:

@@ -203,3 +203,36 @@ def test_the_report_finds_a_table_of_another_width():
     rows = {"features": np.zeros((4, 3)), "targets": [0, 1, 0, 1]}
     report = experiment(rows, test=rows | {"features": np.zeros((4, 2))}).report()
     assert report.warnings == ("Source 'features' has 2 columns in test and 3 in train.",)
+
+
+@pytest.mark.parametrize("note", [[0.5] * 4, ["a", "b", "c", "d"]])
+def test_the_columns_of_data_frames_go_by_name(note):
+    frame, labels = pd.DataFrame({"age": [1, 2, 3, 4], "note": note}), [0, 1, 0, 1]
+    rows = pickle.loads(pickle.dumps(streams.ArrayDataset({"features": frame, "targets": labels})))
+    data = experiment(rows, test={"features": frame[["note", "age"]], "targets": labels})
+    assert data.test.batch_at(0)["features_labeled"].tolist() == frame.to_numpy().tolist()
+
+
+def test_a_frame_and_labels_whose_indexes_disagree_warn():
+    frame = pd.DataFrame({"age": [1, 2, 3, 4], "y": [0, 1, 0, 1]})
+    turned = frame[["age"]][::-1]
+    with pytest.warns(UserWarning, match="same rows in different orders"):
+        data = experiment({"features": turned, "targets": frame["y"]})
+    assert len(data.report().warnings) == 1
+    assert not experiment({"features": turned, "targets": frame["y"][::-1]}).report().warnings
+
+
+def test_sides_combined_by_hand_warn_if_their_columns_differ_in_order(training, tmp_path):
+    def side(path):
+        return streams.Stream(open_dataset(path), streams.Shuffled(2, 2))
+
+    streams.combine(side(training), side(stored(as_csv, tmp_path / "a", ["bee", "cat"])))
+    turned = stored(as_csv, tmp_path / "b", ANIMALS, columns=("mass", "age"))
+    with pytest.warns(UserWarning, match="columns of 'features' in different orders"):
+        streams.combine(side(training), side(turned))
+
+
+def test_numbers_that_are_their_own_codes_give_no_warning(tmp_path):
+    signs = stored(as_csv, tmp_path / "signs", [-1, 1, -1, 1])
+    data = experiment(signs, test=stored(as_csv, tmp_path / "ones", [1, 1]))
+    assert whole(data.test)["targets_labeled"].ravel().tolist() == [1, 1]
