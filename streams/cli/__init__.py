@@ -88,6 +88,14 @@ def as_flags(option: Option) -> str:
                 key: [paths] if isinstance(paths, str) else paths for key, paths in value.items()
             }
             value = [f"{key}={path}" for key in lists for path in lists[key]]
+    elif name in ("labeled", "unlabeled") and value is None:
+        value = "all"
+    elif name == "stratify" and isinstance(value, tuple):
+        value = ":".join(map(str, value))
+    elif name == "classes" and isinstance(value, list):
+        value = ",".join(map(str, value))
+    elif isinstance(value, dict):
+        value = ",".join(f"{key}={count}" for key, count in value.items())
     if value is ... or isinstance(value, bool):
         return f"--{'no-' * (value is False)}{name}"
     values = value if isinstance(value, list) else ["none" if value is None else str(value)]
@@ -96,5 +104,9 @@ def as_flags(option: Option) -> str:
 
 def in_flags(error: NeedsOption) -> str:
     """Return the message of `error`, with flags in place of Python's arguments."""
-    example = error.example and f" {error.lead} as in: {as_flags(error.example)}"
-    return error.worded(as_flags) + (example or "")
+    message, example = error.worded(as_flags), error.example and as_flags(error.example)
+    return (
+        f"{message} {error.lead} as in: {example}"
+        if example and example not in message
+        else message
+    )

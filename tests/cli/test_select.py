@@ -1,12 +1,14 @@
 import argparse
+import shlex
 import warnings
 
 import pytest
 
 import streams
 from streams import Selection, long_tailed, open_dataset, per_class, select
-from streams.cli import main, reporting_errors
-from streams.cli.selection_options import budget
+from streams.cli import as_flags, main, reporting_errors
+from streams.cli.selection_options import add_selection_options, budget
+from streams.errors import Option
 
 
 @pytest.fixture(autouse=True)
@@ -118,3 +120,22 @@ def test_no_name_steers_the_terminal_through_an_error_or_a_warning(capsys):
     printed = capsys.readouterr().err
     assert "\x1b" not in printed
     assert printed.count(r"\x1b[2J\r.h5") >= 4
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        Option("unlabeled", None),
+        Option("unlabeled", {"cat": 5, "sea lion": 3}),
+        Option("valid", per_class(4)),
+        Option("unlabeled", long_tailed(9, 3)),
+        Option("stratify", ("targets", 0)),
+        Option("stratify", None),
+        Option("classes", ["2", "3"]),
+        Option("pool_has_labeled", False),
+    ],
+    ids=str,
+)
+def test_advice_can_be_typed_as_it_is_shown(option):
+    add_selection_options(parser := argparse.ArgumentParser())
+    assert vars(parser.parse_args(shlex.split(as_flags(option)))) == {option.name: option.value}
