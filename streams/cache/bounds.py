@@ -17,7 +17,7 @@ from streams.settings import Allowance, machine_memory, thread_count
 from streams.spec import Batch, Rows
 from streams.transforms.base import TransformLike
 from streams.transforms.compose import Compose
-from streams.transforms.specs import Specs, observed
+from streams.transforms.specs import Specs
 
 _SAMPLE_ROWS = 16
 
@@ -138,7 +138,8 @@ class Cache(Recipe):
             capacity = len(rows) * size
         elif reserves and not last:  # Leave the later sides what this one is unlikely to need.
             capacity = min(capacity, 2 * len(rows) * size)
-        cached = Cached(dataset, kept, spec, rows, capacity, dataset.on_disk and len(rows) < read)
+        on_disk = dataset.on_disk and len(rows) < read
+        cached = Cached(dataset, kept, spec, rows, capacity, on_disk, likely=len(rows) * size)
         if sample:
             cached.keep_first(sample)
         if not self.lazy:
@@ -149,10 +150,12 @@ class Cache(Recipe):
 
 def _measured(dataset: Dataset, steps: Compose, rows: Rows) -> tuple[Specs, int, Batch]:
     """The spec and the usual bytes of what `steps` give, and the rows that it took to tell."""
-    spec, sample = steps.plan(Specs(dataset.spec)).after, {}
+    chain = steps.plan(Specs(dataset.spec))
+    spec, sample = chain.after, Batch()
     if count := min(len(rows), _SAMPLE_ROWS if varies(spec) else 0 if spec.exact else 1):
-        sample = steps(dataset.reader({source: source for source in dataset.spec})(rows[:count]))
-        spec = spec if spec.exact else observed(sample, spec)
+        read = dataset.reader({source: source for source in dataset.spec})
+        sample, found = chain.traced(read(rows[:count]))
+        spec = spec if spec.exact else found
     if varies(spec):
         return spec, sum(len(record(sample, row)) for row in range(count)) // count, sample
     return spec, sum(row.nbytes or 0 for row in spec.values()), sample

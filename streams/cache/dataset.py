@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streams.cache.shelves import Arrays, Records
+from streams.cache.shelves import Arrays, Records, reservable
 from streams.datasets import Column, Dataset, Reader, Wrapper
 from streams.datasets.arrays import in_memory
 from streams.datasets.base import SourceColumn
@@ -24,9 +24,11 @@ _BLOCK_ROWS = 256
 class Cached(Wrapper):
     """`base` after deterministic `steps`, which give `spec`, with the results of `rows` in memory.
 
-    They may take `capacity` bytes. Forked processes share that memory. A pickle holds none of it,
-    and fills lazily when loaded.
+    They may take `capacity` bytes, and are `likely` to take so many. Forked processes share that
+    memory. A pickle holds none of it, and fills lazily when loaded.
     """
+
+    likely = 0
 
     def __init__(
         self,
@@ -36,16 +38,19 @@ class Cached(Wrapper):
         rows: Rows,
         capacity: int,
         on_disk: bool,
+        likely: int = 0,
     ) -> None:
         super().__init__(base)
         self.steps, self.spec, self.rows = steps, dict(spec), rows
-        self.capacity, self.on_disk = capacity, on_disk
+        self.capacity, self.on_disk, self.likely = capacity, on_disk, likely
         count = len(rows)
         # All rows that aren't kept point at one last slot, which is never filled.
         self._slots = np.full(len(self), count, np.min_scalar_type(count))
         self._slots[self.rows] = np.arange(count)
         self._shelf: Arrays | Records = (
-            Records(self.capacity, count + 1) if varies(self.spec) else Arrays(self.spec, count + 1)
+            Records(reservable(capacity, likely), count + 1)
+            if varies(self.spec)
+            else Arrays(self.spec, count + 1)
         )
 
     @property

@@ -8,6 +8,7 @@ import math
 import mmap
 import os
 import pickle
+import sys
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -79,6 +80,18 @@ class Records:
         return {
             name: np.concatenate([row[source] for row in rows]) for name, source in wanted.items()
         }
+
+
+def reservable(capacity: int, likely: int) -> int:
+    """How much of `capacity` to set aside. Under `ulimit -v` even unused bytes count."""
+    if sys.platform == "win32":
+        return capacity
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if limit == resource.RLIM_INFINITY:
+        return capacity
+    return min(capacity, likely + limit // 64)
 
 
 def record(batch: Batch, row: int) -> bytes:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from streams.seeding import Keys
-from streams.spec import Array, Batch
-from streams.transforms.specs import Specs
+from streams.spec import Array, Batch, Spec
+from streams.transforms.specs import Specs, observed
 
 Writers = dict[str, list[str]]
 """For each source, the steps that have written it, as text."""
@@ -22,18 +22,18 @@ class Training:
     """What a transform may learn from.
 
     Attributes:
-        blocks: Gives the training rows as the steps before it leave them.
-        spec: The likely spec of those rows.
+        blocks: Gives the training rows as the steps before it leave them, with their specs.
         written: The sources whose values those steps change.
         classes: Gives the stored value of each class.
         label_column: The column of the targets that holds the class, where they have several.
+        withheld: The sources that are truth, and that those rows lack.
     """
 
-    blocks: Callable[[], Iterable[Batch]]
-    spec: Specs
+    blocks: Callable[[], Iterable[tuple[Batch, Specs]]]
     written: tuple[str, ...]
     classes: Callable[[], Array | None]
     label_column: int | None
+    withheld: tuple[str, ...]
 
 
 class Transform(ABC):
@@ -69,6 +69,10 @@ class Transform(ABC):
 
     def _followed_by(self, later: Sequence["Transform"]) -> "Transform":
         """Return this transform as the `later` ones need it."""
+        return self
+
+    def _lacking(self, hidden: tuple[str, ...]) -> "Transform":
+        """Return this transform for a side whose rows come without the `hidden` sources."""
         return self
 
     def _fit(self, training: Training) -> "Transform":
@@ -114,7 +118,39 @@ class Step:
     def noted_in(self, writers: Writers) -> Writers:
         """Return `writers` as this step leaves them."""
         written = [source for source in self.writes if source != "targets" or source in writers]
-        return writers | {name: [*writers.get(name, []), repr(self.transform)] for name in written}
+        return writers | {name: [*writers.get(name, []), self._note(name)] for name in written}
+
+    def _note(self, source: str) -> str:
+        """What the report says of this step, among the writers of `source`."""
+        return repr(self.transform)
+
+
+class AdaptingStep(Step, ABC):
+    """A step of the library's own, which is planned again for a batch that departs from its specs.
+
+    Attributes:
+        settled: Whether it may run as it is on a batch that bears its specs out.
+    """
+
+    trusted = settled = True
+    _latest: "AdaptingStep | None" = None
+
+    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
+        return self.suited(batch, self.before).run(batch, keys)
+
+    def suited(self, batch: Batch, hints: Mapping[str, Spec]) -> "AdaptingStep":
+        """Return the step that suits `batch`, of whose rows the `hints` tell what they can."""
+        specs = observed(batch, hints)
+        if self.settled and specs == self.before:
+            return self
+        step = self._latest
+        if step is None or specs != step.before:
+            step = self._latest = type(self)(self.transform, specs)  # type: ignore[call-arg]
+        return step
+
+    @abstractmethod
+    def run(self, batch: Batch, keys: Keys | None) -> Batch:
+        """Transform a batch that bears its specs out."""
 
 
 def missing_keys(transform: Transform) -> TypeError:

@@ -6,21 +6,23 @@ Its step runs `_plan` when the stream is built, and again only for a batch that 
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from streams.compat import Recipe, changed
-from streams.errors import unknown_name
+from streams.errors import unknown_name, warn
 from streams.seeding import Keys
 from streams.spec import Array, Batch, Spec, no_rows, ragged
-from streams.transforms.base import Step, Transform, missing_keys
+from streams.transforms.base import AdaptingStep, Step, Transform, missing_keys
 from streams.transforms.specs import Specs, observed
 
 # Arithmetic in several passes takes this many elements at a time, to stay in the processor's cache.
 _BLOCK_ELEMENTS = 1 << 16
+
+WHITE = {"bool": 1, "uint8": 255, "uint16": 65535}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +32,14 @@ class Builtin(Recipe, Transform):
     source: str = field(default="features", kw_only=True)
 
     _hints: ClassVar[Mapping[str, Spec]] = {}
+    _withheld: ClassVar[tuple[str, ...]] = ()
+    _said: ClassVar[Any] = ()  # The warnings that it gave. The copies that planning makes share it.
+    _learned: ClassVar[tuple[str, ...]] = ("_withheld", "_said")
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        transform = super().__new__(cls)
+        transform._set(_said=[])
+        return transform
 
     @property
     def writes(self) -> tuple[str, ...]:
@@ -49,12 +59,28 @@ class Builtin(Recipe, Transform):
         return self._step(observed(batch, self._hints))(batch, keys)
 
     def plan(self, specs: Specs) -> Step:
-        step = self._step(specs)
-        if type(self).__call__ is Builtin.__call__:
-            return step
-        own = Step(changed(self, _hints=specs), specs, step.after)  # A subclass's call has to run.
-        own.writes, own.trusted = step.writes, True
-        return own
+        is_plain = type(self).__call__ is Builtin.__call__
+        return self._step(specs) if is_plain else _OwnCall(self, specs)
+
+    def _doubts(self, spec: Specs) -> Iterable[str]:
+        """The warnings about rows of `spec`, which `_plan` has accepted."""
+        return ()
+
+    def _white(self, white: int | None) -> int | None:
+        """The value that a `white` pixel gets, or `None` if that is not known."""
+        return white
+
+    def _layouts_taken(self, spec: Specs) -> Mapping[str, object]:
+        """How it takes the axes of each source, where that matters."""
+        return {}
+
+    def _lacking(self, hidden: tuple[str, ...]) -> Transform:
+        return changed(self, _withheld=hidden)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in (said := vars(self).setdefault("_said", [])):
+            warn(message)
+            said.append(message)
 
     def _step(self, specs: Specs) -> "BuiltinStep":
         return BuiltinStep(self, specs)
@@ -87,13 +113,16 @@ class Arithmetic(Builtin):
 
     def _plan(self, spec: Specs) -> dict[str, Spec]:
         own = self._numbers(spec)
-        return {self.source: Spec(own.shape, float_type(own.dtype), own.axes)}
+        return {self.source: replace(own, dtype=float_type(own.dtype), class_names=())}
+
+    def _white(self, white: int | None) -> int | None:
+        return None
 
 
-class BuiltinStep(Step):
+class BuiltinStep(AdaptingStep):
     """The step of a built-in. `written` has the spec of each source that it writes."""
 
-    trusted = True
+    settled = False
     transform: Any
 
     def __init__(self, transform: Builtin, specs: Specs) -> None:
@@ -108,15 +137,22 @@ class BuiltinStep(Step):
             if specs.exact:
                 raise
             return  # After a user's function, only a batch can tell.
-        self.writes = tuple(self.written)
+        self.writes, self.settled = tuple(self.written), not specs.guessed
         self.after = Specs(
             specs | self.written, specs.exact and transform.row_by_row, specs.guessed
         )
+        white = transform._white(white_of(specs, transform.source))
+        self.after.whites = {**specs.whites, transform.source: white}
+        for doubt in transform._doubts(specs):
+            transform._warn_once(doubt)
 
-    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
-        specs = observed(batch, self.before)
-        step = self if self.written and specs == self.before else type(self)(self.transform, specs)
-        return batch | step._made(batch, keys)
+    def run(self, batch: Batch, keys: Keys | None) -> Batch:
+        return batch | self._made(batch, keys)
+
+    def _note(self, source: str) -> str:
+        layout = self.written and self.transform._layouts_taken(self.before).get(source)
+        unsure = " or as a function left it" * self.before.guessed
+        return repr(self.transform) + (f" as {layout}{unsure}" if layout else "")
 
     def _made(self, batch: Batch, keys: Any) -> Batch:
         count = len(batch[self.transform.source])
@@ -141,6 +177,33 @@ class BuiltinStep(Step):
 
     def _stacked(self, batch: Batch, keys: Any) -> Batch:
         return self.transform._apply(batch, keys, self.before)
+
+
+class _OwnCall(AdaptingStep):
+    """The step of a built-in's subclass, whose own call has to run."""
+
+    def __init__(self, transform: Builtin, specs: Specs) -> None:
+        plain = transform._step(specs)
+        super().__init__(changed(transform, _hints=specs), specs, plain.after)
+        self.writes, self._plain = plain.writes, plain
+
+    def suited(self, batch: Batch, hints: Mapping[str, Spec]) -> AdaptingStep:
+        # Its call may reshape the rows before the built-in sees them, so nothing is refused here.
+        same = hints == self.before
+        return self if same else _OwnCall(self._plain.transform, Specs(hints, exact=False))
+
+    def run(self, batch: Batch, keys: Keys | None) -> Batch:
+        return Step.__call__(self, batch, keys)
+
+    def _note(self, source: str) -> str:
+        return self._plain._note(source)
+
+
+def white_of(specs: Specs, source: str) -> int | None:
+    """The value of a white pixel of `source`, where its type or the earlier steps tell it."""
+    if specs.guessed:
+        return None
+    return WHITE.get(specs[source].dtype.name) or specs.whites.get(source)
 
 
 def _short(value: Any) -> str:

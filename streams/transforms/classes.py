@@ -10,10 +10,10 @@ import numpy as np
 from streams.errors import whole_number
 from streams.labels.classes import class_indices
 from streams.spec import Array, Batch, Spec, known
+from streams.transforms.axes import CLASS_AXIS
 from streams.transforms.base import Training, Transform
 from streams.transforms.builtin import Builtin
 from streams.transforms.images.geometric import IGNORED_TARGET
-from streams.transforms.images.layout import CLASS_AXIS
 from streams.transforms.specs import Specs
 
 _MOST_CLASSES = 1 << 20
@@ -68,7 +68,7 @@ class ClassIndex(Builtin):
                 f"{self!r} has text for classes, but {self.source!r} holds {own.dtype}. "
                 "Pass the stored values, and use ClassIndex only once."
             )
-        return {self.source: Spec((), np.int64)}
+        return {self.source: Spec((), np.int64, kind=own.kind, hidden=own.hidden)}
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         indices = class_indices(batch[self.source], self.classes, self.column)
@@ -95,7 +95,7 @@ class OneHot(Builtin):
     source: str = "targets"
     _decoder: ClassIndex | None = field(default=None, init=False)
 
-    _learned = ("_decoder",)
+    _learned = (*Builtin._learned, "_decoder")
 
     def __post_init__(self) -> None:
         if self.axis not in (0, -1):
@@ -129,8 +129,13 @@ class OneHot(Builtin):
         shape = () if prod(known(own.shape)) == 1 else own.shape
         axes = ["spatial"] * len(shape)
         if self.axis:
-            return {self.source: Spec((*shape, self._count), np.float32, (*axes, CLASS_AXIS))}
-        return {self.source: Spec((self._count, *shape), np.float32, (CLASS_AXIS, *axes))}
+            shape, axes = (*shape, self._count), [*axes, CLASS_AXIS]
+        else:
+            shape, axes = (self._count, *shape), [CLASS_AXIS, *axes]
+        return {self.source: Spec(shape, np.float32, axes, kind=own.kind, hidden=own.hidden)}
+
+    def _white(self, white: int | None) -> int | None:
+        return None
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         indices = (self._decoder._apply(batch, keys, spec) if self._decoder else batch)[self.source]

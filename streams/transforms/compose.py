@@ -9,10 +9,20 @@ import numpy as np
 from streams.compat import Recipe, changed
 from streams.seeding import Keys, derive
 from streams.spec import Batch, Spec, emptied, fresh
-from streams.transforms.base import Step, Transform, TransformLike, Writers, missing_keys
+from streams.transforms.axes import carried, row_shapes
+from streams.transforms.base import (
+    AdaptingStep,
+    Step,
+    Transform,
+    TransformLike,
+    Writers,
+    missing_keys,
+)
 from streams.transforms.functions import BatchFunction, as_rows, checked_mapping
-from streams.transforms.names import written_name
+from streams.transforms.names import check_inside_is_free, written_name
 from streams.transforms.specs import Specs, is_empty, observed, on_stand_in
+
+Hints = Mapping[str, Spec] | None
 
 
 class Compose(Recipe, Transform):
@@ -74,6 +84,8 @@ class Chain(Step):
     def __init__(
         self, transforms: Sequence[Transform], specs: Specs, one_side: bool = True
     ) -> None:
+        if any(transform._asks_inside for transform in transforms) and not specs.guessed:
+            check_inside_is_free(specs)
         self.steps: list[Step] = []
         after = specs
         for number, transform in enumerate(transforms, 1):
@@ -83,19 +95,44 @@ class Chain(Step):
         self.writes = _written(self.steps)
         self.trusted = all(step.trusted for step in self.steps)
         self.one_side = one_side
+        adapting = [n for n, step in enumerate(self.steps) if isinstance(step, AdaptingStep)]
+        self._last_adapting = max(adapting, default=0)
 
-    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
+    def __call__(self, batch: Batch, keys: Keys | None = None, hints: Hints = None) -> Batch:
+        return self._run(batch, keys, hints, self._last_adapting)[0]
+
+    def traced(self, batch: Batch, keys: Keys | None = None) -> tuple[Batch, Specs]:
+        """Run the steps, and tell the specs of what they really gave."""
+        batch, hints = self._run(batch, keys, None, len(self.steps))
+        return batch, observed(batch, hints or self.after)
+
+    def _run(
+        self, batch: Batch, keys: Keys | None, hints: Hints, until: int
+    ) -> tuple[Batch, Hints]:
+        """The plan is a guess after a function, so `hints` follow the rows `until` that step."""
         if not self.trusted and is_empty(batch):
-            return self._on_no_rows(batch)
+            return self._on_no_rows(batch), None
         drawn = 0
-        for step in self.steps:
+        for number, step in enumerate(self.steps):
             own = None
             if step.random:
                 if keys is None:
                     raise missing_keys(step.transform)
                 own, drawn = derive(keys, drawn), drawn + 1
-            batch = step(batch, own) if step.trusted else self._checked(step, batch, own)
-        return batch
+            if isinstance(step, AdaptingStep):
+                step = step.suited(batch, hints or step.before)
+                batch, hints = step.run(batch, own), step.after
+            elif step.trusted:
+                batch = step(batch, own)
+                departed = number < until and hints and hints is not step.before
+                hints = _planned(step.transform, Specs(hints, False)).after if departed else None
+            elif number >= until or step.after.exact:
+                batch, hints = self._checked(step, batch, own), None
+            else:
+                shapes = row_shapes(batch)
+                batch = self._checked(step, batch, own)
+                hints = carried(hints or step.after, shapes, batch)
+        return batch, hints
 
     def noted_in(self, writers: Writers) -> Writers:
         for step in self.steps:
@@ -155,11 +192,12 @@ def applicable(
     absent, present = {"targets", *hidden} - set(spec), set(spec)
     if not absent:
         return stages
+    lacking = tuple(sorted(absent - {"targets"}))
     kept: list[list[Transform]] = [[] for _ in stages]
     for steps, stage in zip(kept, stages, strict=True):
         for step in stage.steps:
             if absent.isdisjoint(step.writes) or not present.isdisjoint(step.writes):
-                steps.append(step)
+                steps.append(step._lacking(lacking) if lacking else step)
                 present.update(set(step.writes) - absent)
             else:
                 absent.update(step.writes)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streams.compat import Recipe
+from streams.compat import Recipe, changed
 from streams.errors import UnknownNameError, listed
 from streams.seeding import Keys, generator
 from streams.spec import Array, Batch, as_array, as_ragged, emptied, row_count
@@ -19,6 +19,9 @@ _BOOKKEEPING = ("rows", "positions", "is_labeled")
 
 class Function(Recipe, Transform):
     """What the wrappers of a user's function share."""
+
+    _learned = ("_withheld",)
+    _withheld: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -48,6 +51,9 @@ class Function(Recipe, Transform):
         result = self._run(batch, keys)
         return result | {n: batch[n] for n in _BOOKKEEPING if n in batch and n not in result}
 
+    def _lacking(self, hidden: tuple[str, ...]) -> Transform:
+        return changed(self, _withheld=hidden)
+
     @abstractmethod
     def _run(self, batch: Batch, keys: Any) -> Batch: ...
 
@@ -55,12 +61,14 @@ class Function(Recipe, Transform):
         try:
             result = self.function(dict(sources), *randomness)
         except KeyError as error:
-            if error.args != ("targets",) or "targets" in sources:
+            absent = [name for name in ("targets", *self._withheld) if name not in sources]
+            if not any(error.args == (name,) for name in absent):
                 raise
+            (name,) = error.args
             raise UnknownNameError(
-                f"{self!r} asked for 'targets', but got {listed(sources)}: unlabeled rows come "
+                f"{self!r} asked for {name!r}, but got {listed(sources)}: unlabeled rows come "
                 "without them. Test for the key, or wrap a function that changes nothing else in "
-                f"{type(self).__name__}(function, writes='targets'), which is left out there."
+                f"{type(self).__name__}(function, writes={name!r}), which is left out there."
             ) from error
         return checked_mapping(self, result)
 

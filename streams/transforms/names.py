@@ -1,8 +1,12 @@
 """The key of an array in a batch: its source, its side and its view, made text in one place."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from streams.compat import VERSION, blank
+from streams.spec import Spec
+
+INSIDE = "inside"
 
 
 class Viewed(str):
@@ -31,6 +35,15 @@ def key_of(name: str, side: str) -> str:
     """Return the key of `name` on `side`: `features_labeled`, `masks_unlabeled_weak`."""
     source, view = (name.source, name.view) if isinstance(name, Viewed) else (name, "")
     return "_".join(filter(None, ["masks" if source == "mask" else source, side, view]))
+
+
+def check_inside_is_free(specs: Mapping[str, Spec]) -> None:
+    """Refuse a stored source called `inside`. The one that a step made has spatial axes by name."""
+    if INSIDE in specs and "spatial" not in specs[INSIDE].axes:
+        raise ValueError(
+            f"The dataset has a source called {INSIDE!r}, the name under which steps mark their "
+            "padding. Leave it out, or give it another name, with sources=."
+        )
 
 
 def unlabeled_sides(count: int) -> list[str]:

@@ -1,13 +1,15 @@
 """Stacking ragged rows."""
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from streams.compat import changed
 from streams.errors import whole_number
-from streams.spec import Batch, Spec, known
+from streams.spec import Array, Batch, Spec, known, truth_in
+from streams.transforms.axes import CLASS_AXIS, told_channels
 from streams.transforms.base import Step
 from streams.transforms.builtin import Builtin, BuiltinStep, typed_fill
 from streams.transforms.images.geometric import per_axis
@@ -23,20 +25,20 @@ class Pad(Builtin):
     Args:
         length: The length of every padded axis. By default it is that of the batch's longest row,
             which differs between batches and ranks, so that a cache stops before this step.
-        fill: The value that pads.
+        fill: The value that pads, by default 0. That is a class, so give one for labels.
         truncate: Cut rows that are longer than `length`, which are otherwise an error.
         axis: The axis or axes of a row to pad. By default those that vary in the dataset, or the
-            first, after a function of your own.
+            first, after a function of your own. For a signal it is time.
     """
 
     length: int | None = None
     _: KW_ONLY
-    fill: Any = 0
+    fill: Any = None
     truncate: bool = False
     axis: int | tuple[int, ...] | None = None
 
     _varying: ClassVar[tuple[int, ...] | None] = None
-    _learned = ("_varying",)
+    _learned = (*Builtin._learned, "_varying")
 
     def __post_init__(self) -> None:
         if self.length is not None:
@@ -63,7 +65,9 @@ class Pad(Builtin):
         return _PadStep(self, specs)
 
     def _axes(self, own: Spec) -> list[int]:
-        axes = (self._varying or (0,)) if self.axis is None else per_axis(self.axis, 1)
+        told = told_channels(own) if own.kind == "signal" else []
+        usual = (told.index(False),) if told else self._varying or (0,)
+        axes = usual if self.axis is None else per_axis(self.axis, 1)
         if not all(-len(own.shape) <= axis < len(own.shape) for axis in axes):
             raise ValueError(
                 f"{self!r} finds no such axis to pad: a row of {self.source!r} is {own}. "
@@ -78,12 +82,24 @@ class Pad(Builtin):
                 f"{self!r} would overwrite {lengths!r}. Pad once, or rename that source."
             )
         axes = self._axes(own)
-        typed_fill(self, self.source, self.fill, own.dtype)
+        self._fill(own)
         shape = [self.length if axis in axes else size for axis, size in enumerate(own.shape)]
+        columns = () if len(shape) - 1 in axes else own.columns
         return {
-            self.source: Spec(shape, own.dtype, own.axes),
-            lengths: Spec(() if len(axes) == 1 else (len(axes),), np.int64),
+            self.source: replace(own, shape=tuple(shape), columns=columns),
+            lengths: Spec(() if len(axes) == 1 else (len(axes),), np.int64, hidden=own.hidden),
         }
+
+    def _fill(self, own: Spec) -> Array:
+        return typed_fill(self, self.source, 0 if self.fill is None else self.fill, own.dtype)
+
+    def _doubts(self, spec: Specs) -> Iterator[str]:
+        own = spec[self.source]
+        if self.fill is None and truth_in({self.source: own}) and CLASS_AXIS not in own.axes:
+            yield (
+                f"{self!r} pads {self.source!r} with 0, which a loss takes for a label. Pass the "
+                "value that yours ignores, such as fill=-100, or fill=0 if that is meant."
+            )
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         rows, own = batch[self.source], spec[self.source]
@@ -104,7 +120,7 @@ class Pad(Builtin):
                 )
             shape[axes] = self.length
             shapes = np.minimum(shapes, shape)
-        padded = np.full((len(rows), *shape), typed_fill(self, self.source, self.fill, own.dtype))
+        padded = np.full((len(rows), *shape), self._fill(own))
         for place, row, sizes in zip(padded, rows, shapes.tolist(), strict=True):
             kept = tuple(map(slice, sizes))
             place[kept] = row[kept]

@@ -1,6 +1,8 @@
 """What a transform knows of the rows that it will get, and how it finds out the rest."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,10 @@ class Specs(dict[str, Spec]):
     Attributes:
         exact: Whether every batch bears it out. After `Pad()`, rows of varying size are stacked.
         guessed: Whether it is only a hint, as after a user's function.
+        whites: The value of a white pixel, for sources whose type no longer tells it.
     """
+
+    whites: Mapping[str, int | None] = MappingProxyType({})
 
     def __init__(self, spec: Any = (), exact: bool = True, guessed: bool | None = None) -> None:
         super().__init__(spec)
@@ -27,7 +32,9 @@ class Specs(dict[str, Spec]):
 
 def observed(batch: Batch, hints: Mapping[str, Spec]) -> Specs:
     """Describe the rows of `batch`, keeping each of the `hints` that they bear out."""
-    return Specs({name: _observed(array, hints.get(name)) for name, array in batch.items()})
+    specs = Specs({name: _observed(array, hints.get(name)) for name, array in batch.items()})
+    specs.whites = getattr(hints, "whites", specs.whites)
+    return specs
 
 
 def _observed(array: Array, hint: Spec | None) -> Spec:
@@ -48,9 +55,13 @@ def _observed(array: Array, hint: Spec | None) -> Spec:
             shape = shape if None in shape else (None,) * len(shape)
     else:
         dtype, shape = array.dtype, array.shape[1:]
-    if hint is None or not fits(shape, hint):
+    if hint is None:
         return Spec(shape, dtype)
-    return hint if (shape, dtype) == (hint.shape, hint.dtype) else Spec(shape, dtype, hint.axes)
+    if (shape, dtype) == (hint.shape, hint.dtype):
+        return hint
+    if fits(shape, hint):
+        return replace(hint, shape=shape, dtype=dtype, class_names=())
+    return Spec(shape, dtype, kind=hint.kind, hidden=hint.hidden)
 
 
 def fits(shape: tuple[int | None, ...], spec: Spec) -> bool:

@@ -1,21 +1,23 @@
 """Fitting on the training rows, and normalising and whitening with their statistics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from math import prod
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streams.datasets import Dataset, Subset, inputs_of
+from streams.compat import changed
+from streams.datasets import Dataset, Subset
 from streams.errors import real_number, unknown_name
-from streams.spec import Array, Batch, Spec, is_ragged, known
+from streams.spec import Array, Batch, Spec, is_ragged, known, truth_in
 from streams.transforms.base import Training, Transform, TransformLike
-from streams.transforms.builtin import Arithmetic, Builtin, float_type, row_blocks
+from streams.transforms.builtin import Arithmetic, Builtin, float_type, row_blocks, white_of
 from streams.transforms.compose import Compose, applicable, deterministic
 from streams.transforms.images.layout import Layout, OnImages
-from streams.transforms.specs import Specs, observed
+from streams.transforms.specs import Specs
 from streams.transforms.values import Cast
 
 # A covariance of this many values a row takes 1.2 GB, and minutes to decompose.
@@ -30,18 +32,22 @@ def fitted(
     before: Compose,
     classes: Callable[[], Array | None] = lambda: None,
     targets: bool = False,
+    hidden: Iterable[str] = (),
 ) -> Transform:
-    """Return `transform` with all that it has yet to learn. It sees `targets` only on request."""
+    """Return `transform` with all that it has yet to learn, for one experiment.
 
-    def blocks() -> Iterator[Batch]:
-        spec = {
-            name: dataset.spec[name] for name in (dataset.spec if targets else inputs_of(dataset))
-        }
-        return map(applicable([before], spec)[0].bound(spec), dataset.blocks(spec))
+    It sees `targets` and hidden sources only on request. `hidden` names any that `dataset` lacks.
+    """
+    withheld = () if targets else ("targets", *hidden, *truth_in(dataset.spec))
 
-    likely = before.plan(Specs(dataset.spec, exact=False)).after
+    def blocks() -> Iterator[tuple[Batch, Specs]]:
+        spec = Specs({name: row for name, row in dataset.spec.items() if name not in withheld})
+        return map(applicable([before], spec, withheld)[0].plan(spec).traced, dataset.blocks(spec))
+
+    if isinstance(transform, Builtin):
+        transform = changed(transform, _said=[])  # Each experiment gets its warnings.
     written = Compose([step for step in before.steps if not isinstance(step, Cast)]).writes
-    return transform._fit(Training(blocks, likely, written, classes, dataset.label_column))
+    return transform._fit(Training(blocks, written, classes, dataset.label_column, withheld))
 
 
 class _Fitted(Builtin):
@@ -57,23 +63,25 @@ class _Fitted(Builtin):
                 f"fit needs a Dataset, not {type(dataset).__name__}. "
                 "Pass ArrayDataset({'features': X}) or what open_dataset returns."
             )
-        before, own = deterministic("after", after), self.source == "targets"
+        before = deterministic("after", after)
+        own = self.source in ("targets", *truth_in(dataset.spec))
         return fitted(self, Subset(dataset, rows), before, targets=own)  # type: ignore[return-value]
 
     def _blocks(self, training: Training) -> Iterator[tuple[Array, Specs]]:
         """Yield stacked training rows of the source, and their spec."""
-        hints, found = training.spec, False
-        for block in training.blocks():
-            if self.source == "targets" and self.source not in block:
+        found = False
+        for block, spec in training.blocks():
+            if self.source in training.withheld and self.source not in block:
+                what = "targets are" if self.source == "targets" else f"{self.source!r} is"
                 raise ValueError(
-                    f"{self!r} cannot be fitted on the pool, whose targets are hidden. Fit it on "
+                    f"{self!r} cannot be fitted on the pool, whose {what} hidden. Fit it on "
                     f"the labeled rows yourself: {self!r}.fit(dataset, selection.labeled)."
                 )
             if self.source not in block:
                 raise unknown_name(
                     "source", self.source, block, f"the rows that {self!r} is fitted on"
                 )
-            values, spec = block[self.source], observed(block, hints)
+            values = block[self.source]
             self._numbers(spec)
             for stacked in [row[None] for row in values] if is_ragged(values) else [values]:
                 if stacked.dtype.kind == "f" and not np.isfinite(stacked).all():
@@ -101,13 +109,16 @@ class Normalize(_Fitted, OnImages, Arithmetic):
     Args:
         mean: In the units of the values: one number, one for each channel, or an array of a row's
             shape. Leave out both it and `std` to have them fitted on the training rows: for each
-            channel of an image, each column of a vector or a sequence of vectors, and otherwise
-            over all values.
+            channel of an image or a signal, each column of a vector or a sequence of vectors, and
+            otherwise over all values.
         std: Likewise. A fitted one is 1 where the values are constant.
     """
 
     mean: Any = None
     std: Any = None
+
+    _was_fitted: ClassVar[bool] = False
+    _learned = (*Builtin._learned, "_was_fitted")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -163,6 +174,25 @@ class Normalize(_Fitted, OnImages, Arithmetic):
         self._shaped(self.mean, spec, own.shape), self._shaped(self.std, spec, own.shape)
         return super()._plan(spec)
 
+    def _doubts(self, spec: Specs) -> Iterator[str]:
+        white = None if self._was_fitted else white_of(spec, self.source)
+        if white and white >= 255 and self.std.max() < 1 and np.abs(self.mean).max() <= 1:
+            yield (
+                f"{self!r} has statistics for values in 0..1, but those of {self.source!r} go up "
+                f"to {white:,}. Put Scale() before it, or use Normalize() to have them fitted."
+            )
+        elif white == 1 and self.std.min() > 1 and self.mean.min() > 1:
+            yield (
+                f"{self!r} has statistics for unscaled values, but those of {self.source!r} lie in "
+                "0..1. Leave Scale() out, or use Normalize() to have them fitted."
+            )
+
+    def _layouts_taken(self, spec: Specs) -> Mapping[str, object]:
+        with suppress(ValueError):  # A single number suits rows of any layout.
+            if self.mean.ndim == 1 and len(spec[self.source].shape) > 1:
+                return {self.source: self._columns(spec)}
+        return {}
+
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]
         # Wide integers, such as times, would lose their differences in float32.
@@ -195,7 +225,8 @@ class Normalize(_Fitted, OnImages, Arithmetic):
             squares = squares + np.einsum("ij,ij->i", columns, columns) + step**2 * count * share
             count, mean = count + added, mean + step * share
         std = np.sqrt(squares / count)
-        return replace(self, mean=mean, std=np.where(std > 1e-12 * np.abs(mean), std, 1))
+        std = np.where(std > 1e-12 * np.abs(mean), std, 1)
+        return changed(replace(self, mean=mean, std=std), _was_fitted=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -273,7 +304,10 @@ class ZCA(_Fitted):
                 f"{self.source!r} is {own}. Whiten before the size changes, or crop in "
                 "eval_transform= too."
             )
-        return {self.source: Spec(own.shape, np.float32, own.axes)}
+        return {self.source: replace(own, dtype=np.dtype(np.float32), class_names=())}
+
+    def _white(self, white: int | None) -> int | None:
+        return None
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]

@@ -1,7 +1,7 @@
 """Transforms of a source's values: their type, their range, their shape, and added noise."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,8 @@ import numpy as np
 from streams.errors import real_number
 from streams.seeding import Keys, bits
 from streams.spec import Array, Batch, Spec, known, native
-from streams.transforms.builtin import Arithmetic, Builtin, float_type, row_blocks
+from streams.transforms.builtin import WHITE, Arithmetic, Builtin, float_type, row_blocks
 from streams.transforms.specs import Specs
-
-_WHITE = {"bool": 1, "uint8": 255, "uint16": 65535}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,17 +30,20 @@ class Scale(Builtin):
 
     def _plan(self, spec: Specs) -> dict[str, Spec]:
         own = self._numbers(spec)
-        if self.maximum is None and own.dtype.name not in _WHITE:
+        if self.maximum is None and own.dtype.name not in WHITE:
             raise TypeError(
                 f"Scale() cannot tell the range of {self.source!r}, which holds {own.dtype}, not "
                 "uint8 or uint16. Pass Scale(maximum=255) with its largest value, or leave Scale "
                 "out if it is scaled already."
             )
-        return {self.source: Spec(own.shape, np.float32, own.axes)}
+        return {self.source: replace(own, dtype=np.dtype(np.float32), class_names=())}
+
+    def _white(self, white: int | None) -> int | None:
+        return 1
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]
-        maximum = np.float32(self.maximum or _WHITE[values.dtype.name])
+        maximum = np.float32(self.maximum or WHITE[values.dtype.name])
         return {self.source: np.divide(values, maximum, dtype=np.float32, order="C")}
 
 
@@ -64,8 +65,7 @@ class Cast(Builtin):
         self._set(dtype=dtype)
 
     def _plan(self, spec: Specs) -> dict[str, Spec]:
-        own = self._numbers(spec)
-        return {self.source: Spec(own.shape, self.dtype, own.axes, own.class_names)}
+        return {self.source: replace(self._numbers(spec), dtype=self.dtype)}
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]
@@ -88,8 +88,11 @@ class Flatten(Builtin):
 
     def _plan(self, spec: Specs) -> dict[str, Spec]:
         own = spec[self.source]
+        if len(own.shape) == 1:
+            return {self.source: own}
         size = None if own.ragged else math.prod(known(own.shape))
-        return {self.source: Spec([size], own.dtype)}
+        kind = None if own.kind == "signal" else own.kind  # Its one axis is no longer time.
+        return {self.source: Spec([size], own.dtype, kind=kind, hidden=own.hidden)}
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]
@@ -109,6 +112,9 @@ class GaussianNoise(Arithmetic):
 
     def __post_init__(self) -> None:
         real_number("std", self.std)
+
+    def _white(self, white: int | None) -> int | None:
+        return white
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]

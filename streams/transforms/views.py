@@ -8,7 +8,7 @@ from streams.compat import Recipe, changed
 from streams.errors import listed
 from streams.seeding import Keys, derive
 from streams.spec import Array, Batch, fresh, is_ragged
-from streams.transforms.base import Step, Transform, TransformLike, Writers
+from streams.transforms.base import AdaptingStep, Step, Transform, TransformLike, Writers
 from streams.transforms.compose import Compose, deterministic
 from streams.transforms.images.geometric import AllInside
 from streams.transforms.names import Viewed
@@ -58,13 +58,20 @@ class Views(Recipe, Transform):
     def plan(self, specs: Specs) -> Step:
         return _ViewsStep(self, specs)
 
+    def _lacking(self, hidden: tuple[str, ...]) -> Transform:
+        def lacking(steps: Compose) -> Compose:
+            return Compose([step._lacking(hidden) for step in steps.steps])
+
+        views = {name: lacking(steps) for name, steps in self.views.items()}
+        finishes = {name: lacking(steps) for name, steps in self._finishes.items()}
+        return changed(self, views=views, _finishes=finishes)
+
     def __repr__(self) -> str:
         views = "; ".join(f"{name}: {view!r}" for name, view in self.views.items())
         return f"Views({views})" + (f" -> {self.finish!r}" if self.finish.steps else "")
 
 
-class _ViewsStep(Step):
-    trusted = True
+class _ViewsStep(AdaptingStep):
     transform: Views
 
     def __init__(self, given: Views, specs: Specs) -> None:
@@ -87,22 +94,21 @@ class _ViewsStep(Step):
         written = _viewed([*views.values(), *finishes.values()])
         self.writes = tuple(dict.fromkeys(self._named(s, name) for s in written for name in views))
 
-    def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
-        specs = observed(batch, self.before)
-        step = self if specs == self.before else _ViewsStep(self.transform, specs)
-        return step._run(batch, keys)
-
-    def _run(self, batch: Batch, keys: Keys | None) -> Batch:
+    def run(self, batch: Batch, keys: Keys | None) -> Batch:
         batch = self.start(batch)
         result: Batch = {}
         for name, view in self.views.items():
             finish, own = self.finishes[name], batch
             if not (view.trusted and finish.trusted):
                 own = {source: fresh(array) for source, array in batch.items()}
-            made = view(own, None if keys is None else derive(keys, "view", name))
+            branch = None if keys is None else derive(keys, "view", name)
+            is_guess = finish.steps and not view.after.exact
+            made, hints = view.traced(own, branch) if is_guess else (view(own, branch), None)
             _check_declared(name, self.viewed, batch, made)
             kept = {source: array for source, array in own.items() if source not in self.viewed}
-            for source, array in finish(kept | made).items():
+            for source, array in finish(
+                kept | made, None, hints and {**self.start.after, **hints}
+            ).items():
                 if source in self.shared:
                     result.setdefault(source, array)
                 else:

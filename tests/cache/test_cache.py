@@ -1,5 +1,7 @@
 import multiprocessing
 import pickle
+import subprocess
+import sys
 import threading
 from collections import Counter
 
@@ -317,3 +319,20 @@ def test_a_cached_function_gets_the_row_numbers():
     data = streams.semi_supervised(arrays(), valid=10, with_rows=True, transform=number, cache=True)
     for batch in (data.train.batch_at(0), data.valid.batch_at(0)):
         np.testing.assert_array_equal(batch["features_unlabeled"], batch["rows_unlabeled"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the limit.")
+def test_a_cache_of_text_works_under_a_limit_on_address_space():
+    program = """
+import pickle, resource, streams
+
+rows = {"features": ["word " * n for n in range(20)], "targets": [0, 1] * 10}
+made_before = pickle.dumps(streams.semi_supervised(rows, cache=True).train)
+resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
+pickle.loads(made_before).batch_at(0)
+for cache in (True, streams.Cache(lazy=True), streams.Cache(max_bytes=9 << 30)):
+    data = streams.semi_supervised(rows, test=rows, cache=cache)
+    list(data.train), list(data.mixed)
+    assert data.prepared["unlabeled"].dataset.storage("features").startswith("20 rows cached")
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

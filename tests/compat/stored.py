@@ -181,7 +181,7 @@ def sequel(thing):
         return [thing.fingerprint, thing.settings, digest([{"pool": thing.pool, **applied}])]
     if isinstance(thing, streams.SemiSupervised):
         loaders = (thing.train, thing.valid, thing.labels_only, thing.mixed, thing.in_order())
-        return [*map(sequel, loaders), thing.report().to_dict()["keys"]]
+        return [*map(sequel, loaders), key_names(thing.report().to_dict()["keys"])]
     if isinstance(thing, streams.Loader):
         return [as_first_released(thing), digest(islice(thing.forever(), 7))]
     return digest(thing)
@@ -193,6 +193,17 @@ def as_first_released(loader):
     rows, selection = state.pop("rows", None), state.pop("selection")
     is_mixed = selection and state["split"] == "train" and "length" in state
     return state | {"version": 1, "selection": selection if is_mixed else rows}
+
+
+def key_names(keys):
+    """The keys that a report lists, without the words for their steps, which may change."""
+    return {part: list(names) for part, names in keys.items()}
+
+
+def recorded_sequel(folder, name):
+    """The sequel of a case, as a release recorded it."""
+    found = json.loads((folder / "sequels.json").read_text())[name]
+    return [*found[:-1], key_names(found[-1])] if name == "experiment" else found
 
 
 def digest(batches):

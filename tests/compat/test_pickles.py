@@ -2,7 +2,6 @@
 
 import copy
 import io
-import json
 import os
 import pickle
 import shutil
@@ -62,7 +61,7 @@ def relocated_recipes(files, monkeypatch):
 @pytest.mark.parametrize("name", stored.CASES)
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
 def test_a_released_pickle_goes_on_as_it_would_have(version, name, files, relocated_recipes):
-    expected = json.loads((version / "sequels.json").read_text())[name]
+    expected = stored.recorded_sequel(version, name)
     with (version / f"{name}.pkl").open("rb") as file:
         thing = Relocating(file, files).load()
     again = pickle.loads(pickle.dumps(thing))
@@ -71,7 +70,7 @@ def test_a_released_pickle_goes_on_as_it_would_have(version, name, files, reloca
 
 @pytest.mark.parametrize("name", stored.CASES)
 def test_the_same_program_gives_what_the_first_release_gave(name):
-    expected = json.loads((VERSIONS[0] / "sequels.json").read_text())[name]
+    expected = stored.recorded_sequel(VERSIONS[0], name)
     assert stored.sequel(pickle.loads(pickle.dumps(stored.started(name)))) == expected
 
 
@@ -85,7 +84,7 @@ def test_released_states_and_pickles_meet_those_of_today(version, name, files, r
 
     with (version / f"{name}.pkl").open("rb") as file:
         pickled = loaders(Relocating(file, files).load())
-    recorded = json.loads((version / "sequels.json").read_text())[name]
+    recorded = stored.recorded_sequel(version, name)
     sequels = recorded if len(pickled) > 1 else [recorded]
     for old, new, (state, batches) in zip(
         pickled, loaders(stored.CASES[name]()), sequels[: len(pickled)], strict=True

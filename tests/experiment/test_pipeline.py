@@ -243,8 +243,8 @@ def test_each_key_is_described_by_the_steps_that_write_it():
         transform=T.OneHot(2), views={"a": T.Shift(2, fill=9), "b": None}, finish=T.Scale()
     )
     assert pipeline.describe("unlabeled", {"features": image, "mask": image}) == {
-        "features/a": "Shift(2, fill=9) -> Scale()",
-        "mask/a": "Shift(2, fill=9)",
+        "features/a": "Shift(2, fill=9) as CHW -> Scale()",
+        "mask/a": "Shift(2, fill=9) as CHW",
         "features/b": "Scale()",
         "mask/b": "as stored",
     }

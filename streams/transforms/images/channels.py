@@ -1,6 +1,6 @@
 """The order of an image's channels and spatial axes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from streams.spec import Batch, Spec
@@ -18,7 +18,8 @@ class _ChannelOrder(OnImages):
         sizes, channels = old.sizes(own.shape), 1 if old.channel is None else own.shape[old.channel]
         shape = (channels, *sizes) if self._first else (*sizes, channels)
         new = Layout(len(shape), 0 if self._first else len(sizes))
-        return {self.source: Spec(shape, own.dtype, new.names)}
+        columns = own.columns if new == old else ()
+        return {self.source: replace(own, shape=shape, axes=tuple(new.names), columns=columns)}
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         planes = self._layout(spec).planes(batch[self.source])

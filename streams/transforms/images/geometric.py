@@ -1,8 +1,8 @@
 """What geometric transforms share: the sources that move together, their fill, and `inside`."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
@@ -14,12 +14,22 @@ from streams.compat import changed
 from streams.errors import unknown_name, whole_number
 from streams.seeding import Keys
 from streams.spec import Array, Batch, Spec
+from streams.transforms.axes import CLASS_AXIS
 from streams.transforms.base import Transform
-from streams.transforms.builtin import BuiltinStep, typed_fill
-from streams.transforms.images.layout import CLASS_AXIS, Layout, OnImages
-from streams.transforms.specs import MOST_CHANNELS, Specs
+from streams.transforms.builtin import Builtin, BuiltinStep, typed_fill
+from streams.transforms.images import boxes
+from streams.transforms.images.companions import (
+    alike,
+    is_image,
+    is_mask,
+    lies_over,
+    may_be_boxes,
+    may_lie_over,
+)
+from streams.transforms.images.layout import Layout, OnImages
+from streams.transforms.names import INSIDE, check_inside_is_free
+from streams.transforms.specs import Specs
 
-INSIDE = "inside"
 IGNORED_TARGET = 255
 _LARGEST_SIZE = 1 << 16
 
@@ -44,10 +54,11 @@ class Geometric(OnImages):
     """A transform that moves pixels, and the same pixels of the sources that belong with them.
 
     Args:
-        move: The other sources to move, by nearest neighbour. By default `mask`, and `targets` if
-            they have the image's size; `()` for none. `inside` always moves.
+        move: The other sources to move. By default masks, boxes and whatever has the image's size;
+            `()` for none. `inside` always moves.
         fill: The value of pixels from beyond the border: a number for the image, or
-            `{source: number}`. By default 255 for `targets` (0 after `OneHot`), and 0 for others.
+            `{source: number}`. By default 255 for `targets` and hidden masks (0 after `OneHot`),
+            and 0 for others.
         inside: Add the boolean source `inside`, which is false wherever this step, or any other of
             its pipeline, made a pixel up.
     """
@@ -59,6 +70,9 @@ class Geometric(OnImages):
 
     # The name of each argument that is `Sizes`, with the least that it may be.
     _least_sizes: ClassVar[tuple[tuple[str, int], ...]] = ()
+    _keeps_all_in_view: ClassVar[bool] = False
+    _apart: ClassVar[tuple[str, ...]] = ()  # The sources that get a later step like this one.
+    _learned = (*Builtin._learned, "_apart")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -90,21 +104,44 @@ class Geometric(OnImages):
         return (self,) if self.inside else ()
 
     def _followed_by(self, later: Sequence[Transform]) -> Transform:
+        twins: list[Any] = [step for step in later if type(step) is type(self)]
+        apart = {step.source for step in twins} - {self.source}
+        step = changed(self, _apart=tuple(sorted({*apart, *self._apart}))) if apart else self
         # Otherwise this step's padding would count as inside for a later one that asks.
-        asking: list[Any] = [one for step in later for one in step._asks_inside]
-        if self._marks_padding and any(step.source == self.source for step in asking):
-            return changed(self, inside=True)
-        return self
+        asking: list[Any] = [one for other in later for one in other._asks_inside]
+        if self._marks_padding and any(other.source == self.source for other in asking):
+            return changed(step, inside=True)
+        return step
+
+    @property
+    def _moves(self) -> bool:
+        """Whether any pixel changes its place."""
+        return True
 
     @property
     def _marks_padding(self) -> bool:
         """Whether it can make pixels up that `inside` must leave out."""
         return False
 
-    @property
-    def _companions(self) -> tuple[str, ...]:
-        """The sources that move with the image, where the rows have them."""
-        return (*(("mask", "targets") if self.move is None else self.move), INSIDE)
+    def _companions(self, spec: Specs, sizes: tuple[Any, ...]) -> tuple[str, ...]:
+        """The sources that go with an image of spatial `sizes`, where the rows have them."""
+        if self.move is not None:
+            return (*self.move, INSIDE)
+        found = [
+            name
+            for name, row in self._others(spec, sizes).items()
+            if row.kind in ("mask", "boxes") or lies_over(name, row, sizes)
+        ]
+        return (*(name for name in ("mask", "targets") if name in spec), *found, INSIDE)
+
+    def _others(self, spec: Specs, sizes: tuple[Any, ...]) -> dict[str, Spec]:
+        """The sources that may follow unasked. None follows what itself lies over the features."""
+        features = spec.get("features") if self.source != "features" else None
+        if is_mask(self.source, spec[self.source]) or self.source == "targets":
+            return {}
+        if features and alike(features, sizes, None):
+            return {}
+        return {n: row for n, row in spec.items() if n not in (self.source, *self._apart)}
 
     def _dimensions(self) -> int | None:
         """Return the number of spatial axes, if any argument lists its sizes. All must agree."""
@@ -145,7 +182,7 @@ class Geometric(OnImages):
         sizes = layouts[self.source].sizes(spec[self.source].shape)
         new_sizes = self._new_sizes(sizes)
         for name in self._fills:
-            if name not in layouts and name not in ("mask", "targets"):
+            if name not in (*layouts, "mask", "targets", *self._withheld):
                 raise unknown_name(
                     "source", name, layouts, f"what {self!r} moves, so no fill= for it"
                 )
@@ -155,12 +192,42 @@ class Geometric(OnImages):
             if self._pads(sizes):
                 self._fill(name, row)
             shape = layout.resized(row.shape, new_sizes)
-            axes = row.axes if CLASS_AXIS in row.axes else layout.names
-            planned[name] = Spec(shape, row.dtype, axes, row.class_names)
+            axes = row.axes if CLASS_AXIS in row.axes else tuple(layout.names)
+            columns = row.columns if layout.channel else ()
+            planned[name] = replace(row, shape=shape, axes=axes, columns=columns)
+        for name in self._boxes(spec):
+            if not self._keeps_all_in_view:
+                raise ValueError(
+                    f"{self!r} cannot move the boxes {name!r}, since some may leave the view. Only "
+                    "Flip and Resize move boxes. Move both in a function of your own, or leave the "
+                    "boxes behind by listing the sources that should move, as in move=()."
+                )
+            planned[name] = boxes.planned(name, spec[name], sizes)
         return planned
 
-    def _apply(self, batch: Batch, keys: Any, spec: Specs, layouts: Any = None) -> Batch:
-        layouts = layouts or self._layouts(spec)
+    def _doubts(self, spec: Specs) -> Iterator[str]:
+        if self.move is not None or not self._moves:
+            return
+        layouts = self._layouts(spec)
+        sizes = layouts[self.source].sizes(spec[self.source].shape)
+        for name, row in self._others(spec, sizes).items():
+            if name in layouts or row.kind is not None:
+                continue
+            stays = f"{self!r} moves {self.source!r} but not {name!r}, which"
+            otherwise = "Otherwise list the sources that should move, as in move=()."
+            if len(sizes) == 2 and may_be_boxes(name, row):
+                yield (
+                    f"{stays} looks like boxes. If it holds x1, y1, x2, y2, declare it in sources= "
+                    f'as Source(kind="boxes"). {otherwise}'
+                )
+            elif may_lie_over(row, sizes):
+                yield (
+                    f"{stays} may lie over it. If so, declare it in sources= as "
+                    f'Source(kind="mask"), or as kind="signal" if it is a second one. {otherwise}'
+                )
+
+    def _apply(self, batch: Batch, keys: Any, spec: Specs, moved: Any = None) -> Batch:
+        layouts, boxed = moved or (self._layouts(spec), self._boxes(spec))
         image = Moved(self.source, batch[self.source], layouts[self.source], spec[self.source])
         if INSIDE in layouts and INSIDE not in batch:
             batch = batch | {INSIDE: np.ones((len(image.values), *image.sizes), bool)}
@@ -179,25 +246,42 @@ class Geometric(OnImages):
                 "has no pixels. Leave such rows out of the dataset."
             )
         keys = np.zeros(len(image.values), np.uint64) if keys is None else keys
-        return dict(zip(layouts, self._move(sources, self._draw(keys, image.sizes)), strict=True))
+        draws = self._draw(keys, image.sizes)
+        made = dict(zip(layouts, self._move(sources, draws), strict=True))
+        for name in boxed:
+            warps = self._warp(draws, image.sizes).reshape(-1, 3, 3)
+            made[name] = boxes.moved(name, batch[name], warps)
+        return made
+
+    def _boxes(self, spec: Specs) -> list[str]:
+        """The sources of boxes that have to follow the image."""
+        names = [name for name, row in spec.items() if row.kind == "boxes" and self._moves]
+        if not names:
+            return []
+        sizes = self._layout(spec, self._dimensions()).sizes(spec[self.source].shape)
+        return [name for name in names if name in self._companions(spec, sizes)]
 
     def _layouts(self, spec: Specs) -> dict[str, Layout]:
-        """Return the layout of each source that moves, the image first."""
+        """Return the layout of each source whose pixels move, the image first."""
         image = self._layout(spec, self._dimensions())
         shape = spec[self.source].shape
         layouts = {self.source: image}
-        for name in self._companions:
-            if name not in spec and self.move is not None and name not in ("targets", INSIDE):
+        for name in self._companions(spec, image.sizes(shape)):
+            if name not in (*spec, "targets", INSIDE, *self._withheld):
                 raise unknown_name("source", name, spec, f"the rows that {self!r} gets")
-            if name in layouts or name not in spec:
+            if name in layouts or name not in spec or (row := spec[name]).kind == "boxes":
                 continue
-            if layout := _alike(spec[name].shape, image.sizes(shape), image.channel):
+            if layout := alike(row, image.sizes(shape), image.channel):
                 layouts[name] = layout
-            elif name != "targets" or self.move is not None or _is_image(spec[name].shape):
-                raise self._misfit(name, spec[name].shape, shape)
+            elif name != "targets" or self.move is not None or is_image(row) or row.kind == "mask":
+                check_inside_is_free({name: row})
+                raise self._misfit(name, row.shape, shape)
         if self.inside:
             layouts.setdefault(INSIDE, Layout(len(image.spatial), None))
         return layouts
+
+    def _layouts_taken(self, spec: Specs) -> Mapping[str, object]:
+        return self._layouts(spec) | dict.fromkeys(self._boxes(spec), "boxes")
 
     def _misfit(self, name: str, shape: tuple[Any, ...], image: tuple[Any, ...]) -> ValueError:
         return ValueError(
@@ -208,18 +292,40 @@ class Geometric(OnImages):
 
     def _fill(self, name: str, row: Spec) -> Array:
         """Return the fill of the source `name` in the type of its `row`, which must hold it."""
-        indices = name == "targets" and CLASS_AXIS not in row.axes
+        is_truth = name == "targets" or (
+            row.hidden and (is_mask(name, row) or row.dtype.kind in "iu")
+        )
+        indices = is_truth and CLASS_AXIS not in row.axes
         value = self._fills.get(name, IGNORED_TARGET if indices else 0)
         return typed_fill(self, name, value, row.dtype)
 
 
 class _GeometricStep(BuiltinStep):
+    """Images that get one size are stacked, even if the file leaves their channels uncounted."""
+
+    _stacks = False
+
+    def __init__(self, transform: Geometric, specs: Specs) -> None:
+        super().__init__(transform, specs)
+        if (new := self.written.get(transform.source)) and new.ragged:
+            layout = self._moved[0][transform.source]
+            was_ragged = None in layout.sizes(specs[transform.source].shape)
+            if was_ragged and None not in layout.sizes(new.shape):
+                self._stacks, self.trusted, self.after.exact = True, False, False
+
     @cached_property
-    def _layouts(self) -> dict[str, Layout]:
-        return self.transform._layouts(self.before)
+    def _moved(self) -> tuple[dict[str, Layout], list[str]]:
+        return self.transform._layouts(self.before), self.transform._boxes(self.before)
+
+    def run(self, batch: Batch, keys: Keys | None) -> Batch:
+        made = self._made(batch, keys)
+        images = made[self.transform.source]
+        if self._stacks and len({image.shape for image in images}) == 1:
+            made[self.transform.source] = np.stack(list(images))
+        return batch | made
 
     def _stacked(self, batch: Batch, keys: Any) -> Batch:
-        return self.transform._apply(batch, keys, self.before, self._layouts)
+        return self.transform._apply(batch, keys, self.before, self._moved)
 
     def warp(self, keys: Keys, sizes: tuple[int, ...]) -> Array:
         matrices = self.transform._warp(self.transform._draw(keys, sizes), sizes)
@@ -234,6 +340,13 @@ class AllInside(Geometric):
 
     def __post_init__(self) -> None:
         self._set(source=self.asking.source)
+
+    @property
+    def _moves(self) -> bool:
+        return False
+
+    def _layouts_taken(self, spec: Specs) -> Mapping[str, object]:
+        return {}
 
     def _layouts(self, spec: Specs) -> dict[str, Layout]:
         image = self.asking._layout(spec, self.asking._dimensions())
@@ -272,20 +385,7 @@ def per_axis(sizes: Sizes, count: int) -> tuple[int, ...]:
     return sizes if isinstance(sizes, tuple) else (sizes,) * count
 
 
-def _alike(shape: tuple[Any, ...], sizes: tuple[Any, ...], channel: int | None) -> Layout | None:
-    """Return the layout under which `shape` has the spatial `sizes`, preferring the image's own."""
-    ndim = len(shape)
-    for axis in (None, ndim - 1, 0) if channel else (None, 0, ndim - 1):
-        if (layout := Layout(ndim, axis)).sizes(shape) == sizes:
-            return layout
-    return None
-
-
 def _hidden(empty: Array, layout: Layout, sizes: tuple[int, ...]) -> Array:
     """Give the empty target of an unlabeled ragged row its image's size, with no label anywhere."""
     shape = (len(empty), *layout.resized(empty.shape[1:], sizes))
     return np.full(shape, np.nan if empty.dtype.kind == "f" else -1).astype(empty.dtype)
-
-
-def _is_image(shape: tuple[int | None, ...]) -> bool:
-    return sum(size is None or size > MOST_CHANNELS for size in shape) >= 2

@@ -96,7 +96,8 @@ def _adjust(plane: Array, code: int, value: float, level: int, width: int, spare
 @_compiled
 def _blend(start: int, end: int, share: float) -> np.uint8:
     base = np.float32(np.int32(start))
-    return np.uint8(np.int32(base + np.float32(share) * (np.float32(np.int32(end)) - base)))
+    level = np.int32(base + np.float32(share) * (np.float32(np.int32(end)) - base))
+    return np.uint8(min(max(level, np.int32(0)), np.int32(255)))
 
 
 @_compiled

@@ -1,18 +1,16 @@
 """Which axis of an image holds its channels, and which are spatial."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from streams.spec import Array, Spec
+from streams.transforms.axes import told_channels
 from streams.transforms.builtin import Builtin
 from streams.transforms.specs import MOST_CHANNELS, Specs
-
-CLASS_AXIS = "one-hot"
-_CHANNEL_NAMES = {"c", "channel", "channels", "color", "colour", "rgb", "band", "bands", CLASS_AXIS}
-_SPATIAL_NAMES = {*"hwdxyz", "height", "width", "depth", "length", "time", "spatial"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,11 @@ class Layout:
         """View `batch` as (rows, channels, *spatial axes)."""
         return batch[:, None] if self.channel is None else np.moveaxis(batch, self.channel + 1, 1)
 
+    def __str__(self) -> str:
+        count = len(self.spatial)
+        letters = "L" if count == 1 else "TDHW"[-count:].rjust(count, "T")
+        return {None: letters, 0: f"C{letters}"}.get(self.channel, f"{letters}C")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OnImages(Builtin):
@@ -62,7 +65,7 @@ class OnImages(Builtin):
             )
 
     def _layout(self, spec: Specs, spatial: int | None = None) -> Layout:
-        """Tell the layout from `layout=`, the axes' names, a number of `spatial` axes, or sizes."""
+        """Tell the layout from `layout=`, the spec, a number of `spatial` axes, or the sizes."""
         own = self._numbers(spec)
         if self.layout is not None and len(self.layout) != len(own.shape):
             raise ValueError(
@@ -92,14 +95,11 @@ class OnImages(Builtin):
         ndim = len(own.shape)
         if self.layout is not None:
             return Layout(ndim, self.layout.index("C") if "C" in self.layout else None)
-        names = [name.lower() for name in own.axes]
-        if ndim and len(names) == ndim:
-            for axis in (0, ndim - 1):
-                if ndim > 1 and names[axis] in _CHANNEL_NAMES:
-                    return Layout(ndim, axis)
-            if _SPATIAL_NAMES.issuperset(names):
-                return Layout(ndim, None)
-        return None
+        told = told_channels(own)
+        return Layout(ndim, told.index(True) if any(told) else None) if told else None
+
+    def _layouts_taken(self, spec: Specs) -> Mapping[str, object]:
+        return {self.source: self._layout(spec)}
 
 
 def _guessed(shape: tuple[int | None, ...], spatial: int | None) -> Layout | None:

@@ -33,6 +33,9 @@ OPERATIONS = {
 _NAMES = tuple(OPERATIONS)
 _MOVING = _NAMES[_NAMES.index("rotate") :]
 _LOW, _HIGH = np.array(list(OPERATIONS.values()), np.float64).T
+# For `strength`: the argument that changes nothing, and how far it goes. Bits are rounded down.
+_NEUTRAL = np.array([0, 0, 0, 8.5, 1, *[1] * 4, *[0] * len(_MOVING)])
+_REACH = np.array([0, 0, 0, -4, -1, *[0.9] * 4, *_HIGH[-len(_MOVING) :]])
 # The kernels, like Pillow, hold coordinates in 16.16 fixed point.
 _LARGEST_SIDE = 1 << 14
 
@@ -42,33 +45,40 @@ class RandAugment(Geometric):
     """Apply `count` of FixMatch's operations to each row, each at a random strength.
 
     It takes uint8 images of 1 or 3 channels, and gives what Pillow gives. FixMatch follows it with
-    a `Cutout`. It needs the extra `augment`, and compiles for some seconds on its first ever use.
+    a `Cutout`. It needs numba, and compiles for some seconds on its first ever use.
 
     Args:
         count: How many operations each row gets, drawn with replacement.
         operations: The names to draw from; by default all 14.
-        magnitude: A fixed place in each operation's range, from 0 to 1, in place of a draw.
+        magnitude: A fixed place in each operation's range, from 0 to 1, in place of a draw. Most
+            operations are at their strongest at 0, where their range starts.
+        strength: A fixed strength in place of a draw, from 0 for no change to 1. An operation that
+            can go two ways, such as darker and brighter, takes either at random.
     """
 
     count: int = 2
     _: KW_ONLY
     operations: Iterable[str] | None = None
     magnitude: float | None = None
+    strength: float | None = None
 
     random = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         whole_number("count", self.count, 1)
-        if self.magnitude is not None:
-            real_number("magnitude", self.magnitude, 0, 1)
+        for option, value in (("magnitude", self.magnitude), ("strength", self.strength)):
+            if value is not None:
+                real_number(option, value, 0, 1)
+        if self.magnitude is not None and self.strength is not None:
+            raise ValueError("magnitude= and strength= both fix the operations' size. Pass one.")
         if self.operations is not None:
             single = isinstance(self.operations, str)
             self._set(operations=(self.operations,) if single else tuple(self.operations))
         for name in self._names or [None]:
             if name not in _NAMES:
                 raise unknown_name("operation", name, _NAMES, "RandAugment")
-        require("numba", "RandAugment", "'semi-streams[augment]'")
+        require("numba", "RandAugment")
 
     @property
     def _names(self) -> tuple[str, ...]:
@@ -82,9 +92,8 @@ class RandAugment(Geometric):
     def _marks_padding(self) -> bool:
         return self._moves
 
-    @property
-    def _companions(self) -> tuple[str, ...]:
-        return super()._companions if self._moves or self.inside else ()
+    def _companions(self, spec: Specs, sizes: tuple[Any, ...]) -> tuple[str, ...]:
+        return super()._companions(spec, sizes) if self._moves or self.inside else ()
 
     def _plan(self, spec: Specs) -> dict[str, Spec]:
         own, layout = spec[self.source], self._layout(spec)
@@ -117,8 +126,13 @@ class RandAugment(Geometric):
         draws = uniform(keys, 2 * self.count).reshape(len(keys), self.count, 2)
         allowed = np.array([_NAMES.index(name) for name in self._names], np.int64)
         codes = allowed[(draws[..., 0] * len(allowed)).astype(np.int64)]
-        strength = draws[..., 1] if self.magnitude is None else self.magnitude
-        return codes, _LOW[codes] + strength * (_HIGH - _LOW)[codes]
+        if self.strength is None:
+            place = draws[..., 1] if self.magnitude is None else self.magnitude
+            return codes, _LOW[codes] + place * (_HIGH - _LOW)[codes]
+        signs = np.where((draws[..., 1] < 0.5) & (codes >= _NAMES.index("brightness")), -1, 1)
+        values = _NEUTRAL[codes] + signs * self.strength * _REACH[codes]
+        # Autocontrast and equalize have no strength, but 0 must change nothing.
+        return codes if self.strength else np.zeros_like(codes), values
 
     def _warp(self, draws: Any, sizes: tuple[int, ...]) -> Array:
         from streams.transforms.images import kernels

@@ -8,6 +8,7 @@ import numpy as np
 
 from streams.spec import Array
 from streams.transforms.builtin import row_blocks
+from streams.transforms.images.companions import is_mask
 from streams.transforms.images.geometric import Geometric, Moved, Sizes, affine, per_axis
 
 
@@ -16,7 +17,8 @@ class Resize(Geometric):
     """Resize each row to `size`, keeping its dtype. Ragged rows come out stacked.
 
     Images are interpolated linearly, over a wider span when they shrink, as Pillow's bilinear
-    filter does. Booleans, `mask`, `targets` and whatever moves along take the nearest pixel.
+    filter does. Booleans, masks, `targets` and all that moves along, but for a signal, take the
+    nearest pixel.
 
     Args:
         size: A whole number for all spatial axes, or one for each.
@@ -30,6 +32,7 @@ class Resize(Geometric):
     nearest: bool = False
 
     _least_sizes = (("size", 1),)
+    _keeps_all_in_view = True
 
     def _new_sizes(self, sizes: tuple[Any, ...]) -> tuple[int | None, ...]:
         wanted = per_axis(self.size, len(sizes))
@@ -44,11 +47,13 @@ class Resize(Geometric):
         return affine(np.array(self._new_sizes(sizes)) / sizes, 0)
 
     def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
-        image, *others = sources
-        sizes = self._new_sizes(image.sizes)
-        codes = self.nearest or image.values.dtype == bool or image.name in ("mask", "targets")
-        first = _nearest(image, sizes) if codes else _linear(image, sizes)
-        return [first, *(_nearest(other, sizes) for other in others)]
+        sizes = self._new_sizes(sources[0].sizes)
+        return [(_linear if self._blends(one) else _nearest)(one, sizes) for one in sources]
+
+    def _blends(self, source: Moved) -> bool:
+        name, values, _, row = source
+        codes = self.nearest or values.dtype == bool or name == "targets" or is_mask(name, row)
+        return not codes and (name == self.source or row.kind == "signal")
 
 
 def _nearest(source: Moved, sizes: tuple[Any, ...]) -> Array:

@@ -10,7 +10,9 @@ from streams.errors import real_number, whole_number
 from streams.seeding import Keys, uniform
 from streams.spec import Array, known
 from streams.transforms.images.copying import cut, mirrored, padded
-from streams.transforms.images.geometric import INSIDE, Geometric, Moved, Sizes, affine, per_axis
+from streams.transforms.images.geometric import Geometric, Moved, Sizes, affine, per_axis
+from streams.transforms.names import INSIDE
+from streams.transforms.specs import Specs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +29,7 @@ class Flip(Geometric):
     axis: int | tuple[int, ...] = -1
 
     random = True
+    _keeps_all_in_view = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -206,7 +209,10 @@ class Cutout(Geometric):
         real_number("p", self.p, 0, 1)
 
     @property
-    def _companions(self) -> tuple[str, ...]:
+    def _moves(self) -> bool:
+        return False
+
+    def _companions(self, spec: Specs, sizes: tuple[Any, ...]) -> tuple[str, ...]:
         return (*(self.move or ()), *([INSIDE] if self.inside else []))
 
     def _pads(self, sizes: tuple[int | None, ...]) -> bool:

@@ -106,7 +106,7 @@ def test_reflected_pixels_are_not_inside():
     np.testing.assert_array_equal(reflected["inside"], run(T.Shift(2), rows)["features"] > 0)
 
 
-@pytest.mark.parametrize("shape", [(), (1,), (12,), (1, 1, 1), (7, 4)])
+@pytest.mark.parametrize("shape", [(), (1,), (12,), (1, 1, 1), (7, 3)])
 def test_other_targets_stay_as_they_are(shape):
     targets = np.zeros((2, *shape))
     assert run(T.Flip(), pictures(2), targets=targets)["targets"] is targets

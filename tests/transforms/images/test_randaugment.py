@@ -91,7 +91,7 @@ def test_colour_operations_leave_the_mask_alone():
     assert batch["mask"] is mask
 
 
-def test_without_numba_the_others_work_and_randaugment_names_the_extra():
+def test_without_numba_the_others_work_and_randaugment_names_the_package():
     program = (
         "import sys; sys.modules['numba'] = None\n"
         "import numpy as np; from streams import transforms as T\n"
@@ -99,4 +99,35 @@ def test_without_numba_the_others_work_and_randaugment_names_the_extra():
         "T.RandAugment()"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "pip install 'semi-streams[augment]'" in done.stderr
+    assert "pip install numba" in done.stderr
+
+
+def test_a_strength_of_0_changes_nothing():
+    images = pictures(200) // 2
+    np.testing.assert_array_equal(run(T.RandAugment(strength=0), images)["features"], images)
+
+
+@pytest.mark.parametrize("strength", [0.25, 1])
+@pytest.mark.parametrize("name", ["brightness", "contrast", "color", "sharpness"])
+def test_a_strength_goes_either_way_as_pillow_would(name, strength):
+    images = pictures(1, (12, 16, 3)).repeat(30, 0)
+    found = run(T.RandAugment(1, operations=name, strength=strength), images)["features"]
+    enhancer = getattr(ImageEnhance, name.title())(Image.fromarray(images[0]))
+    wanted = {enhancer.enhance(1 + sign * 0.9 * strength).tobytes() for sign in (1, -1)}
+    assert {row.tobytes() for row in found} == wanted
+
+
+def test_the_full_strength_of_operations_with_one_direction_and_of_a_shift():
+    def strongest(name, images):
+        return run(T.RandAugment(1, operations=name, strength=1), images)["features"]
+
+    images = pictures(20)
+    np.testing.assert_array_equal(strongest("posterize", images), images & 0xF0)
+    np.testing.assert_array_equal(strongest("solarize", images), 255 - images)
+    lines = strongest("translate_x", np.ones((20, 1, 10), np.uint8))[:, 0]
+    assert np.unique(lines, axis=0).tolist() == [[0] * 3 + [1] * 7, [1] * 7 + [0] * 3]
+
+
+def test_a_strength_and_a_magnitude_together_are_refused():
+    with pytest.raises(ValueError, match="Pass one"):
+        T.RandAugment(strength=0.5, magnitude=0.5)

@@ -1,0 +1,225 @@
+"""Whatever lies over the image moves with it, and nothing else does."""
+
+import pickle
+
+import h5py
+import numpy as np
+import pytest
+
+import streams
+from streams import Source, Spec
+from streams import transforms as T
+from streams.spec import ragged
+from streams.transforms.compose import applicable
+from tests.transforms.helpers import assert_same, numbered_pixels, pictures, run
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+ROWS = 12
+IMAGE = Spec((3, 8, 10), "uint8")
+MOVES = [T.Flip(), T.Shift(2), T.Crop(7), T.Resize(6, nearest=True)]
+MOVES += [T.RandAugment(operations="rotate")]
+
+
+def experiment(arrays, kinds=(), **options):
+    arrays = {"targets": np.arange(ROWS) % 2} | arrays
+    sources = {name: Source(kind=dict(kinds).get(name)) for name in arrays}
+    return streams.semi_supervised(arrays, sources=sources, batch_size=ROWS, **options)
+
+
+def bound(step, **spec):
+    return T.Compose(step).bound({"features": IMAGE} | spec)
+
+
+def test_a_scribble_in_a_file_agrees_with_its_label_after_any_move(tmp_path):
+    label = pictures(ROWS, (8, 10)) % 4
+    with h5py.File(tmp_path / "slices.h5", "w") as file:
+        file["image"], file["label"], file["scribble"] = label + np.float32(1), label, label
+    sources = {"features": "image", "targets": "label", "scribble": Source(hidden=True)}
+    dataset = streams.open_dataset(tmp_path / "slices.h5", sources=sources)
+    stream = streams.Stream(dataset, streams.Shuffled(ROWS, ROWS)).map([T.Flip(), T.Shift(2)])
+    batch = streams.Loader(stream).batch_at(0)
+    assert (batch["targets"] == 255).any()
+    np.testing.assert_array_equal(batch["scribble"], batch["targets"])
+
+
+@pytest.mark.parametrize("step", MOVES, ids=str)
+@pytest.mark.parametrize(
+    "before", [{}, {"transform": dict.copy, "cache": True}], ids=["", "cached"]
+)
+@pytest.mark.parametrize("varies", [False, True])
+def test_a_source_of_the_image_s_size_moves_with_it_in_every_view(step, before, varies):
+    rows = [numbered_pixels(1, 8 + n % 3 * varies, 10, dtype=np.uint8)[0] for n in range(ROWS)]
+    arrays = {
+        "features": [row[None] for row in rows],
+        "seg": rows,
+        "depth": [row[..., None].astype(np.float32) for row in rows],
+        "age": np.arange(ROWS),
+    }
+    views = {"a": step, "b": [dict.copy, step]}
+    batch = experiment(arrays, views=views, **before).train.batch_at(0)
+    assert "age_unlabeled" in batch
+    for view in views:
+        moved = (batch[f"{name}_unlabeled_{view}"] for name in ("features", "seg", "depth"))
+        for image, seg, depth in zip(*moved, strict=True):
+            assert image[0].tolist() == seg.tolist() == depth[..., 0].tolist()
+
+
+def test_a_source_that_a_function_adds_moves_too():
+    def with_edges(batch):
+        return {**batch, "edges": batch["features"][:, 0]}
+
+    data = experiment({"features": pictures(ROWS)}, transform=with_edges, augment=T.Shift(3))
+    batch = data.train.batch_at(0)
+    np.testing.assert_array_equal(batch["edges_labeled"], batch["features_labeled"][:, 0])
+
+
+@pytest.mark.parametrize("step", [T.Flip(1, move=()), T.Cutout(4)], ids=str)
+def test_nothing_moves_where_move_says_so_or_no_pixel_does(step):
+    boxes = Spec((2, 4), "float32", kind="boxes")
+    assert bound(step, seg=IMAGE, boxes=boxes, other=Spec((2, 4), int)).writes == ("features",)
+
+
+def test_a_source_with_a_step_of_its_own_moves_once():
+    images, depth = pictures(2), pictures(2, (12, 16), seed=1).astype(np.float32)
+    both = T.Compose(T.Resize(5), T.Resize(5, source="depth"))
+    wanted = {"features": run(T.Resize(5), images), "depth": run(T.Resize(5), depth)}
+    for steps in (both, T.Compose(both.steps[::-1])):
+        assert_same(run(steps, images, depth=depth), {n: b["features"] for n, b in wanted.items()})
+
+
+@pytest.mark.parametrize("name", ["seg", "targets"])
+def test_a_declared_mask_that_does_not_fit_is_refused(name):
+    with pytest.raises(ValueError, match=f"cannot move '{name}'"):
+        bound(T.Flip(), **{name: Spec((80,), "uint8", kind="mask")})
+
+
+def test_a_declared_mask_is_resized_by_nearest_pixel_even_alone():
+    seg = 100 * (pictures(2, (8, 10)) // 128)
+    steps = bound(T.Resize(13, source="seg"), seg=Spec((8, 10), "uint8", kind="mask"))
+    assert set(run(steps, pictures(2, IMAGE.shape), seg=seg)["seg"].flat) == {0, 100}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "traits", "fill"),
+    [
+        ("uint8", {"kind": "mask"}, 0),
+        ("uint8", {"hidden": True}, 255),
+        ("float32", {"hidden": True}, 0),
+        ("float32", {"kind": "mask", "hidden": True}, 255),
+    ],
+)
+def test_hidden_labels_are_padded_as_targets_are(dtype, traits, fill):
+    steps = bound([dict.copy, T.CenterCrop(12)], seg=Spec((8, 10), dtype, **traits))
+    assert (
+        run(steps, pictures(1, IMAGE.shape), seg=np.ones((1, 8, 10), dtype))["seg"][0, 0, 0] == fill
+    )
+
+
+def test_move_and_fill_may_name_a_hidden_source_that_a_side_lacks():
+    step = T.Shift(1, move="seg", fill={"seg": 9})
+    for steps in (step, T.Views({"a": step})):
+        (kept,) = applicable([T.Compose(steps)], {"features": IMAGE}, ["seg"])
+        assert len(run(pickle.loads(pickle.dumps(bound(kept))), pictures(2, IMAGE.shape))) == 1
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 8, 10), (None, None)])
+def test_a_source_that_may_lie_over_the_image_but_stays_is_warned_of(shape):
+    with pytest.warns(UserWarning, match="not 'seg'.*kind=\"mask\""):
+        assert bound(T.Flip(), seg=Spec(shape, "uint8")).writes == ("features",)
+
+
+def test_ragged_rows_that_turn_out_not_to_fit_are_refused():
+    images, others = (ragged([np.ones((6, 7)), np.ones((8, width))]) for width in (9, 5))
+    with pytest.raises(ValueError, match=r"cannot move 'other'.*move=\(\)"):
+        run(T.Flip(), images, other=others)
+
+
+SIGNAL = Spec((6, 20), "float32", kind="signal")
+
+
+def test_a_vector_as_long_as_a_signal_stays():
+    table = Spec((20,), "float32", columns=map(str, range(20)))
+    hot = [T.OneHot(20), T.Shift(2)]
+    assert bound(T.Shift(2), features=SIGNAL, table=table).writes == ("features",)
+    steps = bound(hot, features=SIGNAL, targets=Spec((), int))
+    batch = run(steps, np.ones((9, 6, 20), np.float32), targets=np.arange(9))
+    np.testing.assert_array_equal(batch["targets"], np.eye(20)[:9])
+    with pytest.warns(UserWarning, match="not 'embedding'"):
+        steps = bound(T.Shift(2), features=SIGNAL, embedding=Spec((20,), "float32"))
+    assert steps.writes == ("features",)
+
+
+def test_a_mask_and_a_second_signal_follow_a_signal():
+    steps = bound(T.Shift(4), features=SIGNAL, gyro=SIGNAL, phase=Spec((20,), int, kind="mask"))
+    rows = numbered_pixels(9, 6, 20, dtype=np.float32)
+    batch = run(steps, rows, gyro=rows, phase=numbered_pixels(9, 20, dtype=int))
+    np.testing.assert_array_equal(batch["gyro"], batch["features"])
+    np.testing.assert_array_equal(batch["phase"], batch["features"][:, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("b", (3, 4)), ("targets", (None, 4)), ("bbox", (4,)), ("boxes", (4, 4))]
+)
+def test_undeclared_boxes_that_stay_are_warned_of(name, shape):
+    with pytest.warns(UserWarning, match=f"not '{name}'.*kind=\"boxes\""):
+        bound(T.Flip(), **{name: Spec(shape, "float32")})
+
+
+def test_a_matrix_and_a_vector_of_four_are_no_boxes():
+    bound(T.Flip(), affine=Spec((4, 4), float), pose=Spec((4,), float))
+
+
+@pytest.mark.parametrize(
+    "before", [{}, {"transform": dict.copy, "cache": True}], ids=["", "cached"]
+)
+def test_declared_boxes_still_frame_their_object(before):
+    images = np.zeros((ROWS, 1, 8, 10), np.uint8)
+    images[..., 1:3, 2:7] = 1
+    boxes = [np.tile([2, 1, 7, 3], (row % 3, 1)) for row in range(ROWS)]
+    moves = [T.Flip(axis=(0, 1)), T.Resize((16, 30), nearest=True)]
+    data = experiment(
+        {"features": images, "boxes": boxes}, {"boxes": "boxes"}, augment=moves, **before
+    )
+    batch = data.train.batch_at(0)
+    assert len(np.unique(np.concatenate(batch["boxes_unlabeled"]), axis=0)) > 2
+    for image, found in zip(batch["features_unlabeled"], batch["boxes_unlabeled"], strict=True):
+        ys, xs = image[0].nonzero()
+        assert (found == [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]).all()
+
+
+def test_padding_among_boxes_stays_and_another_form_is_refused():
+    steps = bound(T.Flip(1), boxes=Spec((2, 4), int, kind="boxes"))
+    images = pictures(1, IMAGE.shape)
+    moved = run(steps, images, boxes=np.array([[[1, 2, 3, 4], [-1] * 4]]))["boxes"]
+    assert moved.tolist() == [[[7, 2, 9, 4], [-1] * 4]]
+    with pytest.raises(ValueError, match="x1 <= x2"):
+        run(steps, images, boxes=np.array([[[5, 5, 2, 2]] * 2]))
+
+
+@pytest.mark.parametrize("step", [T.Shift(1), T.Crop(4), T.CenterCrop(4), T.RandAugment()], ids=str)
+@pytest.mark.parametrize("name", ["boxes", "targets"])
+def test_a_step_that_could_lose_a_box_refuses_them(step, name):
+    with pytest.raises(ValueError, match=f"cannot move the boxes '{name}'"):
+        bound(step, **{name: Spec((None, 4), "float32", kind="boxes")})
+
+
+@pytest.mark.parametrize("shape", [(), (12, 16)])
+@pytest.mark.parametrize(
+    "options",
+    [{"augment": [dict.copy, T.Crop(8, inside=True)]}, {"views": {"a": T.Flip(inside=True)}}],
+)
+def test_a_stored_source_called_inside_is_refused(shape, options):
+    with pytest.raises(ValueError, match=r"source called 'inside'.*sources="):
+        experiment({"features": pictures(ROWS), "inside": np.ones((ROWS, *shape))}, **options)
+
+
+def test_the_inside_of_an_earlier_step_is_no_clash():
+    def cut(batch):
+        return {**batch, **{name: batch[name][..., 1:, :] for name in ("features", "inside")}}
+
+    first = [T.CenterCrop(14, inside=True), cut]
+    data = experiment(
+        {"features": pictures(ROWS)}, transform=first, augment=T.Shift(1, inside=True), cache=True
+    )
+    assert data.train.batch_at(0)["inside_labeled"].shape == (ROWS, 13, 14)
