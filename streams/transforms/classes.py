@@ -9,7 +9,7 @@ import numpy as np
 
 from streams.errors import whole_number
 from streams.labels.classes import class_indices
-from streams.spec import Array, Batch, Spec, known
+from streams.spec import Array, Batch, Spec, known, truth_in
 from streams.transforms.axes import CLASS_AXIS
 from streams.transforms.base import Training, Transform
 from streams.transforms.builtin import Builtin
@@ -73,7 +73,7 @@ class ClassIndex(Builtin):
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         indices = class_indices(batch[self.source], self.classes, self.column)
         # The mixed pass hides a target as -1, which may be a class too.
-        if self.source == "targets" and "is_labeled" in batch and -1 in self.classes.tolist():
+        if "is_labeled" in batch and -1 in self.classes.tolist() and self.source in truth_in(spec):
             indices = np.where(batch["is_labeled"], indices, -1)
         return {self.source: indices}
 

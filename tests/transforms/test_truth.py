@@ -16,7 +16,7 @@ from tests.transforms.helpers import pictures, run
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-ARRAYS = {"features": pictures(8), "targets": np.arange(8) % 2, "coarse": np.arange(8) // 4}
+ARRAYS = {"features": pictures(8), "targets": np.arange(8) % 2}
 TABLE = Spec((3,), "uint8", columns="abc", hidden=True)
 ZCA = T.ZCA(mean=np.zeros(3), matrix=np.eye(3))
 BY_VALUE = [
@@ -31,7 +31,7 @@ BY_PLACE = [T.Flip(), T.Crop(4), T.Resize(4), T.Cutout(2), T.ChannelsLast(), T.R
 
 def hidden_coarse():
     sources = {"features": "features", "targets": "targets", "coarse": Source(hidden=True)}
-    return streams.open_dataset(ARRAYS, sources=sources)
+    return streams.open_dataset(ARRAYS | {"coarse": np.arange(8) // 4}, sources=sources)
 
 
 @pytest.mark.parametrize(

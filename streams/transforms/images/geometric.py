@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from streams.compat import changed
 from streams.errors import unknown_name, whole_number
 from streams.seeding import Keys
-from streams.spec import Array, Batch, Spec
+from streams.spec import Array, Batch, Spec, truth_in
 from streams.transforms.axes import CLASS_AXIS
 from streams.transforms.base import Transform
 from streams.transforms.builtin import Builtin, BuiltinStep, typed_fill
@@ -231,8 +231,9 @@ class Geometric(OnImages):
         image = Moved(self.source, batch[self.source], layouts[self.source], spec[self.source])
         if INSIDE in layouts and INSIDE not in batch:
             batch = batch | {INSIDE: np.ones((len(image.values), *image.sizes), bool)}
-        if "targets" in layouts and "is_labeled" in spec and not batch["targets"].size:
-            batch = batch | {"targets": _hidden(batch["targets"], layouts["targets"], image.sizes)}
+        for name in truth_in(spec) if "is_labeled" in spec else ():
+            if name in layouts and not batch[name].size:
+                batch = batch | {name: _hidden(batch[name], layouts[name], image.sizes)}
         sources = [
             Moved(name, batch[name], layout, spec.get(name) or Spec.of(batch[name]))
             for name, layout in layouts.items()
@@ -386,6 +387,6 @@ def per_axis(sizes: Sizes, count: int) -> tuple[int, ...]:
 
 
 def _hidden(empty: Array, layout: Layout, sizes: tuple[int, ...]) -> Array:
-    """Give the empty target of an unlabeled ragged row its image's size, with no label anywhere."""
+    """Give the empty truth of an unlabeled ragged row its image's size, with no label anywhere."""
     shape = (len(empty), *layout.resized(empty.shape[1:], sizes))
     return np.full(shape, np.nan if empty.dtype.kind == "f" else -1).astype(empty.dtype)

@@ -52,7 +52,7 @@ def test_a_source_of_the_image_s_size_moves_with_it_in_every_view(step, before, 
     rows = [numbered_pixels(1, 8 + n % 3 * varies, 10, dtype=np.uint8)[0] for n in range(ROWS)]
     arrays = {
         "features": [row[None] for row in rows],
-        "seg": rows,
+        "edges": rows,
         "depth": [row[..., None].astype(np.float32) for row in rows],
         "age": np.arange(ROWS),
     }
@@ -60,9 +60,29 @@ def test_a_source_of_the_image_s_size_moves_with_it_in_every_view(step, before, 
     batch = experiment(arrays, views=views, **before).train.batch_at(0)
     assert "age_unlabeled" in batch
     for view in views:
-        moved = (batch[f"{name}_unlabeled_{view}"] for name in ("features", "seg", "depth"))
-        for image, seg, depth in zip(*moved, strict=True):
-            assert image[0].tolist() == seg.tolist() == depth[..., 0].tolist()
+        moved = (batch[f"{name}_unlabeled_{view}"] for name in ("features", "edges", "depth"))
+        for image, edges, depth in zip(*moved, strict=True):
+            assert image[0].tolist() == edges.tolist() == depth[..., 0].tolist()
+
+
+@pytest.mark.parametrize("cache", [None, True])
+def test_a_hidden_mask_moves_on_every_side_that_shows_it(cache):
+    rows = [pictures(1, (8 + row % 3, 10), row)[0] % 9 + 1 for row in range(ROWS)]
+    data = streams.semi_supervised(
+        {"features": rows, "scribble": rows, "targets": np.arange(ROWS) % 2},
+        sources={"features": "features", "targets": "targets", "scribble": Source(hidden=True)},
+        labeled=4,
+        batch_size=ROWS,
+        transform=T.Cast("int16", source="scribble"),
+        augment=T.Crop(9, move="scribble", fill={"scribble": 0}),
+        finish=T.Normalize(0, 1),
+        cache=cache,
+    )
+    batch, mixed = data.train.batch_at(0), data.mixed.batch_at(0)
+    assert "scribble_unlabeled" not in batch
+    np.testing.assert_array_equal(batch["scribble_labeled"], batch["features_labeled"])
+    shown = mixed["is_labeled"][:, None, None] | (mixed["features"] == 0)
+    np.testing.assert_array_equal(mixed["scribble"], np.where(shown, mixed["features"], -1))
 
 
 def test_a_source_that_a_function_adds_moves_too():
