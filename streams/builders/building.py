@@ -17,7 +17,7 @@ from streams.settings import data_folder
 
 _ADVICE = {
     ".h5 .hdf5 .h5ad .mat": "HDF5 files open as they are, and `streams repack` rewrites one",
-    ".data .dat .tab .test": "If it is a table of text, rename it to end in .csv",
+    ".dat .tab": "If it is a table of text, rename it to end in .csv",
     ".xlsx .xls .ods .numbers": "Save the sheet as CSV",
     ".zip .gz .tgz .tar .bz2 .xz": "Unpack it, or name the dataset that it holds",
 }

@@ -51,7 +51,11 @@ HDF5 = Format("hdf5", "an HDF5 file", "streams.formats.hdf5.store:HDF5Store")
 FORMATS = [
     Format("arrays", "a NumPy file", "streams.formats.numpy:NumpyStore", (".npy", ".npz"), False),
     Format(
-        "csv", "a CSV file", "streams.formats.csv.store:CSVStore", (".csv", ".tsv", ".txt"), False
+        "csv",
+        "a CSV file",
+        "streams.formats.csv.store:CSVStore",
+        (".csv", ".tsv", ".txt", ".data", ".test"),
+        False,
     ),
     Format(
         "images", "a folder of images", "streams.formats.images.store:ImageStore", ("/",), False
