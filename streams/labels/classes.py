@@ -1,7 +1,8 @@
 """What a selection knows of the targets: which rows have a label, and of which class."""
 
 import numbers
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streams.compat import Recipe
-from streams.errors import listed
+from streams.errors import listed, warn
 from streams.labels.values import as_text, encode, hot_columns, picked, recoded, tally, unpadded
 from streams.spec import Array, Rows, is_ragged
 
@@ -26,6 +27,7 @@ class Labels:
         names: Each class's name, or its value as text where the file gives no names.
         known: Whether each row has a label.
         fingerprint: A hash of the file's labels that ignores their dtype and padding.
+        suspects: Each value that counts as a label and looks like a marker, with its rows.
     """
 
     indices: Array | None
@@ -33,6 +35,7 @@ class Labels:
     names: tuple[str, ...]
     known: Array
     fingerprint: str
+    suspects: tuple[tuple[int, Rows], ...] = ()
 
     def __post_init__(self) -> None:
         for array in (self.indices, self.classes, self.known):
@@ -90,6 +93,11 @@ class Classes(Recipe):
             )
         return index
 
+    def warn_of_codes(self, keys: Iterable[object], where: str) -> None:
+        """Warn if a number among `keys` is one class's code, and another's name."""
+        for doubt in mistakable(keys, dict(zip(self.values, self.names, strict=True)), where):
+            warn(doubt)
+
     def title(self, index: int) -> str:
         """A class as messages name it."""
         value, name = self.values[index], self.names[index]
@@ -111,6 +119,25 @@ class Classes(Recipe):
         # A name wins over a value typed as text, as on a command line.
         spellings = (map(str, self.values), self.names, self.values)
         return {key: index for keys in spellings for index, key in enumerate(keys)}
+
+
+def mistakable(keys: Iterable[object], names: Mapping[Any, str], where: str) -> Iterator[str]:
+    """Yield a warning if a number among `keys` is the name of a class that has another code."""
+    codes: dict[float, int] = {
+        int(name): code
+        for code, name in names.items()
+        if not isinstance(code, str) and re.fullmatch(r"[+-]?\d{1,18}", name)
+    }
+    for key in keys:
+        if isinstance(key, int | float) and codes.get(key, key) != key:
+            number, own = int(key), names.get(key)
+            meant = f"the class named {own!r}" if own else "no class"
+            yield (
+                f"{where} has the number {number}, which is the code of {meant}, and the name of "
+                f"the class with code {codes[number]}. A number counts as a code, so give the "
+                f"name as text: {names[codes[number]]!r}" + (f", or {own!r}." if own else ".")
+            )
+            return
 
 
 def class_indices(targets: ArrayLike, classes: Array, column: int | None = None) -> Rows:

@@ -15,6 +15,7 @@ from streams.compat import Recipe
 from streams.datasets import ArrayDataset, Dataset
 from streams.errors import NeedsOption, Option, listed
 from streams.labels.classes import Classes, Labels
+from streams.labels.suspects import Suspects, suspect_classes
 from streams.labels.values import (
     AUTO,
     as_text,
@@ -100,11 +101,26 @@ def as_dataset(data: Any) -> Dataset:
     return data
 
 
-def read_labels(dataset: Dataset, reading: Reading) -> tuple[Labels, Reading]:
-    """Read the targets, and return their labels with the reading that gave them."""
+def read_labels(
+    dataset: Dataset, reading: Reading, free_text: bool = False
+) -> tuple[Labels, Reading]:
+    """Read the targets, and return their labels with the reading that gave them.
+
+    With `free_text`, targets that look like sentences are not classes.
+    """
+    spec = dataset.spec["targets"]
+    one_text = spec.dtype.kind in "OSUT" and not row_shape(spec)
+    if one_text and (reading.as_classes is False or (free_text and not reading.as_classes)):
+        labels = read_classes(dataset, "targets", reading)
+        if labels is not None and labels.classes.dtype.kind == "U":
+            if reading.as_classes is None and not look_like_sentences(labels):
+                return labels, replace(reading, as_classes=True)
+            # Text has the same fingerprint either way.
+            unclassed = replace(labels, indices=None, classes=np.zeros(0, np.int64), names=())
+            return unclassed, replace(reading, as_classes=False)
     if reading.as_classes is not False:
         column = dataset.label_column if reading.column is None else reading.column
-        if reading.column is None and not row_shape(dataset.spec["targets"]):
+        if reading.column is None and not row_shape(spec):
             column = None
         labels = read_classes(dataset, "targets", replace(reading, column=column))
         if labels is not None and (reading.as_classes or not look_measured(labels)):
@@ -131,7 +147,8 @@ def read_classes(dataset: Dataset, source: str, reading: Reading) -> Labels | No
         codes = recoded(codes, np.where(kept, kept.cumsum() - 1, -1), len(values))
     digest = hashlib.sha256(json.dumps([len(codes), Classes.of(values).values]).encode())
     digest.update(codes.astype(codes.dtype.newbyteorder("<"), copy=False).data)
-    return Labels(codes, values, names, codes >= 0, digest.hexdigest()[:32])
+    suspects = () if code_names(spec) else suspect_classes(values, codes)
+    return Labels(codes, values, names, codes >= 0, digest.hexdigest()[:32], suspects)
 
 
 def row_shape(spec: Spec) -> tuple[int | None, ...]:
@@ -173,17 +190,34 @@ def _are_whole(values: Array, reading: Reading) -> bool:
 
 def look_measured(labels: Labels) -> bool:
     """Whether whole numbers are so varied that they are likelier to be ages or prices."""
+    return labels.classes.dtype.kind != "U" and _are_varied(labels)
+
+
+def look_like_sentences(labels: Labels) -> bool:
+    """Whether texts are so varied, and so long or seldom repeated, that they are no classes."""
+    if labels.classes.dtype.kind != "U" or not _are_varied(labels):
+        return False
+    count, words = len(labels.names), sum(len(name.split()) for name in labels.names)
+    return words >= 3 * count or count > 0.9 * int(np.count_nonzero(labels.known))
+
+
+def code_names(spec: Spec) -> dict[int, str]:
+    """The name that the file gives to each code."""
+    enum = {code: name for name, code in enum_names(spec.dtype).items()}
+    named = dict(enumerate(spec.class_names)) or enum
+    return {code: as_text(name) for code, name in named.items()}
+
+
+def _are_varied(labels: Labels) -> bool:
     count = len(labels.classes)
-    numeric = labels.classes.dtype.kind != "U"
-    return numeric and count > _FEW_CLASSES and 3 * count > int(np.count_nonzero(labels.known))
+    return count > _FEW_CLASSES and 3 * count > int(np.count_nonzero(labels.known))
 
 
 def _names(values: Array, spec: Spec) -> tuple[str, ...]:
     if values.dtype.kind in "Ub":
         return tuple(map(str, values.tolist()))
-    enum = enum_names(spec.dtype)
-    named = dict(enumerate(spec.class_names)) or {code: name for name, code in enum.items()}
-    return tuple(as_text(named.get(value, "")) or _digits(value) for value in values.tolist())
+    named = code_names(spec)
+    return tuple(named.get(value) or _digits(value) for value in values.tolist())
 
 
 def _digits(value: float) -> str:
@@ -209,8 +243,11 @@ def _marked(values: Array, names: tuple[str, ...], reading: Reading) -> Array:
 
 def _ambiguous() -> ValueError:
     return NeedsOption(
-        "The labels are exactly -1 and +1, and -1 usually means 'no label'. Pass no_label=None "
-        "if these are two classes, or no_label=-1 if only the +1 rows have a label.",
+        "The labels are exactly -1 and +1, and -1 usually means 'no label'. Pass ",
+        Option("no_label", None),
+        " if these are two classes, or ",
+        Option("no_label", -1),
+        " if only the +1 rows have a label.",
         example=Option("no_label", None),
     )
 
@@ -218,13 +255,16 @@ def _ambiguous() -> ValueError:
 def _read_values(dataset: Dataset, reading: Reading) -> Labels:
     """Read targets that are not classes. A row has no label if every value in it is missing."""
     words = [marker for marker in reading.markers or () if isinstance(marker, str)]
-    if words and dataset.spec["targets"].dtype.kind in "biuf":
+    spec = dataset.spec["targets"]
+    if words and spec.dtype.kind in "biuf":
         raise ValueError(
             f"no_label={words[0]!r} is text, but the targets are numbers. Pass the number "
             "that marks a row without a label."
         )
     digest = hashlib.sha256(json.dumps(len(dataset)).encode())
-    blank, marked = [], []
+    blank, marked, start = [], [], 0
+    flat = len(row_shape(spec)) == 1 and not spec.ragged
+    suspects = Suspects(measured=flat and spec.dtype.kind == "f")
     negative = minus_one = plus_one = other = False
     for rows in _tables(column_blocks(dataset, "targets")):
         hash_values(digest, rows)
@@ -234,10 +274,13 @@ def _read_values(dataset: Dataset, reading: Reading) -> Labels:
             markers = np.isin(data, reading.words)
         else:
             markers = np.isin(data, reading.numbers)
-            rest = data[~(missing | markers)]
+            absent = missing | markers
+            rest = data[~absent]
+            suspects.add(start, data, absent, rest)
             negative = negative or bool((rest < 0).any())
             other = other or bool((rest != 1).any())
             minus_one, plus_one = minus_one or bool(markers.any()), plus_one or bool(rest.size)
+        start += len(data)
         # An empty row, such as an image with no boxes, is a label like any other.
         blank.append(missing.all(axis=1) & bool(data.size))
         marked.append((missing | markers).all(axis=1) & bool(data.size))
@@ -246,7 +289,7 @@ def _read_values(dataset: Dataset, reading: Reading) -> Labels:
     # Among other negative numbers, -1 is a measurement.
     known = ~np.concatenate(blank if reading.markers is None and negative else marked)
     digest.update(np.packbits(known).data)
-    return Labels(None, np.zeros(0, np.int64), (), known, digest.hexdigest()[:32])
+    return Labels(None, np.zeros(0, np.int64), (), known, digest.hexdigest()[:32], suspects.found())
 
 
 def _tables(blocks: Iterable[Array]) -> Iterator[Array]:

@@ -131,8 +131,8 @@ def hot_columns(rows: Array, markers: Sequence[float]) -> Array | None:
 
 
 def _is_absent(value: object) -> bool:
-    # pandas's NA refuses to be a truth value, so it is known by its name.
-    if value is None or value is np.ma.masked or type(value).__name__ == "NAType":
+    # pandas's NA refuses to be a truth value, so its missing values are known by their names.
+    if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
         return True
     return isinstance(value, numbers.Real) and value != value
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from streams.datasets import Dataset
-from streams.errors import NeedsOption, Option
+from streams.errors import NeedsOption, Option, hearing, plainly
 from streams.labels.classes import Classes, Labels
-from streams.labels.reading import as_dataset, read_labels
+from streams.labels.reading import as_dataset
 from streams.labels.values import AUTO
 from streams.selection.order import ladder_order, usb_order
 from streams.selection.pool import Pool
@@ -21,6 +21,7 @@ from streams.selection.units import Units, read_groups
 from streams.spec import Array
 
 
+@plainly()
 def select(
     data: Any,
     *,
@@ -91,19 +92,20 @@ def select(
 
 
 def _select(dataset: Dataset, settings: Settings, stratify: Stratify, groups: Any) -> Selection:
-    owners = None if groups is None else read_groups(dataset, groups)
-    labels, reading = read_labels(dataset, stratify.reading)
+    owners = None if groups is None else read_groups(dataset, groups)[1]
+    labels, reading = stratify.labels(dataset)
     guessing = stratify.kind == "auto" and groups is None and settings.labeled is not None
     if labels.indices is None and (guessing or stratify.kind == "class"):
         raise not_classes(dataset, asked=not guessing)
-    choice = _Choice(labels, settings, stratify, owners)
-    marks, group_counts = choice.rows()
+    with hearing() as heard:
+        choice = _Choice(labels, settings, stratify, owners)
+        marks, group_counts = choice.rows()
     recorded = {**settings.recorded(), "stratify": choice.stratified_by()}
     if groups is not None:
         recorded["groups"] = groups if isinstance(groups, str) else "<array>"
     # The order is as large as the pool's row numbers, so it goes before they come.
     del choice
-    return Selection._of(dataset, labels, reading, marks, recorded, group_counts)
+    return Selection._of(dataset, labels, reading, marks, recorded, group_counts, heard, owners)
 
 
 class _Choice:
@@ -133,10 +135,12 @@ class _Choice:
             if settings.unlabeled is None and settings.mismatch is None:
                 pool_rows |= units.rows(labeled) & ~labeled_rows
         if not pool_rows.any():
-            raise ValueError(
+            raise NeedsOption(
                 f"The pool is empty, which leaves the unlabeled side nothing: of {len(units):,} "
                 f"{units.name}s, {labeled.sum():,} are labeled and {held.sum():,} held out. Label "
-                "fewer, ask for a larger pool, or keep pool_has_labeled=True."
+                "fewer, ask for a larger pool, or keep ",
+                Option("pool_has_labeled", True),
+                ".",
             )
         marks = {"labeled": labeled_rows, "pool": pool_rows, "valid": valid_rows}
         return list(marks.values()), {
@@ -154,16 +158,19 @@ class _Choice:
             raise NeedsOption(
                 f"None of the {len(labels):,} rows has a label, which leaves the labeled side "
                 "empty. Data without labels can be the pool of a labeled dataset, as unlabeled=. "
-                "If -1 is a class here, pass no_label=None.",
+                "If -1 is a class here, pass ",
+                Option("no_label", None),
+                ".",
                 example=Option("no_label", None),
             )
         if wanted is None:
             return labels.known
         if labels.indices is None:
-            raise ValueError(f"classes={wanted} needs targets that are classes. Leave it out.")
+            raise NeedsOption(Option("classes"), " needs targets that are classes. Leave it out.")
         classes = Classes.of(labels.classes, labels.names)
         chosen = np.zeros(len(classes) + 1, bool)
         chosen[[classes.index(key, "classes=") for key in wanted]] = True
+        classes.warn_of_codes(wanted, "classes=")
         return chosen[labels.indices]
 
     def _strata(self) -> Strata:

@@ -3,6 +3,8 @@
 It holds the rows themselves, so that it outlives any change to how they are chosen. A short set
 of rows is a list; a long one is a bitmap, deflated and in base64. A checksum covers every value,
 but not the layout, so a file survives reformatting and other line ends.
+
+`dataset.set_aside`, where it is present, has the other rows of the held-out groups.
 """
 
 import base64
@@ -41,13 +43,17 @@ def write_selection(
     settings: Mapping[str, Any],
     groups: Mapping[str, int],
     overrides: Overrides | None,
+    aside: Rows,
 ) -> None:
     """Save the parts of a selection, with one field on each line."""
     parts = dict(zip(_PARTS, rows, strict=True))
+    extra = (
+        {"set_aside": _packed(aside, basis.length, _LONGEST_LIST["valid"])} if len(aside) else {}
+    )
     fields = {
         "fingerprint": fingerprint,
         "settings": settings,
-        "dataset": _basis_fields(basis),
+        "dataset": {**_basis_fields(basis), **extra},
         "counts": {part: len(parts[part]) for part in _PARTS},
         "groups": groups,
         **{part: _packed(parts[part], basis.length, _LONGEST_LIST[part]) for part in _PARTS},
@@ -79,7 +85,8 @@ def read_selection(path: PathLike, make: Callable[..., Any]) -> Any:
             rows = distinct_rows(targets["rows"], basis.length, "targets")
             overrides = Overrides.checked(rows, targets["values"], basis)
         parts = [_unpacked(document[part], basis.length, part) for part in _PARTS]
-        selection = make(parts, basis, document["settings"], document["groups"], overrides)
+        aside = _unpacked(document["dataset"].get("set_aside", []), basis.length, "set_aside")
+        selection = make(parts, basis, document["settings"], document["groups"], overrides, aside)
         if selection.fingerprint != document["fingerprint"]:
             raise ValueError("its rows don't match its fingerprint")
     except (ValueError, TypeError, KeyError, RecursionError, zlib.error) as error:

@@ -3,9 +3,8 @@
 import io
 import json
 import os
-import re
-import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,23 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streams.datasets import Dataset, checked_rows
-from streams.errors import listed
+from streams.errors import listed, warn
 from streams.files import PathLike
 from streams.formats.text import read_bytes, read_text
-from streams.labels.values import as_text, column_blocks
-from streams.selection.units import source_of
-from streams.spec import Rows
+from streams.labels.values import as_text, column_blocks, marked
+from streams.selection.entries import Entries, Lines
+from streams.selection.names import NUMBER, SEVERAL, Names
+from streams.selection.units import read_groups, source_of
+from streams.spec import Array, Rows
 
-# 17, 17.0, or 1.700000000000000000e+01 from `savetxt`; but 1.000 may mean a thousand.
-_NUMBER = re.compile(r"[+-]?\d{1,18}(\.0{1,2}|\.0{4,})?|\d(\.\d+)?e\+\d{1,2}", re.IGNORECASE)
-_FIELD = re.compile(r"""[^\s,;"'\[\]]+""")
-_EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}(\.gz)?$")
-_HEADING = re.compile(r"(?!(nan?|inf(inity)?|null|none)$)[^\W\d]{2}", re.IGNORECASE)
-# A spreadsheet's #N/A or #REF! stands where a row was meant to be.
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
-
-Entries = Mapping[str, str]
-"""The text of each entry, by its place as a message gives it, such as "line 3"."""
+_HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".mat", ".nc")
 
 
 def distinct_rows(rows: ArrayLike, length: int, name: str) -> Rows:
@@ -45,85 +37,171 @@ def distinct_rows(rows: ArrayLike, length: int, name: str) -> Rows:
     return rows
 
 
-def listed_rows(dataset: Dataset, lists: Mapping[str, Any], names: Any) -> dict[str, Rows]:
-    """Resolve each list that isn't `None` to distinct row numbers of `dataset`."""
-    index = _Names(dataset, names)
+def listed_rows(
+    dataset: Dataset, lists: Mapping[str, Any], names: Any, groups: Any = None
+) -> tuple[dict[str, Rows], Array | None]:
+    """Resolve each list that isn't `None` to distinct rows. With `groups`, give each row's too."""
+    if names is not None and groups is not None:
+        raise ValueError("With groups=, the lists name groups and not rows. Leave names= out.")
+    values, owners = (None, None) if groups is None else read_groups(dataset, groups)
+    finder = _Finder(dataset, names if groups is None else groups, values)
     found = {}
     for part, given in lists.items():
         if given is None:
             continue
-        where = f"{part}="
+        where = str(given) if isinstance(given, str | os.PathLike) else f"{part}="
+        rows = finder.rows(given, where)
+        if values is None or owners is None:
+            found[part] = distinct_rows(rows, len(dataset), where)
+        else:
+            found[part] = np.flatnonzero(marked(np.array(rows, np.int64), len(values))[owners])
+    return found, owners
+
+
+class _Finder:
+    """Resolves lists by the dataset's names, by those `given`, or by the values of its `groups`."""
+
+    def __init__(self, dataset: Dataset, given: Any, groups: Array | None) -> None:
+        self.dataset, self.given, self.groups = dataset, given, groups
+        self.asked, self.unit = given is not None, "row" if groups is None else "group"
+        if self.asked and groups is None:
+            self.named = source_of(dataset, "names", given)
+
+    @cached_property
+    def lines(self) -> Lines:
+        """What reads text. A list of ints has no need of it, nor of the dataset's names."""
+        dataset, given = self.dataset, self.given
+        names: list[Any] = []
+        if self.groups is not None:
+            names = self.groups.tolist()
+        elif self.asked:
+            names = [name for block in column_blocks(*self.named) for name in block.tolist()]
+        elif dataset.names is not None:
+            names = list(dataset.names)
+        names = list(map(str.strip if set(map(type, names)) == {str} else as_text, names))
+        # Names that a file stores beside its rows don't change what a list of numbers means.
+        stored = dataset.on_disk and not "".join(names[:1]).lower().endswith(_HDF5)
+        source = given if isinstance(given, str) else ""
+        return Lines(Names(names), self.asked, stored and not self.asked, source)
+
+    def rows(self, given: Any, where: str) -> Any:
+        """The rows, or the groups, that the list or the file `given` stands for."""
         if isinstance(given, str | os.PathLike):
-            where, given = str(given), _read_list(given)
-        if isinstance(given, _Lines):
-            given = _resolve_lines(given, index, where)
-        elif _is_text(given := list(given) if isinstance(given, Iterator | set) else given):
-            entries = {f"entry {n}": as_text(entry) for n, entry in enumerate(given)}
-            given = _resolve(entries, index, where)
-        found[part] = distinct_rows(given, len(dataset), where)
-    return found
+            if Path(given).suffix.lower() not in (".npy", ".json"):
+                entries = self.lines.of_file(read_text(given, "a list of rows"), where)
+                return self._resolve(entries, where, "line")
+            given = _read_array(given)
+        given = list(given) if isinstance(given, Iterator | set | frozenset) else given
+        if not isinstance(given, list | tuple | range) and np.ndim(given) == 1:
+            text = np.asarray(given).dtype.kind in "OSUT" or self.groups is not None
+            given = np.asarray(given).tolist() if text else given
+        if isinstance(given, list | tuple | range) and len(given):
+            if self.groups is not None or isinstance(given[0], str | bytes | os.PathLike):
+                texts = [one.strip() if type(one) is str else as_text(one) for one in given]
+                return self._resolve(self.lines.of_list(texts), where, "entry")
+        elif self.groups is not None and np.ndim(given) != 1:
+            raise TypeError(f"{where} is not a list. With groups=, pass a list of groups.")
+        if self.asked and np.ndim(given) == 1 and not (isinstance(given, range) and 0 in given):
+            self._doubt_ids(np.asarray(given[:100]).tolist(), where)
+        return given
 
+    def _doubt_ids(self, rows: list[Any], where: str) -> None:
+        found = [self.lines.index.by_number(str(row)) for row in rows]
+        if found != rows and 2 * found.count(None) <= len(rows):
+            warn(
+                f"{where} holds ints, which count as row numbers, but names= has such numbers too. "
+                f"If they are ids, give them as text, as in {list(map(str, rows[:2]))}."
+            )
 
-class _Lines(dict[int, str]):
-    """The entries of a text file, by the number of their line."""
-
-
-class _Names:
-    """Finds a row by its name, or by the end of its path, with any extension."""
-
-    def __init__(self, dataset: Dataset, names: Any) -> None:
-        self.asked = names is not None
-        self.names: Sequence[str] = dataset.names or ()
-        if names is not None:
-            blocks = column_blocks(*source_of(dataset, "names", names))
-            self.names = [as_text(name) for block in blocks for name in block.tolist()]
-
-    def find(self, entry: str) -> list[int]:
-        """The rows that match the longest ending of `entry` that any row has."""
-        for ending in _endings(entry):
-            rows = self._by_ending.get(ending, [])
-            # "a/1" is not "b/1" where "a" is a folder of the dataset: it is a row that is missing.
-            folder = entry.replace("\\", "/").split("/")[: -ending.count("/") - 1][-1:]
-            if rows and not self._folders.intersection(folder):
+    def _resolve(self, entries: Entries, where: str, place: str) -> list[int]:
+        index, texts = self.lines.index, entries.texts
+        if not self.asked and all(map(NUMBER.fullmatch, texts)):
+            rows = [int(Decimal(text)) for text in texts]
+            if self._are_rows(entries, rows, where):
                 return rows
-        return []
-
-    @cached_property
-    def _folders(self) -> set[str]:
-        return {ending.partition("/")[0] for ending in self._by_ending if "/" in ending}
-
-    @cached_property
-    def _by_ending(self) -> dict[str, list[int]]:
-        rows: dict[str, list[int]] = {}
-        for row, name in enumerate(self.names):
-            for ending in _endings(str(name)):
-                rows.setdefault(ending, []).append(row)
+        rows, strangers = [], []
+        for number, text in zip(entries.places, texts, strict=True):
+            row = index.find(text) if text else None
+            if row is None or row == SEVERAL:
+                rows += self._otherwise(text, row, f"{where}, {place} {number},")
+                continue
+            rows.append(row)
+            if not index.names[row].endswith(text) and index.differs(text, row):
+                strangers.append((text, index.names[row]))
+        if strangers:
+            warn(
+                f"{where} lists {strangers[0][0]!r}, which is taken for {strangers[0][1]!r} "
+                f"({len(strangers):,} in all) and may be another file. Check that the list is of "
+                "this data; to list them without this warning, leave out the part that differs."
+            )
         return rows
 
-
-def _endings(name: str) -> list[str]:
-    """`a/b.png` gives `a/b.png`, `a/b`, `b.png` and `b`."""
-    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
-    paths = ["/".join(parts[start:]) for start in range(len(parts))]
-    return list(dict.fromkeys(end for path in paths for end in (path, _EXTENSION.sub("", path))))
-
-
-def _is_text(given: Any) -> bool:
-    if not isinstance(given, list | tuple):
-        given = np.asarray(given)
-        if given.ndim != 1:
+    def _are_rows(self, entries: Entries, rows: list[int], where: str) -> bool:
+        """Whether numbers are row numbers, where they may also be the names of other rows."""
+        index, texts, numbers_first = self.lines.index, entries.texts, self.lines.numbers_first
+        if not index.names or not texts:
+            return True
+        named = [index.find(text) for text in texts]
+        if named == rows:
+            return True
+        padded = any(len(text) > 1 and text[0] == "0" for text in texts)
+        if None not in named and not numbers_first:
+            if padded or entries.meaning == "name":
+                return False
+            if entries.meaning == "row":
+                return True
+            raise ValueError(
+                f"The entries of {where} are both row numbers and names of other rows. For names, "
+                "pass names=dataset.names; for row numbers, pass a list of ints."
+            )
+        own = [row for row in named if row not in (None, SEVERAL)]
+        mostly_files = 2 * len(own) > len(rows) and (padded or None not in named)
+        cases = not numbers_first and all(index.within(text) for text in texts)
+        if cases and padded:
             return False
-    return len(given) > 0 and isinstance(given[0], str | bytes | os.PathLike)
+        if (mostly_files or cases) and entries.meaning != "row":
+            warn(
+                f"The entries of {where} count as row numbers, but they are also names of other "
+                "rows. For names, pass names=dataset.names. For row numbers without this warning, "
+                "pass a list of ints, or head the column 'row'."
+            )
+        return True
 
-
-def _read_list(path: PathLike) -> Any:
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".npy", ".json"):
-        lines = enumerate(map(str.strip, read_text(path, "a list of rows").splitlines()), 1)
-        return _Lines(
-            (n, line) for n, line in lines if _FIELD.search(line) and not _COMMENT.match(line)
+    def _otherwise(self, entry: str, row: int | None, where: str) -> list[int]:
+        """The rows of an entry that is no row's name: a number padded otherwise, or a folder."""
+        index, unit = self.lines.index, self.unit
+        if not index.names:
+            if NUMBER.fullmatch(entry):  # Another entry is at fault.
+                return []
+            raise ValueError(
+                f"{where} is {entry[:60]!r}, which is not a row number, and the dataset's "
+                "rows have no names. Give whole numbers, or pass names= with a source or a list."
+            )
+        if row is None and (row := index.by_number(entry)) not in (None, SEVERAL):
+            return [row]  # type: ignore[list-item]
+        if row is not None:
+            alike = index.alike(entry) or [entry] * 2
+            raise ValueError(
+                f"{where} is {entry!r}, which names {len(alike):,} {unit}s: {listed(alike, 3)}. "
+                "Give more of its path, or for a patient's slices, pass groups= in place of names=."
+            )
+        if len(folders := index.within(entry)) == 1:
+            return folders[0]
+        if folders:
+            raise ValueError(
+                f"{where} is {entry!r}, which names {len(folders):,} folders, those of "
+                f"{listed([index.names[rows[0]] for rows in folders], 3)}. Give more of its path."
+            )
+        raise ValueError(
+            f"{where} is {entry[:80]!r}, which names no {unit}. The dataset's are like "
+            f"{index.names[0]!r}. Correct it, or if it is a heading, begin it with #."
+            + " For a list of patients, pass groups=."
+            * (self.groups is None)
         )
-    data = read_bytes(path, "a list of rows")
+
+
+def _read_array(path: PathLike) -> Any:
+    suffix, data = Path(path).suffix.lower(), read_bytes(path, "a list of rows")
     try:
         rows = json.loads(data) if suffix == ".json" else np.lib.format.read_array(io.BytesIO(data))
     except (ValueError, RecursionError, MemoryError) as error:
@@ -139,82 +217,3 @@ def _read_list(path: PathLike) -> Any:
             "a saved selection opens with Selection.load."
         )
     return rows
-
-
-def _heading_end(lines: _Lines, index: _Names) -> int:
-    """The last line of a title that a blank line ends, and of one line of words after it."""
-    end = 0
-    for number, line in lines.items():
-        words = " ".join(_FIELD.findall(line))
-        if not _HEADING.match(words) or _rows_named(line, index):
-            break
-        alone = number - 1 not in lines and not re.search(r"\d", line)
-        if alone or number + 1 not in lines:
-            end = number
-    return end
-
-
-def _resolve_lines(numbered: _Lines, index: _Names, where: str) -> list[int]:
-    """Lines may follow a heading, hold a whole list of numbers, or go on after a name."""
-    end = _heading_end(numbered, index)
-    lines = {f"line {number}": line for number, line in numbered.items()}
-    entries = {f"line {number}": line for number, line in numbered.items() if number > end}
-    fields = {place: _FIELD.findall(line) for place, line in entries.items()}
-    numbers = [field for line in fields.values() for field in line]
-    if index.asked or not numbers or not all(map(_NUMBER.fullmatch, numbers)):
-        # Among names, a heading cannot be told from a name that is wrong.
-        return _resolve(lines if index.names or not entries else entries, index, where)
-    whole_list = len(fields) == 1 or next(iter(entries.values())).startswith("[")
-    for place, found in fields.items():
-        if len(found) > 1 and not whole_list:
-            raise ValueError(
-                f"{where}, {place}, is {entries[place][:60]!r}: which of its numbers is the row? "
-                "Put one row number on each line, with no separator of thousands."
-            )
-    places = {f"{p}, entry {n}": text for p in fields for n, text in enumerate(fields[p], 1)}
-    return _resolve(places, index, where)
-
-
-def _resolve(entries: Entries, index: _Names, where: str) -> list[int]:
-    numeric = all(map(_NUMBER.fullmatch, entries.values()))
-    if numeric and not index.asked:
-        rows = [int(float(text)) for text in entries.values()]
-        named = [index.find(text) for text in entries.values()]
-        if not all(named) or named == [[row] for row in rows]:
-            return rows
-        if not any(len(text) > 1 and text[0] == "0" for text in entries.values()):
-            raise ValueError(
-                f"The entries of {where} are both row numbers and names of other rows. For names, "
-                "pass names=dataset.names; for row numbers, pass a list of ints."
-            )
-    if not index.names:
-        place, text = next(item for item in entries.items() if not _NUMBER.fullmatch(item[1]))
-        raise ValueError(
-            f"{where}, {place}, is {text[:60]!r}, which is not a row number, and the dataset's "
-            "rows have no names. Give whole numbers, or pass names= with a source or a list."
-        )
-    return [_row_named(text, index, f"{where}, {place},") for place, text in entries.items()]
-
-
-def _rows_named(entry: str, index: _Names) -> list[int]:
-    """The rows that `entry` names: as a whole, or before a class or the path of a mask."""
-    cell = re.split(r"[,;\t]", entry.lstrip(",;"))[0].strip("\"' ")
-    first = "".join(_FIELD.findall(entry)[:1])
-    # The end of "a/1.jpg masks/2.png" is the name of another file, so such a line is cut first.
-    whole = [entry, cell] if "/" not in entry.partition(first)[2] else []
-    return next(filter(None, map(index.find, [*whole, first, cell])), [])
-
-
-def _row_named(entry: str, index: _Names, where: str) -> int:
-    rows = _rows_named(entry, index)
-    if not rows:
-        raise ValueError(
-            f"{where} is {entry[:80]!r}, which names no row. The dataset's names are like "
-            f"{str(index.names[0])!r}. Correct it, or if it is a heading, begin it with #."
-        )
-    if len(rows) > 1:
-        raise ValueError(
-            f"{where} is {entry!r}, which names {len(rows):,} rows: "
-            f"{listed([str(index.names[row]) for row in rows], 3)}. Give more of its path."
-        )
-    return rows[0]

@@ -11,7 +11,7 @@ from streams.compat import Recipe
 from streams.datasets import ArrayColumn, Dataset, Reader, Subset, Wrapper
 from streams.labels.classes import Labels, class_values
 from streams.labels.reading import hash_values, row_shape
-from streams.labels.values import encode
+from streams.labels.values import as_text, encode, is_blank
 from streams.selection.basis import Basis
 from streams.spec import Array, Batch, Rows, Spec, ragged
 
@@ -82,6 +82,8 @@ class Overrides(Recipe):
     def stored(self, dataset: Dataset, labels: Labels) -> Array:
         """The targets in the form in which `dataset`, whose own are `labels`, stores them."""
         spec = dataset.spec["targets"]
+        if self.values is not None and not row_shape(spec) and self.values[0].dtype.kind == "U":
+            return _as_stored_text(list(map(str, self.values)), dataset, labels)
         if self.values is not None:
             rows = [_as_stored(np.asarray(row), spec) for row in self.values]
             return ragged(rows) if spec.ragged else np.stack(rows)
@@ -104,6 +106,9 @@ class Relabeled(Wrapper):
         self.made_for, self.rows, self.targets = made_for, rows, targets
         if label_column is not None:
             self.label_column = label_column
+        own = base.spec["targets"]
+        if own.dtype.kind in "SU" and not own.ragged and targets.itemsize > own.dtype.itemsize:
+            self.spec = {**base.spec, "targets": replace(own, dtype=targets.dtype)}
 
     def _open(self, wanted: Mapping[str, str]) -> Reader:
         read = self.base.reader(wanted)
@@ -117,6 +122,7 @@ class Relabeled(Wrapper):
             places = np.searchsorted(self.rows[:-1], rows)
             found = self.rows[places] == rows
             for name in changed:
+                batch[name] = self._widened(batch[name])
                 batch[name][found] = take(places[found])
             return batch
 
@@ -125,9 +131,20 @@ class Relabeled(Wrapper):
     def whole(self, source: str) -> Array:
         values = self.base.whole(source)
         if source == "targets" and len(self.rows):
-            values = values.copy()
+            values = self._widened(values).copy()
             values[self.rows] = self.targets
         return values
+
+    def _widened(self, values: Array) -> Array:
+        """A new sentence may be longer than any stored one."""
+        return values if self.spec is self.base.spec else values.astype(self.targets.dtype)
+
+
+def keys_of(targets: Any) -> list[Any]:
+    """The distinct classes among `targets`, as the user wrote them. One-hot rows have none."""
+    given = ArrayColumn(targets, "targets").array
+    keys = dict.fromkeys(given.ravel().tolist()) if given.size == len(given) else {}
+    return [key.item() if isinstance(key, np.generic) else key for key in keys]
 
 
 def _class_indices(given: Array, basis: Basis) -> Array:
@@ -143,13 +160,18 @@ def _class_indices(given: Array, basis: Basis) -> Array:
             f"Target {np.argmax(codes < 0)} of with_labels is missing. Pass only rows that have "
             "a label."
         )
-    return np.array([basis.classes.index(key, "with_labels") for key in distinct.tolist()])[codes]
+    try:
+        return np.array([basis.classes.index(k, "with_labels") for k in distinct.tolist()])[codes]
+    except ValueError as error:
+        if not any(" " in name for name in basis.classes.names):
+            raise
+        raise ValueError(f"{error} If targets are free text, select with stratify=None.") from None
 
 
 def _whole_rows(given: Array, rows: Rows, basis: Basis) -> Array:
     found = []
     for row, target in zip(rows, given, strict=True):
-        target = np.array(target)
+        target = np.array(as_text(target) if isinstance(target, str | bytes) else target)
         if target.ndim != len(basis.shape):
             target = target.squeeze()
         fits = target.ndim == len(basis.shape) and all(
@@ -160,10 +182,23 @@ def _whole_rows(given: Array, rows: Rows, basis: Basis) -> Array:
                 f"The new target of row {row} is {Spec(target.shape, target.dtype)}, but the "
                 f"dataset's have shape {basis.shape}. Give each row a whole target of that shape."
             )
-        if target.size and (target != target).all():
-            raise ValueError(f"The new target of row {row} is NaN. Pass only rows with a label.")
+        if target.size and is_blank(target).all():
+            raise ValueError(
+                f"The new target of row {row} is NaN or empty. Pass only rows with a label."
+            )
         found.append(target)
     return ragged(found)
+
+
+def _as_stored_text(texts: list[str], dataset: Dataset, labels: Labels) -> Array:
+    example = Subset(dataset, sources=["targets"]).read([labels.known.argmax()])["targets"]
+    if not isinstance(stored := example.flat[0], str | bytes):
+        raise ValueError(
+            f"The selection's target {texts[0]!r} is text, but the dataset's are numbers. Give "
+            "with_labels numbers."
+        )
+    values = [text.encode() if isinstance(stored, bytes) else text for text in texts]
+    return np.array(values, example.dtype.kind).reshape(-1, *example.shape[1:])
 
 
 def _as_stored(target: Array, spec: Spec) -> Array:

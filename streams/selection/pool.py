@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streams.errors import NeedsOption, Option
 from streams.selection.order import earliest, earliest_by_class
 from streams.selection.quotas import Demand, nearest
 from streams.selection.strata import ByClass
 from streams.selection.units import Units
 from streams.spec import Array
+
+_APART = Option("pool_has_labeled", False, "select")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +32,11 @@ class Pool:
         """A pool of the size that `demand` gives."""
         size = self._size(demand)
         if size < (labeled := _count(self.included)):
-            raise ValueError(
+            raise NeedsOption(
                 f"{demand} is the size of the pool, which counts the {labeled:,} labeled "
-                f"{demand.unit}s. Ask for at least {labeled}, or keep them apart with "
-                "select(..., pool_has_labeled=False)."
+                f"{demand.unit}s. Ask for at least {labeled}, or keep them apart with ",
+                _APART,
+                ".",
             )
         return self.included | earliest(self.order, self.free, size - labeled)
 
@@ -41,10 +45,12 @@ class Pool:
         quotas = demand.quotas(strata.counts(self.whole()), strata.classes, "", False)
         labeled = strata.counts(self.included)
         if len(over := np.flatnonzero(labeled > quotas)):
-            raise ValueError(
+            raise NeedsOption(
                 f"{demand} gives {strata.classes.title(over[0])} {quotas[over[0]]:,} "
                 f"{demand.unit}s of the pool, which counts its {labeled[over[0]]:,} labeled ones. "
-                "Ask for more, or keep them apart with select(..., pool_has_labeled=False)."
+                "Ask for more, or keep them apart with ",
+                _APART,
+                ".",
             )
         chosen = earliest_by_class(self.order, self.free, strata.indices, quotas - labeled)
         return chosen | self.included | (self.free & ~self.units.known)
@@ -69,10 +75,12 @@ class Pool:
                 f"{others:,}. Ask for at most {largest}."
             )
         if size - outside < labeled:
-            raise ValueError(
-                f"mismatch={share} leaves room for {size - outside:,} {unit}s of the labeled "
-                f"classes in a pool of {size:,}, which counts the {labeled:,} labeled ones. Pass "
-                "pool_has_labeled=False, or a smaller share."
+            raise NeedsOption(
+                Option("mismatch", share),
+                f" leaves room for {size - outside:,} {unit}s of the labeled "
+                f"classes in a pool of {size:,}, which counts the {labeled:,} labeled ones. Pass ",
+                Option("pool_has_labeled", False),
+                ", or a smaller share.",
             )
         inside = earliest(self.order, own, size - outside - labeled)
         return self.included | inside | earliest(self.order, foreign, outside)

@@ -99,9 +99,14 @@ def checked_budget(name: str, budget: Any) -> Budget | None:
     if isinstance(budget, numbers.Integral):
         return whole_number(name, budget)
     if not 0 < budget < 1:
-        raise ValueError(
-            f"{name}={budget} is not a fraction strictly between 0 and 1. Pass a count as an int"
-            + ("." if name.startswith("valid") else ", or None for all rows.")
+        everything = (
+            () if name.startswith("valid") else (", or ", Option(name, None), " for all rows")
+        )
+        raise NeedsOption(
+            Option(name, float(budget)),
+            " is not a fraction strictly between 0 and 1. Pass a count as an int",
+            *everything,
+            ".",
         )
     # Through its digits, so that a float32 0.1 is 0.1.
     return float(str(budget) if isinstance(budget, np.floating) else budget)
@@ -182,6 +187,7 @@ class Demand:
             if index in counts:
                 raise ValueError(f"{self} names {classes.title(index)} twice. Give it one count.")
             counts[index] = count
+        classes.warn_of_codes(self.budget, f"{self.name}=")
         return [counts.get(index, 0) for index in range(len(classes))]
 
     def _supplied(self, wanted: list[int], available: Array, classes: Classes) -> Array:
@@ -231,7 +237,9 @@ class Demand:
     def _short(self, cause: str, largest: object, helps: bool = True) -> ValueError:
         limit = f"Ask for at most {largest}" if largest else "Ask for less"
         if not helps:
-            return ValueError(f"{cause} {limit}, or pass {self.name}=None for all of them.")
+            return NeedsOption(
+                f"{cause} {limit}, or pass ", Option(self.name, None), " for all of them."
+            )
         counts = "" if isinstance(self.budget, Mapping) else " give counts per class,"
         return NeedsOption(
             f'{cause} {limit},{counts} or pass short="take_all".',

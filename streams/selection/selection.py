@@ -10,18 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streams.compat import Recipe
+from streams.compat import Recipe, changed
 from streams.datasets import Dataset
+from streams.errors import hearing, plainly, warn
 from streams.files import PathLike
 from streams.labels.classes import Labels
-from streams.labels.reading import Reading, as_dataset, read_labels
+from streams.labels.reading import Reading, as_dataset
 from streams.labels.values import AUTO, marked
 from streams.selection.basis import Basis
+from streams.selection.doubts import SECOND_POOL, label_doubts, look_unrelated
 from streams.selection.file import read_selection, write_selection
 from streams.selection.lists import distinct_rows, listed_rows
-from streams.selection.overrides import Overrides, Relabeled
+from streams.selection.overrides import Overrides, Relabeled, keys_of
 from streams.selection.stratify import Stratify
+from streams.selection.units import read_groups, with_their_groups
 from streams.spec import Array, Rows
+
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 class Selection(Recipe):
@@ -31,8 +36,11 @@ class Selection(Recipe):
     rows and labels are, however they were made.
     """
 
-    _learned = ("_doubts",)
-    _doubts: tuple[str, ...] = ()
+    _learned = ("_doubts", "_label_doubts", "_aside", "_second_pool")
+    _doubts: tuple[str, ...] = ()  # Of the arguments that made it.
+    _label_doubts: tuple[str, ...] | None = None  # Of its labels, once it has met them.
+    _aside: Rows = _NO_ROWS  # The rows of held-out groups that cannot be scored.
+    _second_pool = False
 
     def __init__(
         self,
@@ -83,6 +91,7 @@ class Selection(Recipe):
         return digest.hexdigest()[:16]
 
     @classmethod
+    @plainly()
     def from_rows(
         cls,
         dataset: Any,
@@ -91,6 +100,7 @@ class Selection(Recipe):
         pool: Any = None,
         valid: Any = None,
         names: Any = None,
+        groups: Any = None,
         stratify: Any = AUTO,
         no_label: Any = AUTO,
     ) -> "Selection":
@@ -105,50 +115,68 @@ class Selection(Recipe):
             pool: The pool, to which nothing is added; `None` for all rows that aren't held out.
             valid: The held-out rows.
             names: A source, or a list, with each row's name, in place of `dataset.names`.
+            groups: As in `select`. The lists then name groups, and stand for their rows.
             stratify: As in `select`; here it only says how to read the targets.
             no_label: As in `select`.
         """
         dataset = as_dataset(dataset)
         lists = {"labeled": labeled, "pool": pool, "valid": () if valid is None else valid}
-        marks = {
-            part: marked(rows, len(dataset))
-            for part, rows in listed_rows(dataset, lists, names).items()
-        }
+        with hearing() as heard:
+            found, owners = listed_rows(dataset, lists, names, groups)
+        marks = {part: marked(rows, len(dataset)) for part, rows in found.items()}
         marks.setdefault("pool", ~marks["valid"])
         for part, side in (("labeled", "labeled"), ("pool", "unlabeled")):
             if part not in marks or not marks[part].any():
                 raise ValueError(f"{part}= has no rows, which leaves the {side} side empty.")
-        labels, reading = read_labels(dataset, Stratify.parse(stratify, no_label, dataset).reading)
+        _check_apart(np.flatnonzero(marks["labeled"] & marks["valid"]))
+        parsed = Stratify.parse(stratify, no_label, dataset)
+        labels, reading = parsed.labels(dataset)
+        settings, counts = {"protocol": "from_rows"}, {}
+        if parsed.kind == "multilabel":
+            settings["stratify"] = "multilabel"
+        if owners is not None:
+            settings["groups"] = groups if isinstance(groups, str) else "<array>"
+            counts = {part: len(np.unique(owners[marks[part]])) for part in lists}
+            # A group with no label at all keeps its rows, and is refused for them.
+            unknown = with_their_groups(labels.known, owners) & ~labels.known
+            for part in ("labeled", "valid"):
+                marks[part] &= ~unknown
+        _check_known(np.flatnonzero(marks["labeled"]), labels)
         ordered = [marks[part] for part in lists]
-        selection = cls._of(dataset, labels, reading, ordered, {"protocol": "from_rows"}, {})
-        selection._check_not_held_out(selection.labeled)
-        _check_known(selection.labeled, labels)
-        return selection
+        return cls._of(dataset, labels, reading, ordered, settings, counts, heard, owners)
 
     @classmethod
+    @plainly()
     def load(cls, path: PathLike) -> "Selection":
         """Read a saved selection. A damaged file, or one of a newer version, is refused."""
-        return read_selection(path, cls)
+        return read_selection(path, cls._loaded)
 
     def save(self, path: PathLike) -> None:
         """Write the rows, the settings and the labels' fingerprint as JSON, atomically."""
-        write_selection(path, self.fingerprint, **self._arguments())
+        write_selection(path, self.fingerprint, **self._arguments(), aside=self._aside)
 
+    @plainly()
     def with_labels(self, rows: ArrayLike, targets: Any = None) -> "Selection":
         """Return a selection in which `rows` are labeled too. Neither this nor the file changes.
 
         A pool that holds no labeled row loses `rows`; any other pool stays as it is.
 
         Args:
-            rows: Row numbers within the split, none of them held out.
+            rows: Row numbers within the split, none of them held out or of a held-out group.
             targets: Their classes, as stored values or names, or else their whole targets. They
                 replace the file's, and those given earlier. `None` reveals the file's own.
         """
         rows = distinct_rows(rows, self._basis.length, "with_labels")
         self._check_not_held_out(rows)
-        overrides = self._overrides
+        overrides, heard = self._overrides, []
+        stored = self._last_read and self._last_read[1]
         if targets is not None and (len(rows) or len(targets)):
             new = Overrides.checked(rows, targets, self._basis)
+            with hearing() as heard:
+                if new.values is None:
+                    self._basis.classes.warn_of_codes(keys_of(targets), "with_labels")
+                if self._second_pool and look_unrelated(new, stored):
+                    warn(SECOND_POOL)
             overrides = new if overrides is None else overrides.then(new)
         labeled, pool, valid = self._rows
         was_labeled = marked(labeled, self._basis.length)
@@ -162,9 +190,11 @@ class Selection(Recipe):
             {part: count for part, count in self._groups.items() if part == "valid"},
             overrides,
         )
-        if self._last_read is not None:
+        grown._doubts = tuple(dict.fromkeys([*self._doubts, *heard]))
+        grown._aside, grown._second_pool = self._set_aside(), self._second_pool
+        if stored is not None:
             grown._last_read = self._last_read
-            grown._overridden(self._last_read[1])
+            grown._overridden(stored)
         return grown
 
     def check(self, dataset: Any) -> None:
@@ -176,7 +206,12 @@ class Selection(Recipe):
 
         The labels of the last dataset are kept, so asking again reads nothing.
         """
-        return self._overridden(self._stored_labels(self._unwrapped(dataset)))
+        dataset = self._unwrapped(dataset)
+        stored = self._stored_labels(dataset)
+        if self._label_doubts is None:
+            self._check_groups(dataset)
+            self._review(dataset, stored)
+        return self._overridden(stored)
 
     def apply(self, dataset: Any) -> Dataset:
         """Check `dataset`, and return it with the targets of `with_labels` in their place."""
@@ -188,7 +223,7 @@ class Selection(Recipe):
             return Relabeled(dataset, made_for, column, self._overrides.rows, targets)
         if column in (None, dataset.label_column):
             return dataset
-        return Relabeled(dataset, made_for, column, np.zeros(0, np.int64), np.zeros(0))
+        return Relabeled(dataset, made_for, column, _NO_ROWS, np.zeros(0))
 
     @classmethod
     def _of(
@@ -199,13 +234,34 @@ class Selection(Recipe):
         marks: Iterable[Array],
         settings: Mapping[str, Any],
         groups: Mapping[str, int],
+        doubts: Iterable[str],
+        owners: Array | None,
     ) -> "Selection":
         if reading.markers is not None:
             settings = {**settings, "no_label": list(reading.markers)}
         rows = (np.flatnonzero(mask).astype(np.int64, copy=False) for mask in marks)
         selection = cls(rows, Basis.of(dataset, labels, reading), settings, groups)
         selection._last_read = weakref.ref(dataset), labels
+        selection._doubts = tuple(doubts)
+        if owners is not None:
+            held = np.flatnonzero(with_their_groups(selection.valid, owners))
+            selection._aside = np.setdiff1d(held, selection.valid, assume_unique=True)
+        selection._review(dataset, labels)
         return selection
+
+    @classmethod
+    def _loaded(cls, *arguments: Any) -> "Selection":
+        selection = cls(*arguments[:-1])
+        selection._aside = arguments[-1]
+        return selection
+
+    def _review(self, dataset: Dataset, stored: Labels) -> None:
+        reading, settings = self._basis.reading, self._settings
+        found = label_doubts(dataset, stored, reading, settings, self._rows, self._overrides)
+        with hearing() as heard:
+            for doubt in found:
+                warn(doubt)
+        self._label_doubts = tuple(heard)
 
     def _unwrapped(self, dataset: Any) -> Dataset:
         dataset = as_dataset(dataset)
@@ -224,11 +280,22 @@ class Selection(Recipe):
         return labels
 
     def _check_not_held_out(self, rows: Rows) -> None:
-        if len(both := np.intersect1d(rows, self.valid, assume_unique=True)):
-            raise ValueError(
-                f"Row {both[0]} is both labeled and held out ({len(both):,} in all), so validation "
-                "would score what was trained on. Take such rows out of one of the two."
-            )
+        _check_apart(np.intersect1d(rows, self.valid, assume_unique=True))
+        _check_groups_apart(np.intersect1d(rows, self._set_aside(), assume_unique=True))
+
+    def _set_aside(self) -> Rows:
+        """Older files don't list these rows. Beside a whole pool, they are those of no part."""
+        cut = {"unlabeled", "mismatch"} & set(self._settings)
+        if len(self._aside) or cut or not self._groups or self._settings["protocol"] != "ladder":
+            return self._aside
+        return np.flatnonzero(~marked(np.concatenate(self._rows), self._basis.length))
+
+    def _check_groups(self, dataset: Dataset) -> None:
+        """Beside a cut pool, only the data can tell an older file which rows those are."""
+        source = self._settings.get("groups")
+        if self._settings.get("added") and source in dataset.spec and not len(self._aside):
+            held = with_their_groups(self.valid, read_groups(dataset, source)[1])
+            _check_groups_apart(self.labeled[held[self.labeled]])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Selection) and self.fingerprint == other.fingerprint
@@ -253,7 +320,23 @@ class Selection(Recipe):
 
 def doubts_of(selection: Selection) -> tuple[str, ...]:
     """The warnings that making `selection` gave, which a report repeats."""
-    return selection._doubts
+    return selection._doubts + (selection._label_doubts or ())
+
+
+def for_second_pool(selection: Selection, has_one: bool = True) -> Selection:
+    """Return an equal selection that knows whether the pool is a second dataset.
+
+    That pool's row numbers are easily taken for its own, so `with_labels` then warns of targets
+    that look unrelated to those that they replace. So does this, of any that it was given before.
+    """
+    if has_one == selection._second_pool:
+        return selection
+    overrides, last = selection._overrides, selection._last_read
+    doubts = selection._doubts
+    if has_one and overrides and look_unrelated(overrides, last and last[1]):
+        warn(SECOND_POOL)
+        doubts = tuple(dict.fromkeys([*doubts, SECOND_POOL]))
+    return changed(selection, _second_pool=has_one, _doubts=doubts)
 
 
 def reading_of(selection: Selection) -> Reading:
@@ -264,6 +347,22 @@ def reading_of(selection: Selection) -> Reading:
 def _read_only(rows: Rows) -> Rows:
     rows.flags.writeable = False
     return rows
+
+
+def _check_apart(both: Rows) -> None:
+    if len(both):
+        raise ValueError(
+            f"Row {both[0]} is both labeled and held out ({len(both):,} in all), so validation "
+            "would score what was trained on. Take such rows out of one of the two."
+        )
+
+
+def _check_groups_apart(both: Rows) -> None:
+    if len(both):
+        raise ValueError(
+            f"Row {both[0]} is to be labeled, but its group is held out ({len(both):,} in all), so "
+            "validation would score a group that was trained on. Label rows of the pool."
+        )
 
 
 def _check_known(labeled: Rows, labels: Labels) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streams.errors import listed, whole_number
+from streams.errors import NeedsOption, Option, listed, whole_number
 from streams.selection.order import PROTOCOLS
 from streams.selection.quotas import Budget, Demand, checked_budget
 
@@ -68,9 +68,11 @@ class Settings:
         ):
             budget = getattr(self, name)
             if budget == 0 or (isinstance(budget, Mapping) and not any(budget.values())):
-                raise ValueError(
-                    f"{name}={budget} leaves the {name} side empty. {way_out}, or pass "
-                    f"{name}=None for all rows."
+                raise NeedsOption(
+                    Option(name, budget),
+                    f" leaves the {name} side empty. {way_out}, or pass ",
+                    Option(name, None),
+                    " for all rows.",
                 )
         if not isinstance(self.valid_unlabeled, int | float | None):
             raise TypeError(
@@ -95,9 +97,12 @@ class Settings:
             raise ValueError(f"mismatch={self.mismatch!r} is not a share. Pass one from 0 to 1.")
         self.mismatch = float(self.mismatch)
         if self.classes is None:
-            raise ValueError(
-                f"mismatch={self.mismatch} is the pool's share from classes that get no labels, "
-                "but every class gets them. Name those that do, as in classes=[2, 3, 4]."
+            raise NeedsOption(
+                Option("mismatch", self.mismatch),
+                " is the pool's share from classes that get no labels, but every class gets them. "
+                "Name those that do, with ",
+                Option("classes"),
+                ".",
             )
         if not isinstance(self.unlabeled, int | float | None):
             raise ValueError(

@@ -15,6 +15,7 @@ from streams.labels.reading import (
     look_measured,
     markers_of,
     read_classes,
+    read_labels,
     row_shape,
 )
 from streams.labels.values import AUTO, code_dtype, column_blocks
@@ -67,6 +68,10 @@ class Stratify:
         """How the targets are to be read."""
         as_classes = {"class": True, "multilabel": False, "quantile": False}.get(self.kind)
         return Reading(self.markers, self.column if self.source == "targets" else None, as_classes)
+
+    def labels(self, dataset: Dataset) -> tuple[Labels, Reading]:
+        """Read the targets of `dataset`. Only a random choice takes sentences as they are."""
+        return read_labels(dataset, self.reading, free_text=self.kind == "random")
 
     def strata(
         self, labels: Labels, units: Units, eligible: Array, proportional: bool, seed: int
@@ -163,9 +168,12 @@ def not_classes(dataset: Dataset, asked: bool) -> ValueError:
     cause = f"The targets, with rows of {spec}, are not {'' if asked else 'plainly '}classes."
     if len(shape) > 1:
         return NeedsOption(
-            f"{cause} For segmentation masks, pass groups= with each row's patient or scene, "
-            "because random slices touch nearly every patient and so overstate what few labels "
-            "achieve. For independent images, pass stratify=None.",
+            f"{cause} For segmentation masks, pass ",
+            Option("groups"),
+            " with each row's patient or scene, because random slices touch nearly every patient "
+            "and so overstate what few labels achieve. For independent images, pass ",
+            Option("stratify", None),
+            ".",
             example=Option("groups", "patient"),
         )
     if shape:

@@ -107,18 +107,23 @@ def source_of(dataset: Dataset, option: str, given: Any) -> tuple[Dataset, str]:
     return column, option
 
 
-def read_groups(dataset: Dataset, groups: Any) -> Array:
-    """Number each row's group, in ascending order of the groups' values."""
+def read_groups(dataset: Dataset, groups: Any) -> tuple[Array, Array]:
+    """Return the groups' values, ascending, and each row's place among them."""
     dataset, source = source_of(dataset, "groups", groups)
     if shape := row_shape(dataset.spec[source]):
         raise ValueError(
             f"A row of groups= has shape {shape}. Give one value for each row, such as a "
             "patient's number."
         )
-    owners = encode(column_blocks(dataset, source))[1]
+    values, owners = encode(column_blocks(dataset, source))
     if len(missing := np.flatnonzero(owners < 0)):
         raise ValueError(
             f"groups= has no value for row {missing[0]} ({len(missing):,} in all), so that row "
             "could leak across the validation cut. Give it a group, if only one of its own."
         )
-    return owners
+    return values, owners
+
+
+def with_their_groups(rows: Array, owners: Array) -> Array:
+    """Mark every row that shares a group with one of `rows`."""
+    return marked(owners[rows], int(owners.max()) + 1)[owners]

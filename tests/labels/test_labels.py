@@ -170,3 +170,28 @@ def test_class_indices_gives_minus_one_for_any_other_value():
     assert class_indices([[9, 7], [9, 3]], np.array([3, 7]), column=1).tolist() == [1, 0]
     with pytest.raises(ValueError, match="argmax"):
         class_indices([[0.3, 0.7]], np.arange(2))
+
+
+@pytest.mark.parametrize("values", [["a", None, "b"], [0, None, 1], [True, None, False]])
+def test_none_is_no_label(values):
+    for targets in (values, np.array(values, object)):
+        assert read(targets).known.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("values", [["a", None, "b", "b"], [3, None, 7, 7]])
+@pytest.mark.frameworks
+def test_the_nulls_of_pandas_and_arrow_are_no_label(values):
+    import pandas as pd
+    import pyarrow as pa
+
+    coded = pa.array(values).dictionary_encode()
+    for targets in (
+        pd.Categorical(values),
+        pd.Series(values, dtype="category"),
+        pd.Series(values).convert_dtypes(),
+        pd.Series(coded, dtype=pd.ArrowDtype(coded.type)),
+        pa.array(values),
+        pa.chunked_array([values[:2], values[2:]]),
+        coded,
+    ):
+        assert read(targets).indices.tolist() == [0, -1, 1, 1], type(targets)

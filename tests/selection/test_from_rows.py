@@ -3,6 +3,9 @@ import pytest
 
 from streams import ArrayDataset
 from streams.selection import Selection
+from streams.selection.selection import doubts_of
+
+pytestmark = pytest.mark.filterwarnings("error")
 
 LABELS = np.arange(20) % 2
 
@@ -118,3 +121,187 @@ def test_a_bad_file_is_refused_at_its_line(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(ValueError, match=message):
         Selection.from_rows(LABELS, tmp_path / name)
+
+
+def rows_of(dataset, text, folder, **options):
+    (folder / "list.csv").write_bytes(text.encode())
+    return Selection.from_rows(dataset, folder / "list.csv", **options).labeled.tolist()
+
+
+COPIES = named(["cat.jpg", "cat (2).jpg", "dog.jpg", "dog 2.jpg", "a, b.jpg", "St.Ives 1.jpg"])
+
+
+@pytest.mark.parametrize(
+    ("line", "row"),
+    [
+        ("cat (2).jpg 0", 1),
+        ("cat (2).png 0", 1),
+        ("cat (2) 0", 1),
+        ("cat (2)", 1),
+        ("cat (2).jpg,0", 1),
+        ("cat (2).jpg masks/cat.png", 1),
+        ("7 cat (2).jpg", 1),
+        ("cat.jpg 0", 0),
+        ("cat 0", 0),
+        ("cat masks/dog.png", 0),
+        ("dog 2.jpg\t1", 3),
+        ("a, b.jpg 1", 4),
+        ('"a, b.jpg",1', 4),
+        ("St.Ives 1.jpg 1", 5),
+    ],
+)
+def test_a_name_with_spaces_matches_its_own_row(tmp_path, line, row):
+    assert rows_of(COPIES, line, tmp_path) == [row]
+    assert Selection.from_rows(COPIES, [line]).labeled.tolist() == [row]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cat (3).jpg",
+        "cat (3).jpg 0",
+        "cat (3)",
+        "cat (3) 0",
+        "cat 3.jpg 0",
+        "cat - Copy",
+        "cat copy.jpg",
+        "cat and dog.jpg",
+        "cat catlike.jpg 0",
+        "cat 3,0",
+        "dog 3",
+        "owl.jpg dog.jpg",
+        "owl.jpg,dog",
+    ],
+)
+def test_an_absent_name_never_matches_its_neighbour(tmp_path, line):
+    for text in (line, f"dog.jpg\n{line}"):
+        with pytest.raises(ValueError, match="names no row"):
+            rows_of(COPIES, text, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "entry"),
+    [
+        ("inside/77.jpg", "outside/77.jpg"),
+        ("/data/train/cat/77.jpg", "test/cat/77.jpg"),
+        ("sample.B", "sample.C"),
+    ],
+)
+def test_a_name_that_may_be_another_files_matches_and_warns(name, entry):
+    with pytest.warns(UserWarning, match="may be another file"):
+        chosen = Selection.from_rows(named(["other.jpg", name]), [entry])
+    assert chosen.labeled.tolist() == [1]
+    assert entry in doubts_of(chosen)[0]
+
+
+@pytest.mark.parametrize("entry", ["./in/77.jpg", "/old/in/77.jpg", "out/77.png", "77.jpg"])
+def test_a_moved_or_converted_file_matches_in_silence(entry):
+    assert Selection.from_rows(named(["a.jpg", "/new/in/77.jpg"]), [entry]).labeled.tolist() == [1]
+
+
+def test_a_case_folder_stands_for_its_files(tmp_path):
+    cases = named([f"/data/{case}/{scan}.h5" for case in ("a7", "b8", "009") for scan in "xy"])
+    assert rows_of(cases, "case\nb8\n/data/a7/\n", tmp_path) == [0, 1, 2, 3]
+    assert rows_of(cases, "009\n", tmp_path) == [4, 5]
+    assert rows_of(cases, "b8/y.h5\n", tmp_path) == [3]
+    for entry in ("c9", "data", "a7/z.h5"):
+        with pytest.raises(ValueError, match="names no row"):
+            Selection.from_rows(cases, [entry])
+    with pytest.raises(ValueError, match="2 folders"):
+        Selection.from_rows(named(["a/ct/1.h5", "b/ct/2.h5", "c/3.h5"]), ["ct"])
+
+
+SLICES = {
+    "targets": np.where(np.arange(20) % 5 == 4, -1, LABELS),
+    "patient": np.arange(20) // 5 + 7,
+}
+
+
+@pytest.mark.parametrize("labeled", [[8], np.array([8]), ["8"], ["008"], [8, 8]])
+def test_a_list_of_patients_stands_for_their_slices(labeled):
+    chosen = Selection.from_rows(SLICES, labeled, valid=[10], groups="patient")
+    assert (chosen.labeled.tolist(), chosen.valid.tolist()) == ([5, 6, 7, 8], [15, 16, 17, 18])
+    assert chosen.pool.tolist() == list(range(15))
+    assert chosen.groups == {"labeled": 1, "pool": 3, "valid": 1}
+    with pytest.raises(ValueError, match="its group is held out"):
+        chosen.with_labels([19], [0])
+
+
+def test_patients_may_be_listed_in_a_table_and_must_exist(tmp_path):
+    assert rows_of(SLICES, "index,patient\n8,7\n", tmp_path, groups="patient") == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match="'3', which names no group"):
+        Selection.from_rows(SLICES, [3], groups="patient")
+    with pytest.raises(ValueError, match="both labeled and held out"):
+        Selection.from_rows(SLICES, [7], valid=[7], groups="patient")
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("index,label\n17,1\n", [17]),
+        ("index label\n17 1\n", [17]),
+        ("label;row\n1;17\n0;4\n", [4, 17]),
+        ('"index","label"\n17,"cat"\n4,"dog"\n', [4, 17]),
+        (",label\n17,1\n4,0\n", [4, 17]),
+        (",index,label\n0,17,1\n1,4,0\n", [4, 17]),
+        ("sep=;\nMy rows 2024;\n;\nindex;label\n17;1\n", [17]),
+        ("labeled rows\n4 17\n", [4, 17]),
+    ],
+)
+@pytest.mark.parametrize("dataset", [LABELS, SCANS])
+def test_a_table_gives_the_column_that_its_heading_calls_rows(dataset, tmp_path, text, rows):
+    assert rows_of(dataset, text, tmp_path) == rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"file","label"\n"2007_004.png",0\n"2007_012.png",0\n',
+        "Bild\n2007_004.png\n2007_012.png\n",
+        "image_id\n2007_004\n2007_012\n",
+        "label,name\ncat,2007_004\ndog,2007_012\n",
+        "index,file\n0,2007_004.png\n1,2007_012.png\n",
+        "cat;2007_004\ndog;2007_012\n",
+        "\tfile\n0\t2007_004\n1\t2007_012\n",
+        "mask,image\nm/2007_000.png,2007_004.png\nm/2007_001.png,2007_012.png\n",
+        "2007_004.png, 2007_012.png",
+    ],
+)
+def test_names_are_found_under_a_heading_and_in_any_column(tmp_path, text):
+    assert rows_of(SCANS, text, tmp_path) == [4, 12]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "text", "message"),
+    [
+        (SCANS, "2007_099\n2007_004\n", "line 1, is '2007_099'"),
+        (SCANS, "image_99.png\n\n2007_004.png\n", "line 1, is 'image_99.png'"),
+        (SCANS, "index,file\n0,gone.png\n", "'gone.png', which names no row"),
+        (LABELS, "index,file\n0,a.png\n", "rows have no names"),
+        (LABELS, "first,second\n17,1\n", "which of its numbers"),
+        (LABELS, "index,label\n1,017,1\n", "which of its numbers"),
+        (LABELS, "row\n3\n1,017\n", "which of its numbers"),
+    ],
+)
+def test_a_table_is_never_guessed_at(tmp_path, dataset, text, message):
+    with pytest.raises(ValueError, match=message):
+        rows_of(dataset, text, tmp_path)
+
+
+def test_ints_stay_row_numbers_beside_integer_ids_and_warn():
+    rows = {"targets": LABELS, "id": np.arange(20) + 3}
+    with pytest.warns(UserWarning, match="give them as text"):
+        assert Selection.from_rows(rows, [3, 7], names="id").labeled.tolist() == [3, 7]
+    by_id = Selection.from_rows(rows, ["3", "7"], pool=range(9), names="id")
+    assert by_id.labeled.tolist() == [0, 4]
+
+
+def test_numbers_stay_row_numbers_where_a_file_stores_its_rows_names(tmp_path):
+    built = named([f"{n % 2 + 1}/{n // 2}.png" for n in range(19)] + ["1/index.png"])
+    built.on_disk = True
+    assert rows_of(built, "index\n1\n2\n", tmp_path) == [1, 2]
+    assert rows_of(built, "1\n2\n", tmp_path) == [1, 2]
+    assert rows_of(built, "2/1.png\n", tmp_path) == [3]
+    built.names = [f"{19 - n}.png" for n in range(20)]
+    with pytest.warns(UserWarning, match="also names of other rows"):
+        assert rows_of(built, "1\n2\n", tmp_path) == [1, 2]

@@ -1,0 +1,118 @@
+"""What in a selection's labels is allowed, and probably not meant."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from streams.datasets import Dataset, inputs_of
+from streams.errors import listed, many
+from streams.labels.classes import Labels, mistakable
+from streams.labels.reading import Reading, code_names, look_like_sentences, row_shape
+from streams.labels.values import column_blocks, marked
+from streams.selection.overrides import Overrides
+from streams.spec import Array, Rows, is_ragged
+
+SECOND_POOL = (
+    "with_labels counts rows in the first dataset, and the pool is a second one. If these are the "
+    "pool's row numbers, as in_order() gives them, they replace the true labels of unrelated rows. "
+    "To label the pool's rows, add them with their labels to the first dataset."
+)
+
+
+def label_doubts(
+    dataset: Dataset,
+    labels: Labels,
+    reading: Reading,
+    settings: Mapping[str, Any],
+    rows: tuple[Rows, ...],
+    overrides: Overrides | None,
+) -> Iterator[str]:
+    """The warnings for the labeled, pool and held-out `rows` of `dataset` and its `labels`."""
+    labeled, _, valid = rows
+    yield from mistakable(reading.markers or (), code_names(dataset.spec["targets"]), "no_label=")
+    if labels.suspects and reading.markers != ():
+        # A list may leave such rows in the pool on purpose, while a budget could have drawn them.
+        counted = np.full(len(labels), settings.get("protocol") != "from_rows")
+        counted[labeled] = counted[valid] = True
+        counted[overrides.rows if overrides else []] = False
+        yield from _markers(labels, counted)
+    drawn = isinstance(settings.get("labeled"), int | float) and settings["stratify"] == "class"
+    if drawn and len(labeled) < len(labels.classes) and look_like_sentences(labels):
+        yield (
+            f"The targets are {len(labels.classes):,} different texts, and each counts as a class, "
+            "so the labeled rows are the first in the alphabet, whatever the seed. For sentences, "
+            "pass selection=select(..., stratify=None)."
+        )
+    spread = settings.get("stratify") == "multilabel"
+    if labels.indices is None and _are_tags(dataset, spread):
+        advice = "" if spread else ', or spread them with stratify="multilabel"'
+        if missing := _missing_tags(dataset, labeled, overrides):
+            yield (
+                f"No labeled row has the tag{'s' * (len(missing) > 1)} {listed(missing, 10)}, "
+                f"which a model then cannot learn. Ask for more labels{advice}."
+            )
+
+
+def look_unrelated(new: Overrides, stored: Labels | None) -> bool:
+    """Whether `new` targets replace labels, and agree with them hardly more than by chance."""
+    if stored is None:
+        return True
+    replaced = stored.known[new.rows]
+    if stored.indices is None or new.indices is None or not replaced.any():
+        return bool(replaced.any())
+    given, own = new.indices[replaced], stored.indices[new.rows[replaced]]
+    counts = stored.counts()
+    chance = counts[given].mean() / counts.sum()
+    return bool((given == own).mean() < (1 + chance) / 2)
+
+
+def _markers(labels: Labels, counted: Array) -> Iterator[str]:
+    for value, rows in labels.suspects:
+        if len(rows := rows[counted[rows]]):
+            yield (
+                f"The target {value} counts as a label, in {many(len(rows), 'row')} from row "
+                f"{rows[0]} on. If it means 'no label', pass selection=select(..., "
+                f"no_label={value}); if it is one, no_label=None."
+            )
+
+
+def _are_tags(dataset: Dataset, declared: bool) -> bool:
+    """Whether the targets may be several labels to a row, and no mask over a signal."""
+    spec = dataset.spec["targets"]
+    shape = row_shape(spec)
+    if len(shape) != 1 or spec.dtype.kind not in "biuf":
+        return False
+    over_input = any(shape[0] in dataset.spec[name].shape[-1:] for name in inputs_of(dataset))
+    return declared or not (spec.ragged or spec.kind or over_input)
+
+
+def _missing_tags(dataset: Dataset, labeled: Rows, overrides: Overrides | None) -> list[object]:
+    chosen = marked(labeled, len(dataset))
+    every: set[int] = set()
+    shown: set[int] = set()
+    if overrides is not None and overrides.values is not None:
+        chosen[overrides.rows] = False
+        listing = dataset.spec["targets"].ragged
+        shown = _tags_in(overrides.values if listing else np.stack(list(overrides.values)))
+    for block in column_blocks(dataset, "targets"):
+        if is_ragged(block):
+            every |= _tags_in(block)
+        elif (np.ma.filled((block > 0) & (block != 1) & (block < 255), False)).any():
+            return []
+        else:
+            every = set(range(block.shape[1]))
+        shown |= _tags_in(block[chosen[: len(block)]])
+        chosen = chosen[len(block) :]
+    spec = dataset.spec["targets"]
+    names = dict(enumerate(spec.columns or spec.class_names))
+    return [names.get(tag, tag) for tag in sorted(every - shown)]
+
+
+def _tags_in(block: Array) -> set[int]:
+    found: Iterable[int] = ()
+    if is_ragged(block):
+        found = np.unique(np.concatenate(list(block))).tolist()
+    elif len(block):
+        found = np.flatnonzero(np.ma.filled(block == 1, False).any(axis=0)).tolist()
+    return {tag for tag in found if tag >= 0}
