@@ -19,6 +19,7 @@ Keys = NDArray[np.uint64]
 # Up to here a permutation is a sort of hashed indices. Beyond, a Feistel network gives any entry
 # without the others; its halves would be too narrow to mix a small set well.
 _LARGEST_SORTED = 1 << 14
+_LONG_CHAIN = 2048  # From here on a call for each chain costs less than working on all at once.
 _FEISTEL_ROUNDS = 8
 _ROUND_FACTORS = np.uint32(0x7FEB352D), np.uint32(0x846CA68B)
 _ROUND_SHIFT = np.uint32(15)
@@ -31,7 +32,14 @@ def make_key(*parts: int | str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
 
 
-def row_keys(key: int, draws: range | Array) -> Keys:
+def make_keys(key: int, numbers: Rows) -> Keys:
+    """Return `make_key(key, number)` for each of `numbers`, without a call for each."""
+    start = b"%di%%di" % key
+    digests = [hashlib.blake2b(start % n, digest_size=8).digest() for n in numbers.tolist()]
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def row_keys(key: int | Keys, draws: range | Array) -> Keys:
     """Give each draw number under `key` a key of its own."""
     if isinstance(draws, range):
         draws = np.arange(draws.start, draws.stop, dtype=np.uint64)
@@ -68,7 +76,7 @@ def shuffled(key: int, size: int, start: int, stop: int) -> Rows:
     keys = row_keys(key, range(first, (stop - 1) // size + 1))
     start, stop = start - first * size, stop - first * size
     if size <= _LARGEST_SORTED:
-        return _sorted_permutations(keys, size).ravel()[start:stop]
+        return _sorted_permutations(keys, int(size)).ravel()[start:stop]
     return np.concatenate(
         [
             _feistel_entries(rounds, size, max(start - n * size, 0), min(stop - n * size, size))
@@ -77,6 +85,23 @@ def shuffled(key: int, size: int, start: int, stop: int) -> Rows:
         dtype=np.int64,
         casting="unsafe",
     )
+
+
+def shuffled_each(keys: Keys, sizes: Rows, start: int, stop: int) -> Rows:
+    """Return `shuffled(key, size, start, stop)` for many keys and sizes at once, a row for each."""
+    chains = np.empty((len(keys), stop - start), np.int64)
+    together = (sizes <= _LARGEST_SORTED) & (stop - start < _LONG_CHAIN)
+    for one in np.flatnonzero(~together):
+        chains[one] = shuffled(int(keys[one]), int(sizes[one]), start, stop)
+    scales = np.frexp(sizes)[1] // 2  # Sizes within a factor of four are sorted together.
+    for scale in set(scales[together].tolist()):
+        group = np.flatnonzero(together & (scales == scale))
+        passes, entries = np.divmod(np.arange(start, stop), sizes[group, None])
+        is_new = np.diff(passes, prepend=-1) > 0
+        owners = group.repeat(is_new.sum(axis=1))
+        orders = _sorted_permutations(row_keys(keys[owners], passes[is_new]), sizes[owners, None])
+        chains[group] = orders[is_new.cumsum().reshape(entries.shape) - 1, entries]
+    return chains
 
 
 def _mix(words: Keys) -> Keys:
@@ -89,11 +114,15 @@ def _mix(words: Keys) -> Keys:
     return words
 
 
-def _sorted_permutations(keys: Keys, size: int) -> Rows:
+def _sorted_permutations(keys: Keys, sizes: int | Rows) -> Rows:
+    """A permutation for each key, of one size or of a column of sizes. Short ones are padded."""
     # With the index in its low bits no two words tie, so every sort algorithm gives one order,
     # and a plain sort does the work of a slower argsort.
     index_bits = np.uint64(_LARGEST_SORTED - 1)
+    size = sizes if isinstance(sizes, int) else int(sizes.max())
     words = bits(keys, size)
+    if not isinstance(sizes, int):
+        words[np.arange(size) >= sizes] = ~np.uint64(0)
     words &= ~index_bits
     words |= np.arange(size, dtype=np.uint64)
     words.sort(axis=1)
