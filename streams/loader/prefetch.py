@@ -1,6 +1,6 @@
 """Workers: loading requests ahead of the training loop, and handing batches over in order.
 
-Workers live for one loop, so nothing outlives a `break`, an error or `close()`. They hold no
+Workers live for one loop, and end with it on a `break`, an error or `close()`. They hold no
 position and draw no random number of their own, so they cannot change a batch.
 """
 
@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from itertools import count
 
-from streams.errors import whole_number
 from streams.loader.threads import AHEAD_PER_WORKER, Submit, thread_pool
+from streams.schemes.limits import MOST_WORKERS, limited
 from streams.spec import Batch
 from streams.stream import Stream
 from streams.stream.origins import Request
@@ -21,7 +21,7 @@ class Workers:
 
     def __init__(self, stream: Stream, count: int, processes: bool | str) -> None:
         self.stream = stream
-        self.count = whole_number("workers", count)
+        self.count = limited("workers", count, most=MOST_WORKERS)
         self.start_method = None
         if processes:
             from streams.loader.processes import checked_start_method
@@ -50,9 +50,12 @@ class Workers:
                 except Exception as error:
                     fault = error  # The steps before it are good, and come first.
                     break
+                # The oldest batch is collected first, since the new request takes its slot.
+                is_full = len(waiting) == AHEAD_PER_WORKER * self.count
+                ready = [waiting.popleft()()] if is_full else []
                 waiting.append(submit(step, request))
-                if len(waiting) > AHEAD_PER_WORKER * self.count:
-                    yield waiting.popleft()()
+                if ready:
+                    yield ready.pop()
             while waiting:
                 yield waiting.popleft()()
         if fault is not None:

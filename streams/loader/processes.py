@@ -1,33 +1,29 @@
-"""Worker processes, which exchange requests and batches through shared memory.
+"""Worker processes, which take the steps in turn.
 
-The executor's pipe carries only a step's number: a worker killed halfway through a large message
-would leave the executor waiting for the rest for ever. The arrays go through files in `/dev/shm`,
-or in the temporary folder where there is none.
+Each has a pipe of its own, which carries a step's number and the answer that it is done. Requests
+and batches go through its slots. No slot, lock or queue has a name in shared memory, so the system
+frees all of it, however the processes end.
 """
 
-import copy
+import itertools
 import multiprocessing
 import os
 import pickle
-import shutil
 import signal
-import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from multiprocessing.connection import Connection, wait
+from multiprocessing.util import Finalize
 from typing import Any
 
-import numpy as np
-
+from streams.loader.slots import Slot
 from streams.loader.threads import AHEAD_PER_WORKER, Submit, naming_the_step
 from streams.spec import Batch
 from streams.stream import Stream
-from streams.stream.origins import Load, Request
+from streams.stream.origins import Request
 
 
 def checked_start_method(processes: bool | str, stream: Stream) -> str:
@@ -57,65 +53,76 @@ def process_pool(stream: Stream, count: int, start_method: str) -> Iterator[Subm
     """Run `count` processes that load `stream`, for the length of the block."""
     if start_method == "fork":
         stream.open()  # What is read or decoded once is then shared by all workers.
-    shared = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-    parent = os.getpid()
-    folder = Path(tempfile.mkdtemp(prefix=f"streams-{parent}-", dir=shared))
-    context: Any = copy.copy(multiprocessing.get_context(start_method))
-    workers: list[multiprocessing.Process] = []
-
-    def new_worker(*arguments: Any, **options: Any) -> multiprocessing.Process:
-        workers.append(type(context).Process(*arguments, **options))
-        return workers[-1]
-
-    context.Process = new_worker  # Before Python 3.14, an executor cannot end a running task.
-    pool = ProcessPoolExecutor(count, context, _start_worker, (stream, folder))
+    workers: list[_Worker] = []
+    turns = itertools.count()
 
     def submit(step: int, request: Request) -> Callable[[], Batch]:
-        slot = folder / str(step % (AHEAD_PER_WORKER * count + 1))
-        _write(slot, request)
-        try:
-            future = pool.submit(_work, step, slot)
-        except BrokenProcessPool as error:
-            future = Future()
-            future.set_exception(error)
-        return partial(_collect, future, step, slot)
+        lap, place = divmod(next(turns), count)
+        if not lap:
+            workers.append(_Worker(stream, multiprocessing.get_context(start_method)))
+        return workers[place].submit(step, request, lap % AHEAD_PER_WORKER)
 
+    def stop() -> None:
+        for worker in workers:
+            worker.process.kill()
+        for worker in workers:
+            worker.close()
+
+    # It runs at exit if the block is still open then, and never in a fork that inherits the block.
+    finish = Finalize(None, stop, exitpriority=0)
     try:
         yield submit
     finally:
-        if os.getpid() == parent:  # A later fork inherits this frame, but not the workers.
-            for worker in workers:
-                if worker.pid is not None:
-                    worker.kill()
-            pool.shutdown()
-            shutil.rmtree(folder, ignore_errors=True)
+        finish()
 
 
-def _collect(future: "Future[None]", step: int, slot: Path) -> Batch:
-    try:
-        future.result()
-    except BrokenProcessPool as error:
-        raise ChildProcessError(
-            f"A worker process died before step {step} was loaded. It was killed, perhaps for "
-            "lack of memory, or it could not start: under spawn, the script needs "
-            "`if __name__ == '__main__':`. The loader's state still names this step."
-        ) from error
-    outcome = _read(slot)
-    if isinstance(outcome, _Failure):
-        raise outcome.rebuilt() from ChildProcessError(f"In the worker:\n{outcome.traceback}")
-    return outcome
+class _Worker:
+    """One process, as its parent sees it."""
+
+    def __init__(self, stream: Stream, context: Any) -> None:
+        self.slots = [Slot() for _ in range(AHEAD_PER_WORKER)]
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(stream, theirs, self.slots))
+        with theirs:
+            self.process.start()
+
+    def submit(self, step: int, request: Request, slot: int) -> Callable[[], Batch]:
+        self.slots[slot].write(request)
+        with suppress(ConnectionError):  # A death is told when its step is due.
+            self.pipe.send((step, slot))
+        return partial(self._collect, step, slot)
+
+    def _collect(self, step: int, slot: int) -> Batch:
+        try:
+            if self.pipe not in wait([self.pipe, self.process.sentinel]):
+                raise EOFError
+            failure = self.pipe.recv()
+        except (EOFError, OSError):
+            raise ChildProcessError(
+                f"A worker process died before step {step} was loaded. It was killed, perhaps for "
+                "lack of memory, or it could not start: under spawn, the script needs "
+                "`if __name__ == '__main__':`. The loader's state still names this step."
+            ) from None
+        if failure is not None:
+            raise failure.rebuilt() from ChildProcessError(f"In the worker:\n{failure.traceback}")
+        return self.slots[slot].read()
+
+    def close(self) -> None:
+        self.process.join()
+        for part in (self.pipe, *self.slots):
+            part.close()
 
 
 class _Failure:
     """An exception in a form that pickles, whatever its constructor takes."""
 
-    def __init__(self, error: Exception) -> None:
+    def __init__(self, error: BaseException) -> None:
         self.traceback = "".join(traceback.format_exception(error))
         kind: Any = next(kind for kind in type(error).__mro__ if _survives_pickling(kind))
         self.whole = error if _survives_pickling(error) else None
         self.parts = kind, str(error), getattr(error, "__notes__", [])
 
-    def rebuilt(self) -> Exception:
+    def rebuilt(self) -> BaseException:
         if self.whole is not None:
             return self.whole
         kind, message, notes = self.parts
@@ -131,56 +138,24 @@ def _survives_pickling(value: object) -> bool:
         return False
 
 
-def _write(slot: Path, value: object) -> None:
-    buffers: list[pickle.PickleBuffer] = []
-    frame = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    try:
-        # Not truncated, so that the slot keeps its pages from one step to the next.
-        with open(
-            os.open(slot, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)), "wb"
-        ) as file:
-            pickle.dump((frame, [buffer.raw().nbytes for buffer in buffers]), file)
-            file.writelines(buffer.raw() for buffer in buffers)
-    except OSError as error:
-        raise OSError(
-            f"Batches cannot pass through {slot.parent}: {error.strerror}. Give it more room "
-            "(for Docker, --shm-size), or use fewer workers or threads."
-        ) from error
-
-
-def _read(slot: Path) -> Any:
-    with slot.open("rb") as file:
-        frame, sizes = pickle.load(file)
-        buffers = [np.empty(size, np.uint8) for size in sizes]
-        for buffer in buffers:
-            file.readinto(buffer.data)
-    return pickle.loads(frame, buffers=buffers)
-
-
-# What follows runs in a worker.
-_stream: Stream
-_load: Load | None = None
-
-
-def _start_worker(stream: Stream, folder: Path) -> None:
-    global _stream, _load
-    _stream, _load = stream, None
+def _serve(stream: Stream, pipe: Connection, slots: list[Slot]) -> None:
+    """The life of a worker."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    threading.Thread(target=_end_with_parent, args=(folder,), daemon=True).start()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    opened = cache(stream.open)
+    with suppress(EOFError, ConnectionError):  # The parent is gone.
+        while True:
+            step, slot = pipe.recv()
+            try:
+                with naming_the_step(step):
+                    slots[slot].write(opened()(slots[slot].read()))
+            except BaseException as error:
+                pipe.send(_Failure(error))
+            else:
+                pipe.send(None)
 
 
-def _end_with_parent(folder: Path) -> None:
+def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
-        shutil.rmtree(folder, ignore_errors=True)
         os._exit(1)
-
-
-def _work(step: int, slot: Path) -> None:
-    global _load
-    try:
-        with naming_the_step(step):
-            _load = _load or _stream.open()
-            _write(slot, _load(_read(slot)))
-    except Exception as error:
-        _write(slot, _Failure(error))

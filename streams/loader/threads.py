@@ -1,7 +1,13 @@
 """Worker threads, and what worker processes share with them."""
 
+import threading
+import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
 
 from streams.spec import Batch
 from streams.stream import Stream
@@ -11,24 +17,60 @@ from streams.stream.origins import Request
 Submit = Callable[[int, Request], Callable[[], Batch]]
 
 AHEAD_PER_WORKER = 2
+_PATIENCE = 1.0  # Seconds that the end of a loop waits for the steps that are being loaded.
 
 
 @contextmanager
 def thread_pool(stream: Stream, count: int) -> Iterator[Submit]:
-    """Run `count` threads that load `stream`, for the length of the block."""
-    from concurrent.futures import ThreadPoolExecutor
+    """Run up to `count` threads that load `stream`, for the length of the block.
 
-    load = stream.open()
+    Nothing can end a thread that blocks, and a loop that Ctrl-C ends looks here like any other. So
+    they are daemons, and are waited for only briefly. An executor would wait for ever, at exit too.
+    """
+    load, ended = stream.open(), threading.Event()
+    tasks: SimpleQueue[Any] = SimpleQueue()
+    threads: list[threading.Thread] = []
 
-    def work(step: int, request: Request) -> Batch:
-        with naming_the_step(step):
-            return load(request)
+    def work(step: int, request: Request, outcome: SimpleQueue[Any]) -> None:
+        try:
+            with naming_the_step(step):
+                outcome.put(load(request))
+        except BaseException as error:
+            outcome.put(error)
 
-    pool = ThreadPoolExecutor(count, thread_name_prefix="streams-worker")
+    def serve() -> None:
+        while (task := tasks.get()) and not ended.is_set():
+            work(*task)
+            del task
+
+    def submit(step: int, request: Request) -> Callable[[], Batch]:
+        if len(threads) < count:
+            thread = threading.Thread(target=serve, name="streams-worker", daemon=True)
+            thread.start()
+            threads.append(thread)
+        outcome: SimpleQueue[Any] = SimpleQueue()
+        tasks.put((step, request, outcome))
+        return partial(_collect, outcome)
+
+    def stop() -> None:
+        ended.set()
+        for _ in range(count):
+            tasks.put(None)
+        deadline = time.monotonic() + _PATIENCE
+        for thread in threads:
+            thread.join(deadline - time.monotonic())
+
+    finish = weakref.finalize(ended, stop)  # At exit, if the block is still open then.
     try:
-        yield lambda step, request: pool.submit(work, step, request).result
+        yield submit
     finally:
-        pool.shutdown(cancel_futures=True)
+        finish()
+
+
+def _collect(outcome: SimpleQueue[Any]) -> Batch:
+    if isinstance(batch := outcome.get(), BaseException):
+        raise batch
+    return batch
 
 
 @contextmanager

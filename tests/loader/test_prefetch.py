@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import traceback
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -94,24 +95,94 @@ def test_a_transform_that_cannot_reach_a_spawned_worker_is_refused_at_once():
         mapped(lambda batch: batch, "spawn")
 
 
+@contextmanager
+def program(text, *arguments):
+    """Run `text` in a process group of its own, and wait for its first line."""
+    command = [sys.executable, "-c", text, *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as child:
+        try:
+            assert child.stdout.readline()
+            yield child
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+
+
+def has_ended(child):
+    # The workers hold the pipe too, so it ends only when they have.
+    return select.select([child.stdout], [], [], 60)[0] and child.stdout.read() == b""
+
+
 PARENT = """
-import glob, os, signal, streams
+import signal, sys, streams
 arrays = {"features": [[0], [1]], "targets": [0, 1]}
-data = streams.semi_supervised(arrays, workers=2, processes="fork")
-for batch in data.train.forever():
-    print(*glob.glob(f"/dev/shm/streams-{os.getpid()}-*"), flush=True)
+data = streams.semi_supervised(arrays, workers=2, processes=sys.argv[1])
+batches = data.train.forever()
+next(batches), next(batches)
+print("loading", flush=True)
+if len(sys.argv) == 2:
     signal.pause()
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="looks into /dev/shm")
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_workers_and_their_memory_end_with_their_parent(how):
-    with subprocess.Popen([sys.executable, "-c", PARENT], stdout=subprocess.PIPE) as parent:
-        folder = Path(parent.stdout.readline().decode().strip())
-        assert folder.name.startswith("streams-")
-        parent.send_signal(how)
-        # The workers hold the pipe too, so it ends only when they have.
-        assert select.select([parent.stdout], [], [], 60)[0]
-        assert parent.stdout.read() == b""
-    assert not folder.exists()
+@pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc and /dev/shm")
+@pytest.mark.parametrize(
+    ("method", "kill", "how"),
+    [
+        ("fork", "kill", "SIGTERM"),
+        ("fork", "kill", "SIGKILL"),
+        ("fork", "killpg", "SIGTERM"),
+        ("fork", "killpg", "SIGKILL"),
+        ("spawn", "killpg", "SIGKILL"),
+        ("forkserver", "killpg", "SIGKILL"),
+    ],
+)
+def test_a_killed_run_leaves_no_worker_and_nothing_in_shared_memory(method, kill, how):
+    with program(PARENT, method) as child:
+        # Other programs use /dev/shm too, so only what this one holds or named is looked for.
+        lines = Path(f"/proc/{child.pid}/maps").read_text().splitlines()
+        held = {int(line.split()[4]) for line in lines if "/dev/shm/" in line}
+        files = Path(f"/proc/{child.pid}/fd").iterdir()
+        held |= {file.stat().st_ino for file in files if "/dev/shm/" in os.readlink(file)}
+        getattr(os, kill)(child.pid, getattr(signal, how))
+        assert has_ended(child)
+    entries = list(os.scandir("/dev/shm"))
+    assert not [e.name for e in entries if e.inode() in held or f"-{child.pid}-" in e.name]
+    assert held
+
+
+@pytest.mark.parametrize("method", ["fork", ""])
+def test_a_program_ends_though_its_loop_is_still_open(method):
+    with program(PARENT, method, "end") as child:
+        assert has_ended(child)
+        assert child.wait() == 0
+
+
+BLOCKED = """
+import signal, sys, threading, streams
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores SIGINT.
+both = threading.Barrier(2, lambda: print("blocked", flush=True))
+
+def blocks(step, rng):
+    if step >= int(sys.argv[1]):
+        both.wait()
+        threading.Event().wait()
+    return [[step]]
+
+stream = streams.from_function(blocks, spec={"features": ((1,), int)})
+for batch in streams.Loader(stream, workers=2).forever():
+    threading.Event().wait()
+"""
+
+
+@pytest.mark.parametrize("good_steps", ["0", "1"], ids=["waiting for a batch", "training"])
+def test_one_ctrl_c_ends_a_run_whose_threads_block(good_steps):
+    with program(BLOCKED, good_steps) as child:
+        child.send_signal(signal.SIGINT)
+        assert child.wait(60) == -signal.SIGINT
+
+
+@both_kinds
+def test_an_exit_in_a_worker_reaches_the_loop(processes):
+    with pytest.raises(SystemExit, match="enough"):
+        list(mapped(lambda batch: sys.exit("enough"), processes))
