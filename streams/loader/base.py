@@ -15,7 +15,8 @@ from typing import Any
 from streams.compat import Recipe
 from streams.errors import warn, whole_number
 from streams.loader.prefetch import Workers
-from streams.loader.state import position_in, state_of
+from streams.loader.state import position_in, reachable, state_of
+from streams.schemes.limits import MOST_RANKS, limited
 from streams.selection import Selection
 from streams.spec import INFINITE, UNKNOWN, Batch, Length, Spec
 from streams.stream import Stream
@@ -69,7 +70,7 @@ class Loader(Recipe):
         self._run = Run(whole_number("seed", seed), split)
         origin = stream.origin
         if steps_per_epoch is not None:
-            steps_per_epoch = whole_number("steps_per_epoch", steps_per_epoch, 1)
+            steps_per_epoch = limited("steps_per_epoch", steps_per_epoch, 1)
             origin = origin.cycled()
         self.stream = stream.with_origin(origin.checked(self._run))
         self.steps_per_epoch = steps_per_epoch
@@ -169,7 +170,7 @@ class Loader(Recipe):
             if not self._resuming:
                 self._move(Position(at.step - at.offset, epoch, 0), resuming=False)
         elif isinstance(length := self.length, int):
-            self._move(Position(epoch * length, epoch, 0), resuming=False)
+            self._move(self._locate(epoch * length), resuming=False)
         elif length is UNKNOWN and epoch == at.epoch + 1 and at.offset:
             self._move(self._next_epoch(), resuming=False)
         else:
@@ -181,8 +182,8 @@ class Loader(Recipe):
         In training the slices are equal, and a short last batch is topped up from the epoch's
         start. In evaluation each row comes once, so a slice may be short or empty.
         """
-        world_size, rank = whole_number("world_size", world_size, 1), whole_number("rank", rank)
-        if rank >= world_size:
+        world_size = limited("world_size", world_size, 1, MOST_RANKS)
+        if (rank := whole_number("rank", rank)) >= world_size:
             raise ValueError(
                 f"rank={rank} is not among {world_size} ranks. Use 0 to {world_size - 1}."
             )
@@ -275,9 +276,9 @@ class Loader(Recipe):
     def _locate(self, step: int) -> Position:
         step = whole_number("step", step)
         if isinstance(length := self.length, int):
-            return Position(step, *divmod(step, length))
+            return reachable(Position(step, *divmod(step, length)))
         if length is INFINITE:
-            return Position(step, 0, step)
+            return reachable(Position(step, 0, step))
         if step != self._step:
             raise self._no_jump(f"step {step}")
         return self._position()
@@ -312,10 +313,13 @@ class Loader(Recipe):
             at = self._position()
             self._move(at, resuming=self._resuming)
             self._feed = feed = fetch(self._plan(at, forever))
+            cursors = self._run.cursors
             try:
                 for batch in feed:
                     self._step += 1
                     self._resuming = False
+                    if cursors:
+                        self._run.delivered(self._step)
                     yield batch
                     if self._feed is not feed:
                         break  # A seek, close() or a newer loop came in between.
@@ -327,6 +331,10 @@ class Loader(Recipe):
                             f"a dataset or a function; batch_at({self._step}) shows where."
                         )
                     return
+            except BaseException as error:
+                if not isinstance(error, GeneratorExit):
+                    self._run.close()  # The step that failed may have changed what they keep.
+                raise
             finally:
                 if self._feed is feed:
                     self._stop_feed()
@@ -374,6 +382,8 @@ class Loader(Recipe):
     def _requests(self, run: Run, at: Position, count: int | None) -> Iterator[Request]:
         if not run.training:
             at = Position(at.offset, 0, at.offset)
+        if self._workers.count and not self._workers.start_method:
+            run = replace(run, threaded=True)
         return self.stream.origin.requests(run, at, count)
 
     def _warn_if_unsharded(self) -> None:

@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any
 
 from streams.errors import warn
+from streams.schemes.limits import MOST_STEPS
 from streams.spec import INFINITE, Length
 from streams.stream.origins import Position
 
@@ -56,11 +57,22 @@ def position_in(state: Mapping[str, Any], settings: Mapping[str, Any], length: L
             "The state is damaged: step {!r}, epoch {!r} and offset {!r} are not a position of "
             "this loader. Load another state, or use seek().".format(*numbers)
         )
+    reachable(position)
     if differences:
         warn(
             f"The {differences['selection']}, so labels or held-out rows have changed since it was "
             f"saved. The loader goes on from step {position.step:,}, with the labels that it has "
             "now. To repeat the saved run, pass its selection."
+        )
+    return position
+
+
+def reachable(position: Position) -> Position:
+    """Return `position`, unless no run could come to it."""
+    if position.step > MOST_STEPS:
+        raise ValueError(
+            f"Step {position.step:,}, in epoch {position.epoch:,}, is too far. A run has at most "
+            f"{MOST_STEPS:,} steps: go to an earlier one."
         )
     return position
 

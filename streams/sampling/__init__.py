@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from streams.schemes import Scheme
+from streams.schemes.limits import check_fillable
 from streams.schemes.orders import Balanced, Shuffled
 from streams.spec import Array, Rows
 
@@ -11,6 +12,7 @@ Sampling = Callable[[Rows, int, Array | None], Scheme]
 
 
 def _cycle(rows: Rows, batch_size: int, classes: Array | None) -> Scheme:
+    check_fillable(batch_size)  # It cycles only later, after rows may have been read.
     return Shuffled(rows, batch_size)
 
 

@@ -23,7 +23,7 @@ from numpy.typing import ArrayLike
 
 from streams.compat import Recipe, changed
 from streams.datasets import checked_rows
-from streams.errors import whole_number
+from streams.schemes.limits import check_fillable, limited
 from streams.spec import INFINITE, Length, Rows
 
 _Scheme = TypeVar("_Scheme", bound="Scheme")
@@ -73,13 +73,15 @@ class Scheme(Recipe):
         endless: bool = False,
         drop_last: bool = False,
     ) -> None:
-        self.batch_size = whole_number("batch_size", batch_size, 1)
+        self.batch_size = limited("batch_size", batch_size, 1)
         self.endless = bool(endless)
         self.drop_last = bool(drop_last)
+        if endless:
+            check_fillable(self.batch_size)
         self.size: int
         self._rows: Rows | None = None
         if isinstance(rows, numbers.Real):
-            self.size = whole_number("rows", rows)
+            self.size = limited("rows", rows)
             return
         chosen = checked_rows(rows)
         self.size = len(chosen)
@@ -145,6 +147,7 @@ class Scheme(Recipe):
 
     def cycled(self: _Scheme) -> _Scheme:
         """Return the endless form of this scheme."""
+        check_fillable(self.batch_size)
         endless = changed(self, endless=True, drop_last=False)
         if endless.length is not INFINITE:
             raise ValueError(

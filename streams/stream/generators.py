@@ -12,8 +12,9 @@ import numpy as np
 
 from streams.compat import Recipe
 from streams.datasets.elements import ElementSpec, SpecLike
-from streams.errors import whole_number
-from streams.spec import INFINITE, UNKNOWN, Batch, Cardinality, Length, Spec, row_count
+from streams.schemes.limits import check_fillable, limited
+from streams.seeding import generator, make_key
+from streams.spec import INFINITE, UNKNOWN, Batch, Cardinality, Length, Spec, fresh, row_count
 from streams.stream.base import Stream
 from streams.stream.origins import Cursor, Load, Origin, Position, Request, Run, step_draws
 
@@ -27,12 +28,14 @@ def from_generator(
     spec: SpecLike | None = None,
     batch_size: int | None = None,
     length: Length = UNKNOWN,
+    seeded: bool = False,
 ) -> Stream:
     """Make a stream of what `factory(*args)` yields, with a fresh call for each pass.
 
     Elements are dicts, or tuples in the spec's order, and each is checked and copied. The generator
     runs in the loader's process, in full on every rank. Resuming replays it: the current epoch's
-    elements, or all since the start where it cycles. So it should yield the same each time.
+    elements, or all since the start where it cycles. So a pass must be repeatable: to shuffle, use
+    `seeded`.
 
     Args:
         factory: Returns an iterable; usually a generator function.
@@ -41,6 +44,8 @@ def from_generator(
             it, one extra call supplies a first element to take it from.
         batch_size: Batch single examples to this size. Without it, elements are whole batches.
         length: The number of elements in a pass, which is checked; or `INFINITE` or `UNKNOWN`.
+        seeded: Call `factory(*args, rng=rng)`, with a NumPy generator that follows from the seed,
+            the split, the side and the number of the pass.
     """
     if not callable(factory):
         name = factory.__name__ if inspect.isgenerator(factory) else "lambda: iter(items)"
@@ -50,9 +55,11 @@ def from_generator(
         )
     batched = batch_size is None
     if batch_size is not None:
-        batch_size = whole_number("batch_size", batch_size, 1)
+        batch_size = limited("batch_size", batch_size, 1)
     if not isinstance(length, Cardinality):
-        length = whole_number("length", length, 1)
+        length = limited("length", length, 1)
+    elif batch_size:
+        check_fillable(batch_size)
     if not isinstance(args, list | tuple):
         raise TypeError(
             f"args= got this {type(args).__name__}, not the list of the factory's arguments. "
@@ -61,12 +68,12 @@ def from_generator(
     args = tuple(args)
     if spec is not None:
         element = ElementSpec.declared(spec, batched)
-        return Stream.of(Generated(factory, args, element, batch_size, length))
-    with closing(_called(factory, args)) as elements:
-        first = next(elements)
-        element = ElementSpec.inferred(first, batched, "element 0")
-        element.checked(first, "element 0")
-    return Stream.of(Generated(factory, args, element, batch_size, length))
+    else:
+        with closing(_called(factory, args, 0 if seeded else None)) as elements:
+            first = next(elements)
+            element = ElementSpec.inferred(first, batched, "element 0")
+            element.checked(first, "element 0")
+    return Stream.of(Generated(factory, args, element, batch_size, length, seeded=bool(seeded)))
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,7 @@ class Generated(Recipe, Origin):
     batch_size: int | None
     elements: Length
     cycles: bool = False
+    seeded: bool = False
 
     @property
     def length(self) -> Length:
@@ -95,21 +103,21 @@ class Generated(Recipe, Origin):
     def requests(self, run: Run, at: Position, count: int | None) -> Iterator[Request]:
         endless = self.length is INFINITE
         cursor = run.cursors.pop(run.side, None)
-        if cursor and not (endless and cursor.step <= at.step):
+        if cursor and not (endless and cursor.earliest <= at.step):
             cursor.close()
             cursor = None
         if cursor is None:
-            start = 0 if endless else at.step - at.offset
-            cursor = Cursor(self._passes(run, start), start, endless)
+            start, first = (0, 0) if endless else (at.step - at.offset, at.epoch)
+            cursor = Cursor(self._passes(run, start, first), start, endless)
         run.cursors[run.side] = cursor
         try:
-            wanted = (request for step, request in cursor if step >= at.step)
-            yield from islice(wanted, count)
+            wanted = islice(cursor.onward(at.step), count)
+            yield from map(_copied, wanted) if endless and run.threaded else wanted
             if not endless and cursor.step <= at.step:
                 raise ValueError(
                     f"The generator ended after {cursor.step - at.step + at.offset} batches, "
                     f"before batch {at.offset} where the loader stands. To resume, it must yield "
-                    "the same each time."
+                    "the same each time. If it draws random numbers, use seeded=True."
                 )
         except BaseException as error:
             # Only an endless side's generator is worth keeping for the next loop.
@@ -119,17 +127,19 @@ class Generated(Recipe, Origin):
         if not endless:
             cursor.close()
 
-    def _passes(self, run: Run, start: int) -> Generator[Request, None, None]:
+    def _passes(self, run: Run, start: int, first: int) -> Generator[Request, None, None]:
+        """Yield the requests from the pass numbered `first`, which begins at step `start`."""
         steps = count_from(start)
-        while True:
-            with closing(self._checked()) as elements:
+        for number in count_from(first):
+            key = make_key(run.key("factory"), number) if self.seeded else None
+            with closing(self._checked(key)) as elements:
                 yield from _shared_out(self._batches(elements), steps, run)
             if not self.cycles:
                 return
 
-    def _checked(self) -> Generator[Batch, None, None]:
+    def _checked(self, key: int | None) -> Generator[Batch, None, None]:
         number = 0
-        with closing(_called(self.factory, self.args)) as elements:
+        with closing(_called(self.factory, self.args, key)) as elements:
             for number, element in enumerate(elements, 1):
                 checked = self.element.checked(element, f"element {number - 1}")
                 if number == self.elements and next(elements, _NOTHING) is not _NOTHING:
@@ -156,7 +166,7 @@ class Generated(Recipe, Origin):
     def settings(self) -> dict[str, Any]:
         length = self.elements if isinstance(self.elements, int) else self.elements.value
         return {
-            "sampling": "generator",
+            "sampling": "seeded generator" if self.seeded else "generator",
             "length": length,
             "batch_size": self.batch_size,
             "endless": self.length is INFINITE,
@@ -176,9 +186,11 @@ class Generated(Recipe, Origin):
         return self
 
 
-def _called(factory: Callable[..., Iterable[Any]], args: Any) -> Generator[Any, None, None]:
+def _called(
+    factory: Callable[..., Iterable[Any]], args: Any, key: int | None
+) -> Generator[Any, None, None]:
     """Yield one pass, which must not be empty. Closing this closes the user's generator."""
-    elements = iter(factory(*args))
+    elements = iter(factory(*args) if key is None else factory(*args, rng=generator(key)))
     try:
         if (first := next(elements, _NOTHING)) is _NOTHING:
             raise ValueError(
@@ -192,6 +204,12 @@ def _called(factory: Callable[..., Iterable[Any]], args: Any) -> Generator[Any, 
     finally:
         if isinstance(elements, Generator):
             elements.close()
+
+
+def _copied(request: Request) -> Request:
+    """A request that transforms may change, while its cursor keeps the original."""
+    batch, *rest = request
+    return {source: fresh(array) for source, array in batch.items()}, *rest
 
 
 def _shared_out(batches: Iterator[Batch], steps: Iterator[int], run: Run) -> Iterator[Request]:

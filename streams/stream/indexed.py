@@ -12,6 +12,7 @@ from streams.cache.dataset import Resident
 from streams.compat import Recipe
 from streams.datasets import Dataset, Subset
 from streams.schemes import Plan, Scheme
+from streams.schemes.limits import MOST_DRAWS
 from streams.spec import Length, Spec
 from streams.stream.origins import Load, Origin, Position, Request, Run
 
@@ -47,6 +48,7 @@ class Indexed(Recipe, Origin):
         most = min(max(_BLOCK_DRAWS // self.scheme.batch_size, 1), _BLOCK_STEPS)
         while steps := int(min(most, left)):
             self.dataset.check()
+            self._check_countable(step + steps)
             plan = self.scheme.plan(run.key("order"), step, steps)
             if len(plan.bounds) != steps + 1:
                 raise ValueError(
@@ -56,15 +58,25 @@ class Indexed(Recipe, Origin):
             yield from self._shared_out(run, plan, opening)
             step, left = step + steps, left - steps
 
+    def _check_countable(self, steps: int) -> None:
+        scheme = self.scheme
+        rows = scheme.batch_size if scheme.endless else min(scheme.batch_size, scheme.size)
+        if steps * rows > MOST_DRAWS:
+            raise ValueError(
+                f"{steps:,} steps of {rows:,} rows are more than the {MOST_DRAWS:,} draws that a "
+                "run can have. Go to an earlier step."
+            )
+
     def _shared_out(self, run: Run, plan: Plan, opening: int) -> Iterator[Iterator[Request]]:
         """Cut this rank's requests from `plan`: all at once, as far as its batches are full."""
         size, key, mine = self.scheme.batch_size, run.key("rows"), run.share(self.scheme.batch_size)
         full = int(np.logical_and.accumulate(np.diff(plan.bounds) == size).sum())
         start, stop = plan.first_draw, plan.first_draw + full * size
-        firsts = range(start + mine.start, stop + mine.start, size)
-        lasts = range(start + mine.stop, stop + mine.stop, size)
-        rows = plan.rows[: full * size].reshape(full, size)[:, mine]
-        yield zip(rows, repeat(key), map(range, firsts, lasts))
+        if full:
+            firsts = range(start + mine.start, stop + mine.start, size)
+            lasts = range(start + mine.stop, stop + mine.stop, size)
+            rows = plan.rows[: full * size].reshape(full, size)[:, mine]
+            yield zip(rows, repeat(key), map(range, firsts, lasts))
         for low, high in pairwise(plan.bounds[full:].tolist()):
             rows, draws = plan.rows[low:high], np.arange(start + low, start + high)
             if missing := run.missing(len(rows)):

@@ -5,6 +5,7 @@ in the loader. `open` gives the function that turns a request into arrays, which
 """
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -30,24 +31,41 @@ class Position(NamedTuple):
 
 def step_draws(step: int, rows: int) -> Array:
     """Number a step's draws where batches may differ in size: each step has a range to itself."""
-    return np.arange(rows) + (step << 24)
+    return np.arange(rows, dtype=np.uint64) + np.uint64((step << 24) % 2**64)
 
 
 class Cursor:
-    """A live generator of requests, and the step that it gives next."""
+    """A live generator of requests, and the step that it gives next.
+
+    An endless one keeps what was drawn and not yet delivered. A loop that had read ahead can then
+    be left, and the next goes on with no replay.
+    """
 
     def __init__(self, requests: Generator[Request, None, None], step: int, endless: bool) -> None:
         self.requests = requests
         self.endless = endless
         self.step: float = step
+        self._kept: deque[Request] = deque(maxlen=None if endless else 0)
 
-    def __iter__(self) -> "Cursor":
-        return self
+    @property
+    def earliest(self) -> float:
+        """The first step that it can still give."""
+        return self.step - len(self._kept)
 
-    def __next__(self) -> tuple[float, Request]:
-        request = next(self.requests)
-        self.step += 1
-        return self.step - 1, request
+    def onward(self, step: int) -> Iterator[Request]:
+        """Yield the requests from `step` on, which is not before the `earliest`."""
+        self.forget(step)
+        yield from list(self._kept)
+        for request in self.requests:
+            self.step += 1
+            if self.step > step:
+                self._kept.append(request)
+                yield request
+
+    def forget(self, step: int) -> None:
+        """Let go of the requests before `step`."""
+        while self._kept and self.earliest < step:
+            self._kept.popleft()
 
     def close(self) -> None:
         self.requests.close()
@@ -63,6 +81,7 @@ class Run:
     side: str = ""
     rank: int = 0
     world_size: int = 1
+    threaded: bool = False  # Whether transforms may run on a request that is never delivered.
     # Live generators by side, which continue from one loop to the next.
     cursors: dict[str, Cursor] = field(default_factory=dict, compare=False)
 
@@ -105,6 +124,11 @@ class Run:
     def apart(self) -> "Run":
         """Return this run with generators of its own, for a look that moves nothing."""
         return replace(self, cursors={})
+
+    def delivered(self, steps: int) -> None:
+        """Tell the generators that the batches of so many `steps` are handed over."""
+        for cursor in self.cursors.values():
+            cursor.forget(steps)
 
     def end_loop(self) -> None:
         """Close the generators that served one pass. Endless ones go on in the next loop."""

@@ -21,6 +21,10 @@ def examples(count):
         yield {"features": np.float32([row]), "targets": row % 2}
 
 
+def shuffling(rng):
+    return ({"features": np.float32([row])} for row in rng.permutation(11))
+
+
 def whole_batches():
     for start in (0, 4, 8):
         yield {"features": np.arange(start, min(start + 4, 11), dtype="float32")[:, None]}
@@ -36,6 +40,10 @@ def indexed(rows=11, scheme=Shuffled, **options):
 
 def generated(count=11, **options):
     return from_generator(examples, args=[count], batch_size=4, **options).map(NOISE)
+
+
+def seeded():
+    return from_generator(shuffling, batch_size=4, seeded=True).map(NOISE)
 
 
 def front_door(dataset=None, attribute="train", **options):
@@ -68,6 +76,7 @@ KINDS = {
     "generated labels": lambda _, **o: Loader(combine(generated(7), indexed()), **o),
     "generated pool": lambda _, **o: Loader(combine(indexed(3), generated()), **o),
     "two generators": lambda _, **o: Loader(combine(generated(7), generated()), **o),
+    "seeded generators": lambda _, **o: Loader(combine(seeded(), seeded()), **o),
     "function": lambda _, **o: Loader(from_function(simulate).map(NOISE), steps_per_epoch=3, **o),
     "simulated labels": lambda _, **o: Loader(combine(from_function(simulate), generated()), **o),
     "file": on_file,

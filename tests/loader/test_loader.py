@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streams import INFINITE, Loader, Sequential, Shuffled, Stream, combine
+from streams.transforms import GaussianNoise
 from tests.helpers import Counting, numbered, plain, plains, rows_of, two_sides
 
 sizes = st.integers(1, 40)
@@ -286,3 +287,13 @@ def test_a_state_whose_numbers_a_checkpoint_made_numpys_is_taken():
     later = two_sides()
     later.load_state_dict(state)
     assert json.dumps(later.state_dict()) == json.dumps(loader.state_dict())
+
+
+@pytest.mark.parametrize(("rows", "batch", "world"), [(9, 4, 4), (3, 8, 8)])
+def test_a_topped_up_row_repeats_the_random_draws_that_it_had_at_first(rows, batch, world):
+    loader = Loader(Stream(numbered(rows), Shuffled(rows, batch)).map(GaussianNoise(0.1)))
+    loader.set_epoch(2)
+    ranks = [list(loader.shard(rank, world)) for rank in range(world)]
+    joined = np.concatenate([p["features"] for step in zip(*ranks, strict=True) for p in step])
+    alone = np.concatenate([batch["features"] for batch in loader])
+    assert joined.tolist() == (alone.tolist() * 3)[: rows + -rows % world]

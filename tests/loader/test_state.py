@@ -3,6 +3,7 @@
 import json
 import pickle
 
+import h5py
 import pytest
 
 from streams import Selection, select, semi_supervised
@@ -61,3 +62,18 @@ def test_new_labels_that_change_a_balanced_order_are_refused():
     state = experiment(labeled_sampling="balanced").train.state_dict()
     with pytest.raises(ValueError, match="other labels"):
         experiment(RELABELED, labeled_sampling="balanced").train.load_state_dict(state)
+
+
+@pytest.mark.parametrize("sampling", ["cycle", "balanced"])
+def test_labeled_rows_read_from_a_file_have_the_state_that_they_have_in_memory(sampling, tmp_path):
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        file.update(ARRAYS)
+
+    def train(data, rows):
+        chosen = Selection.from_rows(ARRAYS, rows)
+        return semi_supervised(data, selection=chosen, labeled_sampling=sampling).train
+
+    state = train(tmp_path / "rows.h5", [2, 5]).state_dict()
+    assert state == train(ARRAYS, [2, 5]).state_dict()
+    with pytest.raises(ValueError, match="rows is"):
+        train(tmp_path / "rows.h5", [4, 7]).load_state_dict(state)

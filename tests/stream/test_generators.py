@@ -1,3 +1,4 @@
+import weakref
 from itertools import count, islice
 
 import numpy as np
@@ -227,3 +228,73 @@ def test_a_short_batch_padded_to_its_own_width_is_topped_up_from_itself():
     loader = Loader(from_generator(lambda: batches, spec={"features": ((None,), float)}))
     last = [list(loader.shard(rank, 2))[-1] for rank in range(2)]
     assert rows_of(last, "features") == [0, 1, 2, 0]
+
+
+def raised_in_place(batch):
+    batch["features"] += 100
+    return batch
+
+
+@pytest.mark.parametrize("options", [{}, {"workers": 2}, {"workers": 1, "processes": "fork"}])
+@pytest.mark.parametrize("loop", [iter, Loader.forever])
+def test_leaving_every_loop_early_makes_each_labeled_batch_once(options, loop):
+    log = []
+    labeled = generated(None, log).map(raised_in_place)
+    loader = Loader(combine(labeled, generated(100)), **options)
+    batches = [batch for _ in range(10) for batch in islice(loop(loader), 3)]
+    assert rows_of(batches, "features_labeled") == list(range(100, 160))
+    assert log == ["called"]
+
+
+def test_a_step_that_failed_comes_again_as_it_was_yielded():
+    faults = [OSError("once")]
+
+    def fails_once(batch):
+        if raised_in_place(batch)["features"][0] == 102 and faults:
+            raise faults.pop()
+        return batch
+
+    loader = Loader(generated(None).map(fails_once), steps_per_epoch=9)
+    with pytest.raises(OSError, match="once"):
+        list(loader)
+    assert rows_of([next(loader.forever())], "features") == [102, 103]
+
+
+def test_a_cycling_generator_keeps_no_delivered_batch():
+    loader = Loader(combine(generated(7), generated(20)))
+    references = [weakref.ref(batch["features_labeled"]) for batch in islice(loader.forever(), 50)]
+    assert all(reference() is None for reference in references[:-1])
+
+
+def shuffling(stop, rng):
+    return ({"features": [row]} for row in rng.permutation(stop))
+
+
+def self_shuffled(**options):
+    return from_generator(shuffling, args=[20], batch_size=5, seeded=True, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"length": 20}])
+def test_a_seeded_generator_resumes_with_the_rows_that_are_left(options):
+    loader, resumed = Loader(self_shuffled(**options)), Loader(self_shuffled(**options))
+    list(loader)
+    before = list(islice(loader, 2))
+    resumed.load_state_dict(loader.state_dict())
+    assert sorted(rows_of(before + list(resumed), "features")) == list(range(20))
+
+
+def test_each_pass_seed_split_and_side_has_an_rng_of_its_own():
+    both = Loader(combine(self_shuffled(), self_shuffled()))
+    epochs = [list(both), list(both)]
+    orders = [rows_of(epoch, key) for epoch in epochs for key in epoch[0]]
+    valid = Loader(self_shuffled(), split="valid")
+    others = [Loader(self_shuffled()), Loader(self_shuffled(), seed=1), valid]
+    orders += [rows_of(loader, "features") for loader in others]
+    assert len(set(map(tuple, orders))) == 7
+    assert rows_of(valid, "features") == orders[-1]
+
+
+def test_a_state_tells_a_seeded_generator_from_another():
+    other = Loader(from_generator(shuffling, args=[20, np.random.default_rng(0)], batch_size=5))
+    with pytest.raises(ValueError, match="sampling is"):
+        other.load_state_dict(Loader(self_shuffled()).state_dict())
