@@ -37,14 +37,25 @@ def lies_over(name: str, row: Spec, sizes: tuple[Any, ...]) -> bool:
     )
 
 
-def may_lie_over(row: Spec, sizes: tuple[Any, ...]) -> bool:
+def doubt_about(name: str, row: Spec, sizes: tuple[Any, ...]) -> str | None:
+    """Say why a source that stays may belong with an image of `sizes`, and how to declare that."""
+    declare = "declare it in sources= as Source"
+    if row.kind is None and len(sizes) == 2 and _may_be_boxes(name, row):
+        return f'looks like boxes. If it holds x1, y1, x2, y2, {declare}(kind="boxes")'
+    if row.kind is None and _may_lie_over(row, sizes):
+        signal = ', or kind="signal" for a second signal' * (len(sizes) == 1)
+        return f'may lie over it. If so, {declare}(kind="mask"){signal}'
+    return None
+
+
+def _may_lie_over(row: Spec, sizes: tuple[Any, ...]) -> bool:
     """Whether a source has the spatial `sizes` among its axes, or may have them in each row."""
     starts = range(len(row.shape) - len(sizes) + 1)
     runs = {row.shape[start : start + len(sizes)] for start in starts}
     return _could_lie_over(row) and not runs.isdisjoint({sizes, (None,) * max(len(sizes), 2)})
 
 
-def may_be_boxes(name: str, row: Spec) -> bool:
+def _may_be_boxes(name: str, row: Spec) -> bool:
     """Whether a source looks like rows of four coordinates. A 4 x 4 matrix doesn't."""
     listed = len(row.shape) == 2 and row.shape[1] == 4 and (row.shape[0] != 4 or name == "targets")
     return row.dtype.kind in "iuf" and (listed or _is_named_as_boxes(name, row))

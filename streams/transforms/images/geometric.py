@@ -18,14 +18,7 @@ from streams.transforms.axes import CLASS_AXIS
 from streams.transforms.base import Transform
 from streams.transforms.builtin import Builtin, BuiltinStep, typed_fill
 from streams.transforms.images import boxes
-from streams.transforms.images.companions import (
-    alike,
-    is_image,
-    is_mask,
-    lies_over,
-    may_be_boxes,
-    may_lie_over,
-)
+from streams.transforms.images.companions import alike, doubt_about, is_image, is_mask, lies_over
 from streams.transforms.images.layout import Layout, OnImages
 from streams.transforms.names import INSIDE, check_inside_is_free
 from streams.transforms.specs import Specs
@@ -211,19 +204,10 @@ class Geometric(OnImages):
         layouts = self._layouts(spec)
         sizes = layouts[self.source].sizes(spec[self.source].shape)
         for name, row in self._others(spec, sizes).items():
-            if name in layouts or row.kind is not None:
-                continue
-            stays = f"{self!r} moves {self.source!r} but not {name!r}, which"
-            otherwise = "Otherwise list the sources that should move, as in move=()."
-            if len(sizes) == 2 and may_be_boxes(name, row):
+            if name not in layouts and (doubt := doubt_about(name, row, sizes)):
                 yield (
-                    f"{stays} looks like boxes. If it holds x1, y1, x2, y2, declare it in sources= "
-                    f'as Source(kind="boxes"). {otherwise}'
-                )
-            elif may_lie_over(row, sizes):
-                yield (
-                    f"{stays} may lie over it. If so, declare it in sources= as "
-                    f'Source(kind="mask"), or as kind="signal" if it is a second one. {otherwise}'
+                    f"{self!r} moves {self.source!r} but not {name!r}, which {doubt}. Otherwise "
+                    "list the sources that should move, as in move=()."
                 )
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs, moved: Any = None) -> Batch:
