@@ -32,11 +32,12 @@ def add_files(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
         help="whether each file is one example",
     )
     add("--row-axis", choices=("first", "last"), help="where MATLAB's arrays count the examples")
+    add("--join", choices=("inner",), help="keep only the named columns that all files have")
 
 
 def file_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the options that were given, but for the sources, as keywords for `open_store`."""
-    options = {"one_row_per_file": arguments.one_row_per_file, "row_axis": arguments.row_axis}
+    options = {name: getattr(arguments, name) for name in ("one_row_per_file", "row_axis", "join")}
     return {name: value for name, value in options.items() if value is not None}
 
 

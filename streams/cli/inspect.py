@@ -11,6 +11,7 @@ import numpy as np
 from streams.builders.registry import name_of
 from streams.cli import as_flags, in_flags
 from streams.cli.file_options import add_files, files_of, sources_of
+from streams.cli.repack import repacked_name
 from streams.datasets import Dataset
 from streams.errors import NeedsOption, Option, listed, printable
 from streams.formats.entries import AmbiguousFileError
@@ -128,7 +129,7 @@ def _repack_command(store: HDF5Store, sources: SourceMap) -> str:
     first, paths = store.paths[0], store.paths
     files = shlex.join(f"./{path}" if str(path)[0] == "-" else str(path) for path in paths)
     flags = [as_flags(Option(*option)) for option in store.options(sources).items()]
-    output = shlex.quote(f"--output={first.with_name(f'{first.stem}-repacked.hdf5')}")
+    output = shlex.quote(f"--output={first.with_name(repacked_name(store))}")
     return " ".join(["streams repack", files if len(paths) <= 4 else "FILE...", *flags, output])
 
 

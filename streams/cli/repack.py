@@ -3,14 +3,16 @@
 import argparse
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from streams.builders.registry import name_of
 from streams.cli.file_options import add_files, files_of, print_written, sources_of
 from streams.datasets import Dataset
+from streams.datasets.alignment import aligned
 from streams.errors import listed
+from streams.files import file_at
 from streams.formats.hdf5.dialects.fuel import FILE_NAMES
 from streams.formats.hdf5.readers.base import arrays_behind
 from streams.formats.hdf5.readers.choice import Room
@@ -18,7 +20,7 @@ from streams.formats.hdf5.store import HDF5Store
 from streams.formats.hdf5.writer import Split, write_hdf5
 from streams.formats.sources import ALL, SourceMap
 from streams.settings import Allowance, cache_folder, memory_budget
-from streams.spec import texts
+from streams.spec import enum_names, texts
 
 # Each row is read once, so keeping many in memory gains nothing.
 _MEMORY_BYTES = 16 << 20
@@ -26,21 +28,26 @@ _MEMORY_BYTES = 16 << 20
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_files(parser)
-    parser.add_argument("--output", required=True, metavar="FILE", help="the file to write")
+    parser.add_argument("--output", required=True, metavar="FILE", help="a file, or a folder/")
     parser.add_argument(
         "--compress", action="store_true", help="store each row as one gzip chunk, not contiguously"
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    output = Path(arguments.output).expanduser()
     with files_of(arguments) as store:
+        output = file_at(arguments.output, repacked_name(store))
         splits = repack(store, output, sources_of(arguments), compress=arguments.compress)
         print_written(output, splits)
         with store.examining() as first:
             left_out = first.unread(a for rows in splits.values() for a in arrays_behind(rows))
     if left_out:
         print(f"Not copied as sources: {listed(left_out)}")
+
+
+def repacked_name(store: HDF5Store) -> str:
+    """What to call the new file, where the user doesn't say."""
+    return f"{store.paths[0].stem}-repacked.hdf5"
 
 
 def repack(
@@ -53,7 +60,12 @@ def repack(
     scratch = cache_folder().absolute() / f"repack-{secrets.token_hex(4)}"
     room = Room(Allowance(min(memory_budget(), _MEMORY_BYTES)), cache=scratch)
     names = store.complete_splits(sources) or ("train",)
-    splits = {split: store.dataset(split, sources, room) for split in names}
+    opened = [store.dataset(split, sources, room) for split in names]
+    titles = [f"split {split!r} of {store.title}" for split in names]
+    # The file keeps each source in one array, with one list of classes and one of columns.
+    if _differ_in_names(opened):
+        opened = aligned(opened, titles, inner=store.join == "inner", as_one=True)
+    splits = dict(zip(names, opened, strict=True))
     inputs = {f.path for rows in splits.values() for a in arrays_behind(rows) for f in a.files}
     if output.exists() and any(map(output.samefile, inputs)):
         raise ValueError(
@@ -73,6 +85,15 @@ def repack(
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     return splits
+
+
+def _differ_in_names(splits: Sequence[Dataset]) -> bool:
+    namings = {
+        (source, spec.class_names, spec.columns, frozenset(enum_names(spec.dtype).items()))
+        for split in splits
+        for source, spec in split.spec.items()
+    }
+    return len(namings) > len({source for source, *_ in namings})
 
 
 def _record(store: HDF5Store, options: dict[str, Any]) -> dict[str, Any]:

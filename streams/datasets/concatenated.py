@@ -1,16 +1,29 @@
 """The rows of several datasets, one after another."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader, SourceColumn
 from streams.datasets.column import Column
+from streams.datasets.columnar import ColumnDataset
 from streams.datasets.names import chained
 from streams.errors import NeedsOption, Option, listed
-from streams.spec import Batch, Rows
+from streams.spec import Array, Batch, Rows
+
+# Asking a part for some rows costs as much as copying this many one by one.
+_ROWS_WORTH_A_GATHER = 32
+
+
+@runtime_checkable
+class Viewable(Protocol):
+    """A column that may have all its rows at hand as one array."""
+
+    def view(self) -> Array | None: ...
 
 
 class Concatenated(Recipe, Dataset):
@@ -53,20 +66,55 @@ class Concatenated(Recipe, Dataset):
         return int(self._starts[-1])
 
     def _open(self, wanted: Mapping[str, str]) -> Reader:
+        starts, inner = self._starts, self._starts[1:-1]
+        views = {name: self._views_of(source) for name, source in wanted.items()}
+        viewed = [(name, own, self.spec[wanted[name]].dtype) for name, own in views.items() if own]
+        others = {name: source for name, source in wanted.items() if not views[name]}
+
         def read(rows: Rows) -> Batch:
-            owners = np.searchsorted(self._starts[:-1], rows, side="right") - 1
-            batch: Batch = {}
-            for owner in np.unique(owners) if len(rows) else [0]:
-                places = np.flatnonzero(owners == owner)
-                # Opened for this read alone: there may be more files than descriptors.
-                part = self.parts[owner].reader(wanted)(rows[places] - self._starts[owner])
-                for name, array in part.items():
-                    if name not in batch:
-                        batch[name] = np.empty((len(rows), *array.shape[1:]), array.dtype)
-                    batch[name][places] = array
-            return batch
+            owners = inner.searchsorted(rows, "right")
+            places = rows - starts[owners]
+            if not viewed or not 0 < len(rows) < _ROWS_WORTH_A_GATHER * len(self.parts):
+                return self._by_part(wanted, owners, places)
+            pairs = list(zip(owners.tolist(), places.tolist(), strict=True))
+            batch = self._by_part(others, owners, places) if others else {}
+            for name, arrays, dtype in viewed:
+                batch[name] = np.array([arrays[owner][place] for owner, place in pairs], dtype)
+            return {name: batch[name] for name in wanted}
 
         return read
+
+    def _by_part(self, wanted: Mapping[str, str], owners: Rows, places: Rows) -> Batch:
+        """Read the `places` of each part together."""
+        order = np.argsort(owners, kind="stable")
+        edges = np.flatnonzero(np.diff(owners[order])) + 1
+        batch: Batch = {}
+        for low, high in pairwise([0, *edges.tolist(), len(order)]):
+            slots = order[low:high]
+            part = self.parts[owners[slots[0]] if high else 0]
+            # Opened for this read alone: there may be more files than descriptors.
+            for name, array in part.reader(wanted)(places[slots]).items():
+                if name not in batch:
+                    batch[name] = np.empty((len(order), *array.shape[1:]), array.dtype)
+                batch[name][slots] = array
+        return batch
+
+    @cached_property
+    def _views(self) -> dict[str, list[Any]]:
+        return {}
+
+    def _views_of(self, source: str) -> list[Any]:
+        """The rows of `source` in each part as an array, if every part that has rows offers one."""
+        if source not in self._views:
+            views: list[Array | None] = []
+            for part in self.parts:
+                column = part.columns[source] if type(part) is ColumnDataset else None
+                views.append(column.view() if isinstance(column, Viewable) else None)
+                if views[-1] is None and len(part):
+                    views.clear()
+                    break
+            self._views[source] = views
+        return self._views[source]
 
     def check(self) -> None:
         for part in self.parts:

@@ -37,7 +37,7 @@ def cached_copy(
 
     # Copies of an array share a prefix, so that those of its earlier contents can be found.
     prefix = _digest(array.files[0].path.resolve(), array.path)
-    contents = _digest(*(file.identity for file in array.files))
+    contents = _digest(*((file.identity, _touched(file)) for file in array.files))
     path = folder / f"{prefix}-{contents}-{_digest(part)}.v{_VERSION}"
     if _is_whole(path, size):
         return path
@@ -67,6 +67,11 @@ def cached_copy(
         fill(mapping)
         mapping.flush()
     return path
+
+
+def _touched(file: StoredFile) -> int:
+    """An archive restores a file's size and time, and the system may give it the old inode."""
+    return file.touched_ns or file.path.stat().st_ctime_ns
 
 
 def _reserve(descriptor: int, size: int) -> None:

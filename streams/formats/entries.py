@@ -95,6 +95,15 @@ def listing(entries: Iterable[Entry]) -> str:
     return ", ".join(described[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0) or "no arrays"
 
 
+def sparse_refusal(where: str, path: str) -> ValueError:
+    """Return the error for features at `path`, which is one part of a sparse matrix."""
+    return ValueError(
+        f"{path!r} in {where} is one part of a sparse matrix, and has no row for each example. "
+        "Save the matrix in an .h5ad file, as scanpy.read_10x_h5(path).write(name) does for Cell "
+        "Ranger's, or store it dense, as MATLAB's full(X) does."
+    )
+
+
 class Order(enum.Enum):
     """How an array's stored axes become rows. MATLAB stores every array reversed."""
 

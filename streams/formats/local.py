@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import sys
 import weakref
 from collections import deque
 from functools import cached_property
@@ -9,11 +10,25 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streams.compat import Recipe
+from streams.errors import printable
 from streams.files import PathLike
 
-# A dataset may span more files than a process has descriptors.
-MOST_HELD_OPEN = 64
 _holders: "deque[weakref.ref[StoredFile]]" = deque()
+_kept_maps: "weakref.WeakValueDictionary[object, mmap.mmap]" = weakref.WeakValueDictionary()
+
+
+def descriptor_limit() -> int:
+    """How many files this process may have open."""
+    limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 512
+    return limit if limit > 0 else sys.maxsize
+
+
+def most_held_open() -> int:
+    """How many files to hold: a dataset may span more than a process has descriptors.
+
+    A handle takes two descriptors and a kept map one, so a quarter always stays free.
+    """
+    return min(descriptor_limit() // 4, 8192)
 
 
 class Identity(NamedTuple):
@@ -45,11 +60,23 @@ class StoredFile(Recipe):
 
     A process that has begun to read keeps the old rows if the file is replaced or deleted. Any
     other change, and any later attempt to reopen a replaced file, is an `OSError`.
+
+    Attributes:
+        touched_ns: When the system last saw it change. Unlike its time of modification, no archive
+            or copy can set this, but a new name or new permissions move it too.
     """
 
-    def __init__(self, path: PathLike, identity: tuple[int, int, int] | None = None) -> None:
-        self.path = Path(path).absolute()
-        self.identity = Identity(*identity) if identity else Identity.of(self.path.stat())
+    touched_ns = 0
+    _may_be_a_copy = True  # Until its first check, in the first release's pickles.
+
+    def __init__(
+        self, path: PathLike, identity: tuple[int, int, int] | None = None, touched_ns: int = 0
+    ) -> None:
+        self.path, self._may_be_a_copy = Path(path).absolute(), False
+        if not identity:
+            status = self.path.stat()
+            identity, touched_ns = Identity.of(status), status.st_ctime_ns
+        self.identity, self.touched_ns = Identity(*identity), touched_ns
         self._handle: Handle | None = None
 
     def check(self) -> None:
@@ -70,24 +97,40 @@ class StoredFile(Recipe):
             self._compare(handle.descriptor)
             self._handle = handle
             _holders.append(weakref.ref(self))
-            if len(_holders) > MOST_HELD_OPEN and (oldest := _holders.popleft()()):
+            if len(_holders) > most_held_open() and (oldest := _holders.popleft()()):
                 oldest._handle = None
         return handle
+
+    def kept_map(self) -> mmap.mmap | None:
+        """Return a map that the caller may keep, or `None` if too many files are kept already."""
+        key = (self.path, self.identity)
+        if (mapping := _kept_maps.get(key)) is None and len(_kept_maps) < most_held_open():
+            mapping = _kept_maps[key] = self.handle().map
+        return mapping
 
     def _compare(self, target: int | Path) -> None:
         try:
             found = Identity.of(os.stat(target))
         except FileNotFoundError:
             raise FileNotFoundError(
-                f"{self.path} is gone: it was moved or deleted after the dataset was opened. "
-                "Put it back, or open the dataset again from its new place."
+                f"{printable(str(self.path))} is gone: it was moved or deleted after the dataset "
+                "was opened. Put it back, or open the dataset again from its new place."
             ) from None
+        if self._may_be_a_copy:
+            # Two versions share a time of whole seconds easily, but not one of nanoseconds.
+            if found[1:] == self.identity[1:] and found.modified_ns % 10**9:
+                self.identity = found
+            self._may_be_a_copy = False
         if found != self.identity:
-            how = "replaced" if found.inode != self.identity.inode else "written to"
-            raise OSError(
-                f"{self.path} has changed since it was opened: it was {how}, so its rows may "
-                "differ. Open the dataset again."
-            )
+            raise self.changed("replaced" if found.inode != self.identity.inode else "written to")
+
+    def changed(self, how: str = "replaced") -> OSError:
+        """Return the error for a file that is no longer the one that was opened."""
+        return OSError(
+            f"{printable(str(self.path))} has changed since it was opened: it was {how}, so its "
+            "rows may differ. Open the dataset again."
+        )
 
     def _arguments(self) -> dict[str, Any]:
-        return {"path": str(self.path), "identity": tuple(self.identity)}
+        identity = tuple(self.identity)
+        return {"path": str(self.path), "identity": identity, "touched_ns": self.touched_ns}

@@ -1,6 +1,7 @@
 """What the name of an array says: its split, and whether it holds features or targets."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -29,6 +30,14 @@ _SPELLINGS = {
     **dict.fromkeys(["test", "testing", "tst"], "test"),
     **dict.fromkeys(["unlabeled", "unlabelled"], "unlabeled"),
 }
+# The values and their places: as SciPy and Cell Ranger, MATLAB, and R name them.
+_SPARSE_LAYOUTS = (
+    ("data", "indptr", "indices"),
+    ("values", "indptr", "indices"),
+    ("data", "row", "col"),
+    ("data", "jc", "ir"),
+    ("x", "p", "i"),
+)
 _ROLE, _SPLIT = "|".join(sorted(FEATURES | TARGETS)), "|".join(_SPELLINGS)
 _RUN_TOGETHER = re.compile(f"({_SPLIT})(?:set)?({_ROLE})?|({_ROLE})({_SPLIT})")
 _LABELED = re.compile(rf"(?:labell?ed[\s_.-]?)?({_ROLE})(?:[\s_.-]?labell?ed)?", re.IGNORECASE)
@@ -74,6 +83,19 @@ def parse(path: str) -> Parsed:
     if match := _LABELED.fullmatch(leaf):  # It names no split: `X_test_labeled` is for testing.
         leaf = match[1]
     return Parsed(split, tuple(kept[:-1]), leaf)
+
+
+def sparse_parts(paths: Collection[str]) -> dict[str, str]:
+    """Map those of `paths` that are the parts of a sparse matrix to the path of its values."""
+    parts: dict[str, str] = {}
+    for path in paths:
+        for values, *places in _SPARSE_LAYOUTS:
+            if not path.endswith(places[0]):
+                continue
+            prefix = path.removesuffix(places[0])
+            if prefix[-1:] in "/_." and all(prefix + part in paths for part in (values, *places)):
+                parts |= {prefix + part: prefix + values for part in (values, *places)}
+    return parts
 
 
 def _words(piece: str) -> list[str]:

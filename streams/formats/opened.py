@@ -9,6 +9,7 @@ from streams.datasets import Dataset, Wrapper
 from streams.datasets.names import ListedNames, Names
 from streams.datasets.sharing import Once
 from streams.errors import hearing
+from streams.formats.copies import copies_of, labels_digest, sampled
 from streams.formats.local import StoredFile
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
@@ -17,7 +18,8 @@ from streams.formats.store import Store
 class Opened(Wrapper):
     """`base`, which `store` gave for `split` and `sources` when its `files` were as recorded.
 
-    A pickle holds nothing of how the rows are read. It opens the files at its first read.
+    A pickle holds nothing of how the rows are read. It opens the files at its first read, and
+    takes copies under the same paths in their place if a digest of their contents agrees.
     """
 
     on_disk = True
@@ -31,8 +33,13 @@ class Opened(Wrapper):
         sources: SourceMap,
         files: Sequence[StoredFile],
         base: Dataset | None = None,
+        digests: Sequence[str] = (),
     ) -> None:
+        """`digests` are those of each file, and then of the labels."""
         self._call = {"store": store, "split": split, "sources": sources, "files": files}
+        self._digests: Once[Sequence[str]] = Once()
+        if base is None or digests:
+            self._digests.get(lambda: digests)
         self._base: Once[Dataset] = Once()
         if base is not None:
             self._base.get(lambda: base)
@@ -56,16 +63,35 @@ class Opened(Wrapper):
         return changed(self)
 
     def _reopened(self) -> Dataset:
-        for file in self._call["files"]:
+        files, digests = self._call["files"], self._digests.get(tuple)
+        present = copies_of(files, digests[:-1]) if digests else files
+        for file in present:
             file.check_path()
         with hearing(quiet=True), self._call["store"] as store:  # The first opening has warned.
-            return store.dataset(self._call["split"], self._call["sources"])
+            base = store.dataset(self._call["split"], self._call["sources"])
+        others = [old for old, new in zip(files, present, strict=True) if old is not new]
+        if others and labels_digest(base) != digests[-1]:
+            raise others[0].changed()
+        self._call["files"] = present
+        return base
+
+    def _digested(self) -> Sequence[str]:
+        """The digests, or none if the files are no longer the ones that were opened."""
+        files = self._call["files"]
+        try:
+            for file in files:
+                file.check_path()
+            return (*sampled(files), labels_digest(self.base))
+        except OSError:  # Reading from the pickle will name the cause.
+            return ()
 
     def _arguments(self) -> dict[str, Any]:
         # A worker that is being started runs this very release, and may be spared the opening.
         context = sys.modules.get("multiprocessing.context")
         starting = context is not None and context.get_spawning_popen() is not None
-        return {**self._call, "base": self.base} if starting else self._call
+        if starting:
+            return {**self._call, "base": self.base}
+        return {**self._call, "digests": self._digests.get(self._digested)}
 
 
 class ReopenedNames(Recipe, Names):

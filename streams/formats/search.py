@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,8 +17,17 @@ from streams.formats.entries import (
     Locations,
     listing,
     sound,
+    sparse_refusal,
 )
-from streams.formats.names import CLASS_NAMES, COLUMN_NAMES, FEATURES, SPLITS, TARGETS, parse
+from streams.formats.names import (
+    CLASS_NAMES,
+    COLUMN_NAMES,
+    FEATURES,
+    SPLITS,
+    TARGETS,
+    parse,
+    sparse_parts,
+)
 from streams.spec import Array, texts
 
 _MOST_CLASS_NAMES = 100_000
@@ -59,8 +69,13 @@ class Search:
         self._by_path = {entry.path: entry for entry in entries}
         self._is_unsplit = False
         self.splits: dict[str | None, list[Entry]] = defaultdict(list)
+        sparse = sparse_parts({entry.path for entry in entries if len(entry.shape) == 1})
         for entry in self.entries:
             name = self.names[entry.path]
+            if entry.path in sparse:
+                if sparse[entry.path] != entry.path:
+                    continue
+                entry = replace(entry, problem=sparse_refusal(where, entry.path))
             if name.word in ("x", "y") and entry.is_scale:  # NetCDF's coordinates.
                 continue
             # A single label is kept, to be refused: its file is probably one example.

@@ -138,3 +138,20 @@ def test_rows_that_were_files_keep_their_names(tmp_path, output):
     assert repack(output, *files, "--one-row-per-file") == 0
     with h5py.File(output) as file:
         assert file["file_names"].asstr()[...].tolist() == list(map(str, files))
+
+
+def test_an_output_that_ends_as_a_folder_gets_a_file_in_it(tmp_path):
+    assert repack(f"{tmp_path}/new/", write(tmp_path / "in.h5", {"X": numbered(2, 2)})) == 0
+    assert len(open_dataset(tmp_path / "new" / "in-repacked.hdf5")) == 2
+
+
+def test_splits_whose_classes_and_columns_differ_are_matched_by_name(tmp_path, output):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        for split, names in {"train": ["ant", "bee"], "test": ["cat", "bee"]}.items():
+            file[f"{split}/X"], file[f"{split}/y"] = [[1, 2]] * 2, [0, 1]
+            file[f"{split}/y"].attrs["class_names"] = names
+            file[f"{split}/X"].attrs["columns"] = ["a", "b"] if split == "train" else ["b", "a"]
+    assert repack(output, tmp_path / "in.h5") == 0
+    test = open_dataset(output, "test")
+    assert [test.spec["targets"].class_names[c] for c in test.whole("targets")] == ["cat", "bee"]
+    assert test.whole("features").tolist() == [[2, 1]] * 2

@@ -1,5 +1,6 @@
 """A file's splits and sources: the ones it declares or spells out, or the ones the user names."""
 
+import shlex
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -56,12 +57,20 @@ class Catalog:
         if not sources.paths:
             return self.found
         others = tuple(sorted(set(map(usual_split, asked)) - {"train"}))
-        each = {s: self._locate_once(p, sources.outright, others) for s, p in sources.paths.items()}
+        each, absent = {}, {}
+        for source, path in sources.paths.items():
+            try:
+                each[source] = self._locate_once(path, sources.outright, others)
+            except UnknownNameError as error:
+                if source != "targets" or len(sources.paths) == 1 or self._has_another_case(path):
+                    raise
+                each[source], absent[source] = {}, error  # Another file may have the labels.
         found: Found = {}
         for split in dict.fromkeys(split for splits in each.values() for split in splits):
             present = [source for source in each if split in each[source]]
             found[split] = {
                 source: each[source].get(split)
+                or absent.get(source)
                 or unknown_name("source", source, present, f"split {split!r} of {self.path}")
                 for source in each
             }
@@ -70,8 +79,24 @@ class Catalog:
     def name_of(self, split: str, found: Found) -> str:
         """Return the name that `found` has for `split`, which may be spelled another usual way."""
         if split not in found and usual_split(split) not in found:
-            raise unknown_name("split", split, found, str(self.path))
+            error = unknown_name("split", split, found, str(self.path))
+            if split == "train" and found:
+                raise UnknownNameError(f"{error} {self._how_to_open(*next(iter(found.items())))}")
+            raise error
         return split if split in found else usual_split(split)
+
+    def _how_to_open(self, split: str, held: Locations) -> str:
+        named = (f"{source}={path}" for source, at in sound(held).items() for path in at.paths)
+        flags = shlex.join(word for one in named for word in ("--source", one))
+        return (
+            f"Open that split with open_dataset(path, {split!r}), which semi_supervised takes as "
+            "its dataset too. On the command line, "
+            + (f"use: streams select --split {split}" if self.is_fuel else f"add: {flags}")
+        )
+
+    def _has_another_case(self, path: str | tuple[str, ...]) -> bool:
+        """Whether the file has `path`, but for the case of its letters."""
+        return any(entry.path.lower() == str(path).strip("/").lower() for entry in self.entries)
 
     @cached_property
     def is_fuel(self) -> bool:

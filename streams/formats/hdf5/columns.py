@@ -13,9 +13,16 @@ from streams.compat import changed
 from streams.datasets import Column, derived
 from streams.datasets.derived import Derived, Picked, SparseColumn
 from streams.datasets.names import Names, names_in
-from streams.errors import NeedsOption, listed
-from streams.formats.entries import ONE_ROW_PER_FILE, SOURCES, Entry, Location, Order
-from streams.formats.hdf5.contents import blocks_of, readable_entry
+from streams.errors import NeedsOption, listed, printable
+from streams.formats.entries import (
+    ONE_ROW_PER_FILE,
+    SOURCES,
+    Entry,
+    Location,
+    Order,
+    sparse_refusal,
+)
+from streams.formats.hdf5.contents import blocks_of, is_sparse_part, readable_entry
 from streams.formats.hdf5.dialects import anndata, fuel
 from streams.formats.hdf5.headings import column_lists, leaf_names
 from streams.formats.hdf5.readers.choice import Room, reader_for, transposed_reader_for
@@ -48,6 +55,8 @@ class ColumnMaker:
                 ONE_ROW_PER_FILE,
                 " if each file is one example.",
             )
+        if source == "features" and len(entry.shape) == 1 and is_sparse_part(self.file, entry):
+            raise sparse_refusal(self.file.filename, entry.path)
         window = location.rows
         if isinstance(window, np.ndarray):
             window = range(int(window[0]), int(window[-1]) + 1) if len(window) else range(0)
@@ -116,7 +125,7 @@ class ColumnMaker:
         return StoredArray(self.stored, self.file[path], path, source)
 
     def _title(self, source: str, path: str) -> str:
-        return f"source {source!r} ({path!r} in {self.stored.path})"
+        return printable(f"source {source!r} ({path!r} in {self.stored.path})")
 
     def _reader(self, source: str, path: str, window: range | None = None) -> Column:
         array = self._array(source, path)

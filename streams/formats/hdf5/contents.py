@@ -4,6 +4,7 @@ import math
 import posixpath
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import h5py
@@ -11,6 +12,7 @@ import h5py
 from streams.errors import NeedsOption, Option, UnknownNameError, unknown_name
 from streams.formats.entries import PATH, SOURCES, Entry
 from streams.formats.hdf5.files import WordedOSError
+from streams.formats.names import sparse_parts
 from streams.spec import Array, text
 
 MOST_ENTRIES = 10_000
@@ -53,7 +55,8 @@ def contents(file: h5py.File) -> list[Entry]:
             if isinstance(node, Entry):
                 entries.append(node)
             elif isinstance(node, h5py.Dataset):
-                entries.extend(_fields(node, path) or [_array(node, path)])
+                whole = _known(file)[path] = _array(node, path)
+                entries.extend(_fields(whole, node) or [whole])
             elif isinstance(node, h5py.Group) and _encoding(node) in _ELEMENTS:
                 entries.append(_element(node, path))
             elif isinstance(node, h5py.Group) and node not in lineage:
@@ -68,13 +71,24 @@ def blocks_of(file: h5py.File, entry: Entry) -> Iterator[Array]:
 
 
 def entry_at(file: h5py.File, path: str) -> Entry | None:
-    """Return the entry at `path`, if there is one."""
+    """Return the entry at `path`, if there is one. The open `file` remembers the answer."""
+    known = _known(file)
+    if path not in known:
+        known[path] = _entry_at(file, path)
+    return known[path]
+
+
+def _known(file: h5py.File) -> dict[str, Entry | None]:
+    return vars(file).setdefault("_streams_entries", {})
+
+
+def _entry_at(file: h5py.File, path: str) -> Entry | None:
     parts = [part for part in path.split("/") if part]
     node: Any = file
     for depth, name in enumerate(parts, 1):
         if isinstance(node, h5py.Dataset):
             wanted = "/".join(parts)
-            fields = _fields(node, "/".join(parts[: depth - 1]))
+            fields = _fields(_array(node, "/".join(parts[: depth - 1])), node)
             return next((field for field in fields if field.path == wanted), None)
         if not isinstance(node, h5py.Group) or not node.id.links.exists(name.encode()):
             return None
@@ -96,6 +110,13 @@ def readable_entry(file: h5py.File, path: str) -> Entry:
     if entry.problem:
         raise entry.problem
     return entry
+
+
+def is_sparse_part(file: h5py.File, entry: Entry) -> bool:
+    """Whether `entry` makes a sparse matrix together with the arrays beside it."""
+    group = posixpath.dirname(entry.path)
+    names = islice(file[group or "/"], MOST_ENTRIES) if entry.kind == "array" else ()
+    return entry.path in sparse_parts({posixpath.join(group, text(name)) for name in names})
 
 
 def no_such_array(file: h5py.File, path: str, also: Iterable[str] = ()) -> KeyError:
@@ -160,13 +181,12 @@ def _has_matlab_header(file: h5py.File) -> bool:
         return stream.read(6) == b"MATLAB"
 
 
-def _fields(table: h5py.Dataset, path: str) -> list[Entry]:
-    whole = _array(table, path)
+def _fields(whole: Entry, table: h5py.Dataset) -> list[Entry]:
     if whole.dtype is None or whole.matlab or not whole.shape:
         return []
     entries = []
     for name in whole.dtype.names or ():
-        dtype, inner = whole.dtype[name], posixpath.join(path, name)
+        dtype, inner = whole.dtype[name], posixpath.join(whole.path, name)
         problem = None
         if h5py.check_ref_dtype(dtype.base) or (dtype.base.names and dtype.hasobject):
             problem = _unusable(table, inner, "holds references or nested objects, not values")

@@ -1,5 +1,6 @@
 """Opening a file with h5py, or saying why it won't open."""
 
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,8 +8,9 @@ from pathlib import Path
 
 import h5py
 
-from streams.errors import UnknownNameError
+from streams.errors import UnknownNameError, plainly
 from streams.files import PathLike
+from streams.formats.local import descriptor_limit
 
 _IMPOSTORS = {
     rb"\Z": "is empty. Download or write it again.",
@@ -33,6 +35,7 @@ _IMPOSTORS = {
 }
 
 
+@plainly()
 def open_file(path: PathLike) -> h5py.File:
     """Open `path` for reading with h5py, or raise an `OSError` that names the cause."""
     try:
@@ -82,6 +85,21 @@ def _explained(path: Path, error: OSError) -> OSError:
         return BlockingIOError(
             f"Another program is writing {path}, and holds its lock. Wait until it has finished, "
             "or close the file there."
+        )
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        return WordedOSError(
+            f"{path} cannot be opened, since the program is at its limit of "
+            f"{descriptor_limit():,} open files. Close some, or raise it with `ulimit -n`."
+        )
+    if re.search("lock.* flag values don't match|flag not the same|degree doesn't", str(error)):
+        return WordedOSError(
+            f"This program has {path} open already with other options, such as locking=False, "
+            "and HDF5 allows only one set. Close it there, or leave the option out. "
+            "HDF5_USE_FILE_LOCKING=FALSE turns locking off for all files."
+        )
+    if "unable to lock file" in str(error):
+        return WordedOSError(
+            f"The file system of {path} has no locks. Set HDF5_USE_FILE_LOCKING=FALSE."
         )
     if "already open for write" in str(error):
         return WordedOSError(

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +15,25 @@ import h5py
 from streams.compat import Recipe, changed
 from streams.datasets import ColumnDataset, Dataset
 from streams.datasets.alignment import end_to_end
-from streams.errors import NeedsOption, Option
+from streams.errors import NeedsOption, Option, UnknownNameError, listed, plainly, printable, warn
 from streams.formats.entries import ONE_ROW_PER_FILE, Entry, Found, Location, Order, settled, sound
 from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.columns import ColumnMaker
 from streams.formats.hdf5.contents import entry_at, readable_entry
 from streams.formats.hdf5.dialects import fuel, matlab
+from streams.formats.hdf5.dialects.anndata import NoLabelsError
 from streams.formats.hdf5.files import naming_damage
 from streams.formats.hdf5.headings import row_names
 from streams.formats.hdf5.per_file import example_in, one_row_each
 from streams.formats.hdf5.readers.base import arrays_behind
 from streams.formats.hdf5.readers.choice import Room
-from streams.formats.local import MOST_HELD_OPEN
+from streams.formats.hdf5.twins import Twins, is_plain, twin_of
 from streams.formats.opened import Opened
 from streams.formats.sources import ALL, SourceMap, Sources
 from streams.formats.store import Store, split_list, title_of
+from streams.progress import progress_bar
 
+_MOST_EXAMINED = 16  # Closing a file takes h5py longer for each one that is open.
 _NAMES = "\0"  # The rows' names are joined as a source is, under a key that none can have.
 
 
@@ -50,6 +54,7 @@ class HDF5Store(Recipe, Store):
             for several files whose targets have the shape of their features.
         row_axis: Whether the examples lie along the "first" or "last" axis of MATLAB's arrays,
             where their shapes don't tell.
+        join: With "inner", only the named columns that all files have are kept.
     """
 
     def __init__(
@@ -58,27 +63,35 @@ class HDF5Store(Recipe, Store):
         *,
         one_row_per_file: bool | None = None,
         row_axis: matlab.RowAxis | None = None,
+        join: str | None = None,
     ) -> None:
         if one_row_per_file not in (None, True, False):
             raise TypeError(f"one_row_per_file={one_row_per_file!r}: pass True or False.")
         if row_axis not in (None, "first", "last"):
             raise ValueError(f"row_axis={row_axis!r} is no axis. Pass 'first' or 'last'.")
+        if join not in (None, "inner"):
+            raise ValueError(f"join={join!r} is not known. Pass 'inner', or leave it out.")
+        self.join = join
         self.paths, self.one_row_per_file, self.row_axis = _paths(paths), one_row_per_file, row_axis
-        self.title = title_of(self.paths)
+        self.title = printable(title_of(self.paths))
         self._catalogs = [Catalog(path, has_rows=not one_row_per_file) for path in self.paths]
+
+    @cached_property
+    def _twins(self) -> Twins:
+        return Twins(self.paths)
 
     @contextmanager
     def examining(self, number: int = 0) -> Iterator[Catalog]:
         """Yield the catalog of one of the files. Unless they are many, it then stays open."""
         try:
-            with naming_damage(self.paths[number]):
+            with plainly(), naming_damage(self.paths[number]):
                 yield self._catalogs[number]
         finally:
-            if number >= MOST_HELD_OPEN:
+            if number >= _MOST_EXAMINED:
                 self._catalogs[number].close()
 
     def close(self) -> None:
-        for catalog in self._catalogs[:MOST_HELD_OPEN]:
+        for catalog in self._catalogs[:_MOST_EXAMINED]:
             catalog.close()
 
     @property
@@ -88,15 +101,14 @@ class HDF5Store(Recipe, Store):
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         each, sources = [], sources.in_a_file()
-        for number in range(1 if self.one_row_per_file else len(self.paths)):
-            with self.examining(number) as catalog:
-                each.append(catalog.splits(sources))
-        return {
-            split: tuple(name for name in held if all(name in other[split] for other in each))
-            for split, held in each[0].items()
-            if all(split in other for other in each)
-        }
+        for number, _ in _opening(self.paths[:1] if self.one_row_per_file else self.paths):
+            if self._twins.model(number, self.examining) == number:
+                with self.examining(number) as catalog:
+                    each.append(catalog.splits(sources))
+        shared = [split for split in each[0] if all(split in other for other in each)]
+        return {split: _shared_sources([own[split] for own in each]) for split in shared}
 
+    @plainly()
     def dataset(
         self, split: str | Sequence[str], sources: SourceMap = ALL, room: Room | None = None
     ) -> Dataset:
@@ -108,35 +120,65 @@ class HDF5Store(Recipe, Store):
         splits, sources, room = split_list(split), sources.in_a_file(), room or Room()
         if self.one_row_per_file and len(splits) > 1:
             raise ValueError(f"split={split!r}: with one_row_per_file=True, name one split.")
-        sizes = [os.path.getsize(path) if os.path.isfile(path) else 0 for path in self.paths]
-        total, examples, parts = sum(sizes), [], []
-        for number, size in enumerate(sizes):
+        sizes, examples, parts = self._twins.sizes, [], []
+        total = sum(sizes)
+        made: dict[int, list[ColumnDataset]] = {}
+        unlabeled: list[Exception] = []
+        for number, path in _opening(self.paths):
+            model = number if self.one_row_per_file else self._twins.model(number, self.examining)
+            if model in made and all(map(is_plain, made[model])):
+                parts += [twin_of(part, self.paths[model], path) for part in made[model]]
+                continue
             with self.examining(number) as catalog:
                 if self.one_row_per_file:
                     examples.append(example_in(catalog, splits[0], sources))
                 else:
-                    own = replace(room, allowance=room.allowance.portion(size, total))
-                    parts += self._parts(catalog, splits, sources, own)
-        rows = one_row_each(self.paths, examples) if examples else end_to_end(parts)
-        files = {file.path: file for array in arrays_behind(rows) for file in array.files}
+                    own = replace(room, allowance=room.allowance.portion(sizes[number], total))
+                    made[number] = self._parts(catalog, splits, sources, own, unlabeled)
+                    parts += made[number]
+        labeled = {"targets" in part.spec for part in parts}
+        if unlabeled and True not in labeled:
+            raise unlabeled[0]
+        if len(labeled) > 1 and len(splits) > 1:  # A file's splits give only what they share.
+            raise ValueError(
+                f"Only some of {self.title} have targets in all of {listed(splits)}. Open each "
+                "split on its own, and pass the list of those datasets."
+            )
+        rows = one_row_each(self.paths, examples) if examples else end_to_end(parts, self.join)
+        arrays = list(arrays_behind(rows))
+        for doubt in {array.source: array.doubt for array in arrays[::-1] if array.doubt}.values():
+            warn(doubt)
+        files = {file.path: file for array in arrays for file in array.files}
         return Opened(copy.copy(self), splits, sources, list(files.values()), rows)
 
     def options(self, sources: SourceMap) -> dict[str, Any]:
         """The keywords with which `open_dataset` would open `sources` of these files."""
-        given = {"one_row_per_file": self.one_row_per_file, "row_axis": self.row_axis}
+        given = {name: getattr(self, name) for name in ("one_row_per_file", "row_axis", "join")}
         return {k: v for k, v in ({"sources": sources.option} | given).items() if v is not None}
 
     def _arguments(self) -> dict[str, Any]:
         return super()._arguments() | {"paths": [str(path.absolute()) for path in self.paths]}
 
     def _parts(
-        self, catalog: Catalog, splits: Sequence[str], sources: SourceMap, room: Room
+        self,
+        catalog: Catalog,
+        splits: Sequence[str],
+        sources: SourceMap,
+        room: Room,
+        unlabeled: list[Exception],
     ) -> list[ColumnDataset]:
+        """The splits of one file. If it has no labels to give, the cause joins `unlabeled`."""
         file, found = catalog.file, catalog.wanted(sources, splits)
         names = list(dict.fromkeys(catalog.name_of(split, found) for split in splits))
         maker = ColumnMaker(file, replace(room, needed=_bytes_read(file, found)))
-        each = [settled(found[name]) for name in names]
-        for name, held in zip(names, each, strict=True):
+        each = []
+        for name in names:
+            own = dict(found[name])
+            cause = own.get("targets")
+            if isinstance(cause, UnknownNameError | NoLabelsError) and len(own) > 1:
+                unlabeled.append(cause)
+                del own["targets"]
+            each.append(held := settled(own))
             if location := row_names(catalog, name, held):
                 held[_NAMES] = location
         joined, parts = _joined(each), []
@@ -148,7 +190,7 @@ class HDF5Store(Recipe, Store):
             columns = {source: maker.column(source, held[source]) for source in held}
             title = f"split {name!r} of {catalog.path}" if len(found) > 1 else str(catalog.path)
             column = _label_column(file, held)
-            part = ColumnDataset(columns, title, on_disk=True, label_column=column)
+            part = ColumnDataset(columns, printable(title), on_disk=True, label_column=column)
             parts.append(changed(part, names=rows) if rows and len(rows) == len(part) else part)
         return parts
 
@@ -210,6 +252,23 @@ def _paths(paths: Any) -> tuple[Path, ...]:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"{path!r} is not a path. Pass an HDF5 file's, or a list of them.")
     return tuple(Path(path).expanduser() for path in given)
+
+
+def _opening(paths: Sequence[Path]) -> Iterator[tuple[int, Path]]:
+    """Number `paths`, under a progress bar if there are several."""
+    if len(paths) == 1:
+        yield 0, paths[0]
+        return
+    with progress_bar("Opening", len(paths), "files") as bar:
+        for pair in enumerate(paths):
+            yield pair
+            bar.update()
+
+
+def _shared_sources(each: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """The sources that all files have, and the targets if any has them."""
+    names = dict.fromkeys(name for held in each for name in held)
+    return tuple(n for n in names if n == "targets" or all(n in held for held in each))
 
 
 def _joined(splits: Sequence[dict[str, Location]]) -> list[dict[str, Location]]:

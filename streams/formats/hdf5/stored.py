@@ -9,8 +9,10 @@ from typing import Any
 import h5py
 import numpy as np
 
+from streams.errors import plainly, printable
+from streams.formats.hdf5.dialects import netcdf
 from streams.formats.hdf5.files import WordedOSError, open_file
-from streams.formats.local import StoredFile
+from streams.formats.local import StoredFile, descriptor_limit
 from streams.spec import text
 
 _FILTER_NAMES = {
@@ -40,6 +42,7 @@ _LAYOUT_NAMES = {
 # HDF5 lets a file of a kilobyte declare an array of any size, which reads as its fill value.
 _HOLLOW_BYTES = 1 << 30
 _HOLLOW_SHARE = 100
+_SPARE_DESCRIPTORS = 8
 
 
 class StoredArray:
@@ -47,6 +50,8 @@ class StoredArray:
 
     Attributes:
         title: Its name in messages.
+        source: The source that it is read for.
+        doubt: Why its stored values may not be the ones that are meant, if so.
         shape: Its stored shape.
         dtype: Its stored dtype, which may have a shape of its own and either byte order.
         layout: "contiguous", "chunked", "compact", "virtual" or "external".
@@ -60,8 +65,9 @@ class StoredArray:
 
     def __init__(self, file: StoredFile, dataset: h5py.Dataset, path: str, source: str) -> None:
         where = "" if path == source else f"{path!r} "
-        self.title = f"source {source!r} ({where}in {file.path})"
-        self.path = path
+        self.title = printable(f"source {source!r} ({where}in {file.path})")
+        self.path, self.source = path, source
+        self.doubt = netcdf.doubt(dataset, self.title)
         self.shape: tuple[int, ...] = dataset.shape
         self.dtype: np.dtype[Any] = dataset.dtype
         self.chunks: tuple[int, ...] | None = dataset.chunks
@@ -85,6 +91,8 @@ class StoredArray:
         self._external_folder: Path | None = None
         if self.layout == "virtual":
             self._find_virtual_sources(dataset, set())
+            if len({file.path for file in self.files}) + _SPARE_DESCRIPTORS > descriptor_limit():
+                raise self._too_many_files()
         elif self.layout == "external":
             self._find_external_files(dataset)
         self._load_filters()
@@ -103,6 +111,7 @@ class StoredArray:
         for file in self.files:
             file.check()
 
+    @plainly()
     def reopen(self) -> h5py.Dataset:
         """Open the array with h5py. Its file closes when the result is dropped."""
         self._load_filters()
@@ -113,6 +122,24 @@ class StoredArray:
         if self._external_folder:
             access.set_efile_prefix(os.fsencode(self._external_folder))
         return h5py.Dataset(h5py.h5d.open(opened.id, self.path.encode(), access), readonly=True)
+
+    def check_descriptors(self) -> None:
+        """After a read, raise `OSError` if HDF5 may have failed to open a virtual array's file.
+
+        It keeps those files open, so the process is then still at its limit.
+        """
+        try:
+            os.close(os.open(os.devnull, os.O_RDONLY))
+        except OSError:
+            raise self._too_many_files() from None
+
+    def _too_many_files(self) -> OSError:
+        count = len({file.path for file in self.files})
+        return WordedOSError(
+            f"The virtual {self.title} needs {count:,} files open at once, beside the program's "
+            f"others, but the limit on open files is {descriptor_limit():,}. Rows would read as "
+            "zeros. Raise the limit with `ulimit -n`, or pass the list of those files in its place."
+        )
 
     def damaged(self, start: int, stop: int, cause: object) -> OSError:
         """Return the error for stored rows from `start` up to `stop` that cannot be decoded."""
@@ -150,7 +177,7 @@ class StoredArray:
             if "%b" in name + inner:  # A numbered series, which ends where its files do.
                 continue
             name, inner = name.replace("%%", "%"), text(inner).replace("%%", "%")
-            path = here if name == "." else _virtual_file(Path(name), here.parent)
+            path = here if name == "." else _virtual_file(Path(name), here)
             if path is None:
                 raise FileNotFoundError(
                     f"The virtual {self.title} takes rows from {name}, which is gone, so they "
@@ -176,8 +203,9 @@ class StoredArray:
     def _find_external_files(self, dataset: h5py.Dataset) -> None:
         """HDF5 seeks raw files in the working folder, and reads a short one as zeros."""
         beside = self.holder.path.parent
-        found = all((beside / name).exists() for name, _, _ in dataset.external)
-        self._external_folder = beside if found else Path.cwd()
+        folders = (beside, self.holder.path.resolve().parent)
+        found = (f for f in folders if all((f / name).exists() for name, _, _ in dataset.external))
+        self._external_folder = next(found, Path.cwd())
         left = self.nbytes
         for name, offset, size in dataset.external:
             path, size = self._external_folder / name, min(size, left)
@@ -214,9 +242,11 @@ def _filters(dataset: h5py.Dataset) -> tuple[int, ...]:
     return tuple(creation.get_filter(index)[0] for index in range(creation.get_nfilters()))
 
 
-def _virtual_file(name: Path, beside: Path) -> Path | None:
+def _virtual_file(name: Path, virtual: Path) -> Path | None:
+    beside = virtual.parent
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(beside))
     folders = [*map(Path, filter(None, prefixes.split(os.pathsep))), beside, Path.cwd()]
+    folders.append(virtual.resolve().parent)
     tail = name.name if name.is_absolute() else name
     candidates = [name] * name.is_absolute() + [Path(folder, tail) for folder in folders]
     return next((path for path in candidates if path.is_file()), None)

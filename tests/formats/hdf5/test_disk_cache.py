@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import tracemalloc
 
 import numpy as np
@@ -135,3 +136,13 @@ def test_a_file_ten_times_the_budget_is_read_within_it(tmp_path, cache, monkeypa
     finally:
         tracemalloc.stop()
         shutil.rmtree(tmp_path)
+
+
+def test_a_new_version_of_the_same_size_and_time_gets_a_new_copy(path, cache):
+    storage = {"chunks": (20, 2), "fletcher32": True}
+    for start in (0, 100):
+        write(path, {"X": numbered(40, 6, start=start)}, **storage)
+        os.utime(path, (1000, 1000))
+        assert numbers(open_hdf5(path).read([33])["features"]) == [start + 33]
+        time.sleep(0.02)  # The system's clock for files ticks slowly.
+    assert len(copies(cache)) == 1

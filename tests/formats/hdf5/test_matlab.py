@@ -72,3 +72,22 @@ def test_splits_that_allow_either_axis_follow_the_training_split(tmp_path, turne
     path = write_matlab(tmp_path / "a.mat", {n: turned(x) for n, x in rows.items()} | labels)
     for split in ("test", "unlabeled"):
         np.testing.assert_array_equal(open_hdf5(path, split).whole("features"), rows[f"X{split}"])
+
+
+@pytest.mark.parametrize("labels", [(8, 1), (1, 8), (8, 5), (5, 8)])
+@pytest.mark.parametrize("shape", [(8, 8, 3), (8, 8)])
+def test_a_stack_as_long_as_its_images_are_high_needs_its_axis_stated(tmp_path, shape, labels):
+    images = numbered(8, *shape)
+    path = write_matlab(tmp_path / "a.mat", {"X": np.moveaxis(images, 0, -1), "y": np.ones(labels)})
+    with pytest.raises(ValueError, match="row_axis='last'"):
+        open_hdf5(path)
+    np.testing.assert_array_equal(open_hdf5(path, row_axis="last").whole("features"), images)
+
+
+def test_such_a_stack_follows_the_training_split(tmp_path):
+    rows = {"Xtrain": numbered(20, 8, 8), "Xtest": numbered(8, 8, 8)}
+    arrays = {name: np.moveaxis(images, 0, -1) for name, images in rows.items()}
+    path = write_matlab(
+        tmp_path / "a.mat", arrays | {"ytrain": np.ones((20, 1)), "ytest": np.ones((8, 1))}
+    )
+    np.testing.assert_array_equal(open_hdf5(path, "test").whole("features"), rows["Xtest"])

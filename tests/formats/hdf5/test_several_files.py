@@ -1,3 +1,4 @@
+import os
 import pickle
 import subprocess
 import sys
@@ -6,9 +7,13 @@ import h5py
 import numpy as np
 import pytest
 
+import streams
+from streams.cli import main
+from streams.formats.hdf5 import catalog
+from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.store import open_hdf5
-from streams.opening import available_splits
-from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write
+from streams.opening import available_splits, open_dataset
+from tests.formats.hdf5.helpers import assert_fresh, numbered, numbers, write, write_cells
 
 
 def shard(folder, start, count, **storage):
@@ -83,6 +88,103 @@ def test_there_may_be_more_files_than_descriptors(tmp_path):
         "assert open_hdf5(sys.argv[1:]).whole('targets').tolist() == list(range(200))"
     )
     subprocess.run([sys.executable, "-c", code, *files], check=True)
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">i2"])
+@pytest.mark.parametrize("count", [0, 7, 2000])
+def test_rows_of_many_files_come_fresh_and_in_order(tmp_path, dtype, count):
+    files = [
+        write(tmp_path / f"{n}.h5", {"X": numbered(3, 2, start=n, dtype=dtype), "y": list("abc")})
+        for n in range(0, 30, 3)
+    ]
+    rows = np.random.default_rng(0).integers(30, size=count)
+    batch = open_hdf5(files).read(rows)
+    assert list(batch) == ["features", "targets"]
+    np.testing.assert_array_equal(batch["features"], numbered(30, 2)[rows])
+    assert batch["targets"].tolist() == ["abc"[row % 3] for row in rows]
+    assert_fresh(batch["features"])
+
+
+def test_steps_over_many_files_open_none_again(tmp_path, monkeypatch):
+    read = open_hdf5([shard(tmp_path, n, 1) for n in range(200)]).reader({"y": "targets"})
+    monkeypatch.setattr(MappedColumn, "open", None)
+    monkeypatch.setattr(os, "open", None)
+    assert read(np.arange(200)[::-1])["y"].tolist() == list(range(200))[::-1]
+
+
+def test_of_files_that_differ_only_in_their_numbers_one_is_examined(tmp_path, monkeypatch):
+    examined, contents = [], catalog.contents
+    monkeypatch.setattr(catalog, "contents", lambda f: examined.append(f) or contents(f))
+    files = [shard(tmp_path, start, 2) for start in range(0, 40, 2)]
+    dataset = open_hdf5(files)
+    assert (numbers(dataset.whole("features")), len(examined)) == (list(range(40)), 1)
+    assert str(files[7]) in dataset.base.parts[7].title
+    shard(tmp_path, 14, 3)
+    with pytest.raises(OSError, match=r"14\.h5 has changed"):
+        dataset.read([14])
+
+
+def test_files_of_one_size_keep_their_own_columns_and_types(tmp_path):
+    def table(name, columns, dtype):
+        values = np.array([[ord(letter) for letter in columns]] * 3, dtype)
+        return write(tmp_path / name, {"X": values, "columns": np.array(list(columns), "S1")})
+
+    files = [table("a", "xy", "<f4"), table("b", "yx", "<f4"), table("c", "xy", ">f4")]
+    assert len({path.stat().st_size for path in files}) == 1
+    assert open_hdf5(files).whole("features").tolist() == [[ord("x"), ord("y")]] * 9
+
+
+def class_of_each(dataset):
+    return [(*dataset.spec["targets"].class_names, None)[c] for c in dataset.whole("targets")]
+
+
+def test_cells_keep_their_classes_and_genes_across_files(tmp_path):
+    files = [
+        write_cells(tmp_path / "1.h5ad", "ab", "xyz", cell_type=["B", "T"]),
+        write_cells(tmp_path / "2.h5ad", "cd", "zx", sparse=False, cell_type=["T", "NK"]),
+    ]
+    with pytest.raises(ValueError, match=r"'y'.*join='inner'"):
+        open_dataset(files)
+    output = tmp_path / "out.hdf5"
+    assert main(["repack", *map(str, files), "--join", "inner", "--output", str(output)]) == 0
+    joined = open_dataset(files, join="inner")
+    for dataset in (joined, pickle.loads(pickle.dumps(joined)), open_dataset(output)):
+        assert class_of_each(dataset) == ["B", "T", "T", "NK"]
+        assert (dataset.spec["features"].columns, dataset.names) == (("x", "z"), tuple("abcd"))
+        assert (dataset.whole("features") % 100).tolist() == [[ord("x") % 100, ord("z") % 100]] * 4
+
+
+@pytest.mark.parametrize("others", [{}, {"batch": ["p", "q"]}])
+@pytest.mark.parametrize(
+    "sources", [None, ["features", "targets"], {"features": "X", "targets": "obs/cell_type"}]
+)
+def test_a_file_without_the_column_of_labels_has_no_labels(tmp_path, others, sources):
+    bare = write_cells(tmp_path / "1.h5ad", "ab", **others)
+    files = [bare, write_cells(tmp_path / "2.h5ad", "cd", cell_type=["T", "B"])]
+    assert class_of_each(open_dataset(files, sources=sources)) == [None, None, "T", "B"]
+    assert available_splits(files, sources=sources) == ("train",)
+    data = streams.semi_supervised(files, sources=sources, batch_size=2)
+    assert data.selection.labeled.tolist() == [2, 3]
+    assert main(["inspect", *map(str, files)]) == 0
+    if others or sources:
+        with pytest.raises((KeyError, ValueError), match=r"1\.h5ad"):
+            open_dataset([bare, bare], sources=sources)
+
+
+def test_labels_are_not_dropped_because_another_split_has_none(tmp_path):
+    arrays = {"X_train": numbered(2, 3), "y_train": [0, 1], "X_test": numbered(2, 3)}
+    files = [write(tmp_path / "a", arrays), write(tmp_path / "b", arrays | {"y_test": [0, 1]})]
+    with pytest.raises(ValueError, match="Open each split on its own"):
+        open_dataset(files, ["train", "test"])
+
+
+def test_labels_that_a_file_may_have_are_never_dropped(tmp_path):
+    first = write_cells(tmp_path / "1.h5ad", "ab", cell_type=["T", "B"])
+    second = write_cells(tmp_path / "2.h5ad", "cd", batch=["p", "q"], Cell_Type=["T", "B"])
+    with pytest.raises(ValueError, match=r"2\.h5ad is ambiguous.*'targets': 'obs/Cell_Type'"):
+        open_dataset([first, second])
+    with pytest.raises(KeyError, match="Did you mean 'obs/Cell_Type'"):
+        open_dataset([first, second], sources={"features": "X", "targets": "obs/cell_type"})
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""What the files of particular programs mean: Fuel, AnnData and MATLAB."""
+"""What the files of particular programs mean: Fuel, AnnData, MATLAB and netCDF."""

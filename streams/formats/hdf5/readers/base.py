@@ -50,7 +50,8 @@ class StoredColumn(Column):
 def readers_of(dataset: Dataset, sources: Iterable[str] | None = None) -> Iterator[Any]:
     """Yield the columns that read the bytes of `sources`, in every file, their values first."""
     for source in sources or dataset.sources:
-        yield from dataset.stored_column(source).innermost()
+        columns = dataset.stored_column(source).innermost()
+        yield from (column for column in columns if hasattr(column, "arrays"))  # Not blank targets.
 
 
 def arrays_behind(dataset: Dataset, sources: Iterable[str] | None = None) -> Iterator[StoredArray]:

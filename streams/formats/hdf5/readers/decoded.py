@@ -96,7 +96,7 @@ class DecodedColumn(StoredColumn):
         return self._copy.handle()
 
     def _decode(self, rows: Array) -> None:
-        with progress_bar(f"Decoding {self.array.path}", rows.nbytes, "B") as bar:
+        with progress_bar(f"Decoding {self.array.path!r}", rows.nbytes, "B") as bar:
             decode_into(rows.T if self.transposed else rows, self.array, self.window, bar.update)
 
 

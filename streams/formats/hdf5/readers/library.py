@@ -57,8 +57,10 @@ class LibraryColumn(StoredColumn):
 def read_block(array: StoredArray, dataset: h5py.Dataset, block: tuple[slice, ...]) -> Array:
     """Read `block` of the open `dataset`, naming the first damaged rows if that fails."""
     try:
-        return dataset[block]
+        values = dataset[block]
     except OSError as error:
+        if array.layout == "virtual":
+            array.check_descriptors()
         start, stop = block[0].start, block[0].stop
         step = array.chunks[0] if array.chunks else stop
         for low in range(start - start % step, stop, step):
@@ -68,3 +70,6 @@ def read_block(array: StoredArray, dataset: h5py.Dataset, block: tuple[slice, ..
             except OSError:
                 raise array.damaged(low, high, error) from None
         raise array.damaged(start, stop, error) from None
+    if array.layout == "virtual":
+        array.check_descriptors()
+    return values

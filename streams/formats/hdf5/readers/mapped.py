@@ -32,12 +32,24 @@ class MappedColumn(StoredColumn):
             self.spec = Spec(array.shape[1:] + array.dtype[field].shape, array.dtype[field].base)
 
     def open(self) -> Take:
-        array, mapping = self.array, self.array.holder.handle().map
-        assert array.offset is not None
-        start = array.offset + self.window.start * (array.nbytes // array.shape[0])
-        rows = np.ndarray((len(self), *array.shape[1:]), array.dtype, mapping, start)
+        mapping = self.array.holder.handle().map
+        start, rows = self._within(mapping)
         take = gathering(rows if self.field is None else rows[self.field])
         return without_read_ahead(take, mapping, start, rows) if self.large else take
+
+    def view(self) -> Array | None:
+        """All rows, without a copy, unless they are large or no more files may stay open."""
+        if self.large or (mapping := self.array.holder.kept_map()) is None:
+            return None
+        rows = self._within(mapping)[1]
+        return rows if self.field is None else rows[self.field]
+
+    def _within(self, mapping: mmap.mmap) -> tuple[int, Array]:
+        """Where the stored rows begin in `mapping`, and the rows."""
+        array = self.array
+        assert array.offset is not None
+        start = array.offset + self.window.start * (array.nbytes // array.shape[0])
+        return start, np.ndarray((len(self), *array.shape[1:]), array.dtype, mapping, start)
 
 
 def without_read_ahead(take: Take, mapping: mmap.mmap, start: int, array: Array) -> Take:

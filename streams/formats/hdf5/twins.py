@@ -1,0 +1,98 @@
+"""Files that differ only in their numbers, as the shards of one dataset do.
+
+Examining a file costs ten times as much as opening it. But if every byte outside its contiguous
+arrays equals another file's, then all that was learned of that one holds for it too.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from streams.compat import changed
+from streams.datasets import ColumnDataset
+from streams.errors import printable
+from streams.formats.hdf5.catalog import Catalog
+from streams.formats.hdf5.files import open_file
+from streams.formats.hdf5.readers.mapped import MappedColumn
+from streams.formats.local import StoredFile
+
+_MOST_BYTES = 1 << 20
+
+Examining = Callable[[int], AbstractContextManager[Catalog]]
+
+
+class Twins:
+    """Which of the files at `paths` are twins of an earlier one."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = paths
+        self.sizes = [os.path.getsize(path) if os.path.isfile(path) else 0 for path in paths]
+        self._firsts: dict[int, int] = {}
+        self._skeletons: dict[int, _Skeleton] = {}
+        self._models: dict[int, int] = {}
+
+    def model(self, number: int, examining: Examining) -> int:
+        """Return the first file of its size if file `number` is its twin, and else `number`."""
+        size = self.sizes[number]
+        first = self._firsts.setdefault(size, number)
+        if first != number and number not in self._models:
+            if size not in self._skeletons:
+                with examining(first) as catalog:
+                    self._skeletons[size] = _Skeleton(catalog, size)
+            is_twin = self._skeletons[size].fits(self.paths[number])
+            self._models[number] = first if is_twin else number
+        return self._models.get(number, number)
+
+
+class _Skeleton:
+    """The bytes of a file of `size` bytes, without the numbers of its contiguous arrays."""
+
+    def __init__(self, catalog: Catalog, size: int) -> None:
+        arrays = [catalog.file.get(entry.path) for entry in catalog.entries]
+        # What lies behind a link to another file depends on the folder.
+        is_alone = all(a is not None and a.file.filename == catalog.file.filename for a in arrays)
+        numbers = set()  # Two links may lead to one array.
+        for entry, array in zip(catalog.entries, arrays, strict=True):
+            if is_alone and entry.kind == "array" and not entry.problem:
+                stored = array.id.get_storage_size() if array.dtype.kind in "biuf" else 0
+                if stored and (offset := array.id.get_offset()) is not None:
+                    numbers.add((offset, offset + stored))
+        edges = sorted([0, size, *(edge for span in numbers for edge in span)])
+        self.spans = [(low, high - low) for low, high in zip(edges[::2], edges[1::2], strict=True)]
+        is_small = sum(length for _, length in self.spans) <= _MOST_BYTES
+        self.bytes = self._read(catalog.path) if arrays and is_alone and is_small else None
+
+    def fits(self, path: Path) -> bool:
+        """Whether the file at `path`, which has the same size, has these bytes too."""
+        if self.bytes is None:
+            return False
+        open_file(path).close()  # It refuses a file that is being written.
+        return self._read(path) == self.bytes
+
+    def _read(self, path: Path) -> list[bytes]:
+        with open(path, "rb", buffering=0) as stream:
+            return [stream.read(length) for low, length in self.spans if stream.seek(low) == low]
+
+
+def is_plain(part: ColumnDataset) -> bool:
+    """Whether `part` was made without a look at any array's numbers, and only maps its file."""
+    return part.names is None and all(
+        type(column) is MappedColumn and not column.spec.class_names
+        for column in part.columns.values()
+    )
+
+
+def twin_of(part: ColumnDataset, model: Path, path: Path) -> ColumnDataset:
+    """Return the plain `part` of the file `model`, as its twin at `path` holds it."""
+    file, columns = StoredFile(path), {}
+    for source, column in part.columns.items():
+        assert isinstance(column, MappedColumn)
+        title = _retitled(column.array.title, column.array.holder.path, file.path)
+        array = changed(column.array, holder=file, files=[file], title=title)
+        columns[source] = changed(column, array=array)
+    return changed(part, columns=columns, title=_retitled(part.title, model, path))
+
+
+def _retitled(title: str, old: Path, new: Path) -> str:
+    return printable(str(new)).join(title.rsplit(printable(str(old)), 1))
