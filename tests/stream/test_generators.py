@@ -3,6 +3,7 @@ from itertools import count, islice
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from streams import (
     INFINITE,
@@ -14,6 +15,7 @@ from streams import (
     from_function,
     from_generator,
 )
+from streams.spec import ragged
 from tests.helpers import numbered, plain, plains, rows_of
 
 SPEC = {"features": ((1,), "float32"), "targets": ((), "uint8")}
@@ -298,3 +300,25 @@ def test_a_state_tells_a_seeded_generator_from_another():
     other = Loader(from_generator(shuffling, args=[20, np.random.default_rng(0)], batch_size=5))
     with pytest.raises(ValueError, match="sampling is"):
         other.load_state_dict(Loader(self_shuffled()).state_dict())
+
+
+def counted_up(batch):
+    for image, note in zip(batch["image"], batch["note"], strict=True):
+        image.putpixel((0, 0), image.getpixel((0, 0)) + 1)
+        note["seen"].append(1)
+    return batch
+
+
+@pytest.mark.parametrize("kind", ["examples", "batches", "function"])
+@pytest.mark.parametrize("workers", [0, 2])
+def test_images_and_dicts_that_a_transform_changes_in_place_are_copies(kind, workers):
+    rows = {"image": ragged([Image.new("L", (2, 2))] * 2), "note": [{"seen": []}] * 2}
+    example = {"image": rows["image"][0, ...], "note": rows["note"][0]}
+    stream = {
+        "examples": from_generator(lambda: [example] * 2, batch_size=2),
+        "batches": from_generator(lambda: [rows]),
+        "function": from_function(lambda step, rng: rows),
+    }[kind]
+    for batch in Loader(stream.map(counted_up), steps_per_epoch=3, workers=workers):
+        assert [image.getpixel((0, 0)) for image in batch["image"]] == [1, 1]
+        assert batch["note"].tolist() == [{"seen": [1]}] * 2
