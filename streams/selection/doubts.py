@@ -47,7 +47,7 @@ def label_doubts(
     spread = settings.get("stratify") == "multilabel"
     if labels.indices is None and _are_tags(dataset, spread):
         advice = "" if spread else ', or spread them with stratify="multilabel"'
-        if missing := _missing_tags(dataset, labeled, overrides):
+        if missing := _missing_tags(dataset, labeled, overrides, [-1, *reading.numbers]):
             yield (
                 f"No labeled row has the tag{'s' * (len(missing) > 1)} {listed(missing, 10)}, "
                 f"which a model then cannot learn. Ask for more labels{advice}."
@@ -87,7 +87,9 @@ def _are_tags(dataset: Dataset, declared: bool) -> bool:
     return declared or not (spec.ragged or spec.kind or over_input)
 
 
-def _missing_tags(dataset: Dataset, labeled: Rows, overrides: Overrides | None) -> list[object]:
+def _missing_tags(
+    dataset: Dataset, labeled: Rows, overrides: Overrides | None, markers: list[float]
+) -> list[object]:
     chosen = marked(labeled, len(dataset))
     every: set[int] = set()
     shown: set[int] = set()
@@ -98,7 +100,7 @@ def _missing_tags(dataset: Dataset, labeled: Rows, overrides: Overrides | None) 
     for block in column_blocks(dataset, "targets"):
         if is_ragged(block):
             every |= _tags_in(block)
-        elif (np.ma.filled((block > 0) & (block != 1) & (block < 255), False)).any():
+        elif not np.isin(np.ma.compressed(block[block == block]), [0, 1, *markers]).all():
             return []
         else:
             every = set(range(block.shape[1]))

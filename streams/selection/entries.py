@@ -25,11 +25,11 @@ _QUOTED = re.compile(r'"[^"]*"')
 _NOTHING = re.compile(r"""[\s,;|"'\[\]]*$|[\t"]*(#(?!N/A|[A-Z/0]+[!?])|sep=.$)""")
 _WORDS = re.compile(r"(?!(nan?|inf(inity)?|null|none)$)[^\W\d]{2}", re.IGNORECASE)
 # How a desktop names the copy of a file.
-_COPY = re.compile(r"\(|- |copy\b", re.IGNORECASE)
+_COPY = re.compile(r"\(|- |copy[\d ]*$", re.IGNORECASE)
 _HEADINGS = {
     "label": "label class target category mask annotation split fold score y",
     "name": "name file filename fname filepath path image img barcode cell case patient subject "
-    "speaker sample scan slide stem key uid group id",
+    "speaker sample scan slide stem key uid group id x",
     "row": "row index indice idx position",
 }
 _MEANING = {word: meaning for meaning, words in _HEADINGS.items() for word in words.split()}
@@ -41,11 +41,13 @@ class Entries:
 
     Attributes:
         meaning: What the heading calls them: "row", "name", or nothing.
+        only_names: Whether numbers among them cannot be row numbers.
     """
 
     places: list[int]
     texts: list[str]
     meaning: str = ""
+    only_names: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,23 +73,19 @@ class Lines:
         heading = self._cells(lines[end]) if end else []
         places = [number for number in lines if number > end]
         body = [lines[number] for number in places]
-        if body and self._is_one_list(body, heading, lines.get(end, "")):
+        if not _delimiter(lines.get(end, "")) and "label" not in map(self._meaning, heading):
+            heading = [" ".join(heading)] if heading else []  # Words, and no columns.
+        if body and self._is_one_list(body, heading):
             fields = [(n, field) for n in places for field in _FIELD.findall(lines[n])]
             return Entries([n for n, _ in fields], [field for _, field in fields])
         entries = self._column(places, body, heading)
-        # A second number may be the first's thousands, or the row, unless a heading explains it.
-        explained = self.asked or (len(heading) > 1 and (entries.meaning or not heading[0]))
-        for place, line, entry in zip(places, body, entries.texts, strict=True):
-            if entry != line and NUMBER.fullmatch(entry):
-                cells = self._cells(line)
-                beyond = cells[len(heading) :] if explained else cells
-                numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in beyond)
-                if (heading and numbers) if explained else numbers > 1:
-                    raise ValueError(
-                        f"{where}, line {place}, is {line[:60]!r}: which of its numbers is the "
-                        "row? Put one row number on each line, with no separator of thousands, or "
-                        "head its column 'row'."
-                    )
+        if heading or not self.asked:
+            # A further number may be the first one's thousands, or the row itself.
+            unexplained = entries.only_names and not (self.asked or entries.meaning)
+            explained = 0 if unexplained or not heading[1:] else len(heading)
+            for place, line, entry in zip(places, body, entries.texts, strict=True):
+                if entry != line and NUMBER.fullmatch(entry):
+                    _check_numbers(self._cells(line), explained, f"{where}, line {place},", line)
         return entries
 
     def of_list(self, lines: list[str]) -> Entries:
@@ -103,9 +101,9 @@ class Lines:
         numbers = not self.asked and _are_numbers(_FIELD.findall(last))
         # Above names that are no files, only usual words can be told from a name that is wrong.
         unlike = numbers or bool(_FILE.search(last))
-        for number, line in islice(lines.items(), max(len(lines) - 1, 0)):
+        for number, line in islice(lines.items(), min(max(len(lines) - 1, 0), _SAMPLE)):
             words = _FIELD.findall(line)
-            if not (_WORDS.match(" ".join(words)) or words == ["x"]):
+            if not (_WORDS.match(" ".join(words)) or words[0] == "x"):
                 break
             cells = self._cells(line)
             if not (numbers and self.numbers_first) and any(map(self._is_entry, cells)):
@@ -133,26 +131,25 @@ class Lines:
             (kind for kind in ("label", "row", "name") if kind in found and not numbered), ""
         )
 
-    def _is_one_list(self, body: list[str], heading: list[str], above: str) -> bool:
+    def _is_one_list(self, body: list[str], heading: list[str]) -> bool:
         """Whether every field is an entry, as in `3, 17, 0`."""
-        if len(body) > 1 and not body[0].startswith("["):
+        bracketed = body[0].startswith("[")
+        if len(body) > 1 and not bracketed:
             return False
         fields = [field for line in body for field in _FIELD.findall(line)]
         labeled = "label" in map(self._meaning, heading)
-        if _filled(heading) > 1 and (labeled or _delimiter(above)):
+        if _filled(heading) > 1 and (labeled or len(fields) <= len(heading)):
             return False
         if _are_numbers(fields):
-            return not self.asked or len(fields) > 2 or body[0].startswith("[")
+            return not self.asked or len(fields) > 2 or bracketed
         forms = {(field.rpartition("/")[0], field[len(stem_of(field)) :]) for field in fields}
-        listing = len(forms) == 1 or len(fields) > 2
+        listing = len(fields) > 2 or (len(forms) == 1 and "," in body[0])
         return listing and not self.index.exactly(body[0]) and all(map(self.index.exactly, fields))
 
     def _column(self, places: list[int], body: list[str], heading: list[str]) -> Entries:
         sample = [self._cells(line) for line in body[:_SAMPLE]]
         width = max(map(len, sample), default=1)
         columns = [[_at(cells, n) for cells in sample] for n in range(width)]
-        if width == 1 and heading[1:] and "label" not in map(self._meaning, heading):
-            heading = [" ".join(heading)]
         titles = [_at(heading, n) for n in range(width)]
         meanings = [self._meaning(title) for title in titles]
 
@@ -170,11 +167,15 @@ class Lines:
         files_first = not heading and all(stem_of(cell) != cell for cell in columns[0])
         best = 0 if width == 1 or files_first else min(range(width), key=rank)
         texts = [_at(self._cells(line), best) for line in body]
-        if not self.index.names and width > 1 and not heading[1:]:
-            texts = [
-                t if NUMBER.fullmatch(t) else line for t, line in zip(texts, body, strict=True)
-            ]
-        return Entries(places, texts, meanings[best].replace("label", ""))
+        if not self.index.names:  # Anything but a number is refused, and shown whole.
+            pairs = zip(texts, body, strict=True)
+            texts = [text if NUMBER.fullmatch(text) else line for text, line in pairs]
+        # Beside other cells, a number may merely count the lines, unless a heading says otherwise.
+        others = [n for n in range(width) if n != best and any(columns[n])]
+        meaning = meanings[best].replace("label", "")
+        frame = heading and not titles[best] and all(meanings[n] == "label" for n in others)
+        rows = meaning == "row" or frame or (meaning and not self.index.names)
+        return Entries(places, texts, meaning, only_names=bool(others) and not rows)
 
     def _look_like_names(self, cells: list[str]) -> bool:
         """Whether these are files, or mostly rows of their own, as classes would not be."""
@@ -196,16 +197,30 @@ class Lines:
             end = len(first) if apart and line.startswith(first) else ends[0]
         if end:
             return [line[:end], *(self._cells(line[end + 1 :].strip()) if line[end + 1 :] else ())]
-        if not ends and self.index.mentions(line) and self.index.exactly(line):
+        separator = _SEPARATOR.search(line)
+        if (
+            not ends
+            and separator
+            and self.index.mentions(separator[0])
+            and self.index.exactly(line)
+        ):
             return [line]
         delimiter = _delimiter(line)
         if not delimiter and '"' not in line:
-            return self._words(line.strip("'"))
+            return self._words(line)
+        first, space, _ = line.partition(" ")
+        if (
+            space
+            and delimiter != "\t"
+            and not self.index.mentions(" ")
+            and self.index.exactly(first)
+        ):
+            return self._words(line)  # What follows a name, such as a transcript, may have commas.
         return [cell.strip().strip("'") for cell in cells_of(line, delimiter or " ")]
 
     def _words(self, line: str) -> list[str]:
         """The longest start that is a name, and each word after it. `cat (3)` is never `cat`."""
-        words = line.split()
+        words = [word.strip("'") for word in line.split()]
         for count in range(min(len(words), 8), 0, -1):
             start = " ".join(words[:count])
             named = self.index.mentions(" ") and (
@@ -232,3 +247,12 @@ def _delimiter(line: str) -> str | None:
 
 def _are_numbers(texts: Iterable[str]) -> bool:
     return all(map(NUMBER.fullmatch, texts))
+
+
+def _check_numbers(cells: list[str], explained: int, where: str, line: str) -> None:
+    """Refuse a number beyond the `explained` columns, or if there are none, a second one."""
+    if sum(bool(NUMBER.fullmatch(cell)) for cell in cells[explained:]) > (not explained):
+        raise ValueError(
+            f"{where} is {line[:60]!r}: which of its numbers is the row? Put one row number on "
+            "each line, with no separator of thousands, or head its column 'row'."
+        )

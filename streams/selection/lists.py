@@ -115,13 +115,18 @@ class _Finder:
 
     def _resolve(self, entries: Entries, where: str, place: str) -> list[int]:
         index, texts = self.lines.index, entries.texts
-        if not self.asked and all(map(NUMBER.fullmatch, texts)):
+        numbers = not self.asked and all(map(NUMBER.fullmatch, texts))
+        if numbers and not entries.only_names:
             rows = [int(Decimal(text)) for text in texts]
             if self._are_rows(entries, rows, where):
                 return rows
+        elif numbers and texts and None in map(index.find, texts):
+            raise ValueError(
+                f"{where} has numbers beside other values, and they don't all name rows. If they "
+                "are row numbers, head their column 'row', or list them alone."
+            )
         rows, strangers = [], []
-        for number, text in zip(entries.places, texts, strict=True):
-            row = index.find(text) if text else None
+        for number, text, row in zip(entries.places, texts, index.find_all(texts), strict=True):
             if row is None or row == SEVERAL:
                 rows += self._otherwise(text, row, f"{where}, {place} {number},")
                 continue

@@ -21,6 +21,7 @@ NUMBER = re.compile(r"[+-]?\d{1,18}(\.0{1,2}|\.0{4,})?|\d(\.\d+)?e\+\d{1,2}", re
 EXTENSION = r"\.[A-Za-z]\w{0,4}(?:\.gz)?"
 _AT_END = re.compile(rf"{EXTENSION}$", re.MULTILINE)
 _DIGITS = re.compile(r"\d+")
+_MOST_SCANS = 64
 _DATA = "hdf hdf5 h5 h5ad mat npy npz nii nii.gz nrrd mha mhd dcm pt pth pkl flac webp ogg"
 
 
@@ -38,14 +39,24 @@ class Names:
         self._tables: dict[tuple[int, bool], dict[str, int]] = {}
         self._mentioned: dict[str, bool] = {}
 
+    def find_all(self, entries: list[str]) -> list[int | None]:
+        """`find` each entry. Whole names need only one pass, and no dict of all the rest."""
+        whole: dict[str, int] = {}
+        if entries and entries[0] in self.names:
+            wanted = set(entries)
+            rows = [row for row, name in enumerate(self.names) if name in wanted]
+            places = _rows_by([self.names[row] for row in rows])
+            whole = {name: rows[n] for name, n in places.items() if n != SEVERAL}
+        return [whole[entry] if entry in whole else self.find(entry) for entry in entries]
+
     def find(self, entry: str) -> int | None:
         """The row whose name ends most like `entry`, `SEVERAL`, or `None`."""
         entry = _plain(entry)
         stem = stem_of(entry)
         if stem == entry:
-            return self._look(entry, True)
+            return self._look(entry, True) if entry else None
         row = None
-        if self.mentions(entry[len(stem) :]):
+        if len(self._mentioned) > _MOST_SCANS or self.mentions(entry[len(stem) :]):
             row = self._look(entry, False)
             if row is not None and self._agrees(entry, row):
                 return row
@@ -75,13 +86,11 @@ class Names:
     def within(self, entry: str) -> list[list[int]]:
         """The rows of each folder that ends in `entry`. One that holds every row is no case."""
         entry = _plain(entry).rstrip("/")
-        found = self._folders.get(entry.rpartition("/")[2], {})
-        return [
-            rows
-            for folder, rows in found.items()
-            if (f"/{folder}".endswith(f"/{entry}") or f"/{entry}".endswith(f"/{folder}"))
-            and (len(rows) < len(self.names) or len(rows) == 1)
-        ]
+        found = list(self._folders.get(entry, {}).values())
+        for end in _endings(entry):  # The entry may spell out more than the names do.
+            if not found and end in self._folders.get(end, ()):
+                found = [self._folders[end][end]]
+        return [rows for rows in found if len(rows) < len(self.names) or len(rows) == 1]
 
     def alike(self, entry: str) -> list[str]:
         """The names that `entry` cannot tell apart."""
@@ -151,16 +160,16 @@ class Names:
 
     @cached_property
     def _folders(self) -> dict[str, dict[str, list[int]]]:
-        """For each last part of a folder's path, the rows below each such folder."""
+        """For each ending of a folder's path, the rows below each such folder."""
         direct: dict[str, list[int]] = {}
         for row, name in enumerate(self.names):
             direct.setdefault(name.rpartition("/")[0], []).append(row)
         found: dict[str, dict[str, list[int]]] = {}
         for folder, rows in direct.items():
             while folder:
-                above, _, last = folder.rpartition("/")
-                found.setdefault(last, {}).setdefault(folder, []).extend(rows)
-                folder = above
+                for end in _endings(folder):
+                    found.setdefault(end, {}).setdefault(folder, []).extend(rows)
+                folder = folder.rpartition("/")[0]
         return found
 
     @cached_property
@@ -176,6 +185,11 @@ class Names:
 def stem_of(name: str) -> str:
     """`name` without its extension."""
     return name[: found.start()] if (found := _AT_END.search(name)) else name
+
+
+def _endings(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _stems(names: list[str]) -> list[str]:

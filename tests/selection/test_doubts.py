@@ -65,6 +65,8 @@ def test_a_marker_that_counts_as_a_label_warns(targets, value, tmp_path):
         with_rows((MASKS > 1) * 255, [4], 255),
         TAGS,
         np.arange(600) % 200 - 100,
+        -RANDOM.random((60, 3)),
+        RANDOM.random((60, 3)) + 300,
     ],
 )
 def test_the_same_values_among_their_like_do_not(targets):
@@ -208,3 +210,17 @@ def test_advice_carries_its_option():
     with pytest.raises(NeedsOption) as caught:
         select(CODES, labeled=1.0)
     assert "<labeled> for all rows" in caught.value.worded(lambda option: f"<{option.name}>")
+
+
+def test_the_report_repeats_a_selections_warning():
+    rows = {"features": np.zeros((60, 2)), "targets": with_rows(MASKS, [4], 255)}
+    with pytest.warns(UserWarning, match="no_label=255") as caught:
+        data = semi_supervised(rows)
+    assert data.report().warnings.count(str(caught[0].message)) == 1
+
+
+def test_a_fresh_selection_has_the_files_own_labels_to_score_guesses_by():
+    rows, wrong = {"features": np.zeros((60, 2)), "targets": CODES}, (CODES + 1) % 3
+    data = semi_supervised(rows, selection=select(rows, labeled=3).with_labels(range(60), wrong))
+    truth = select(data.dataset, labeled=None).labels(data.dataset).indices
+    assert not (truth == wrong).any()

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from PIL import Image
 
-from streams import ArrayDataset
+from streams import ArrayDataset, open_dataset
+from streams.builders import convert
 from streams.selection import Selection
+from streams.selection.names import Names
 from streams.selection.selection import doubts_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -265,6 +268,7 @@ def test_a_table_gives_the_column_that_its_heading_calls_rows(dataset, tmp_path,
         "\tfile\n0\t2007_004\n1\t2007_012\n",
         "mask,image\nm/2007_000.png,2007_004.png\nm/2007_001.png,2007_012.png\n",
         "2007_004.png, 2007_012.png",
+        "2007_004 WELL, HELLO\n2007_012 GOODBYE\n",
     ],
 )
 def test_names_are_found_under_a_heading_and_in_any_column(tmp_path, text):
@@ -278,6 +282,9 @@ def test_names_are_found_under_a_heading_and_in_any_column(tmp_path, text):
         (SCANS, "image_99.png\n\n2007_004.png\n", "line 1, is 'image_99.png'"),
         (SCANS, "index,file\n0,gone.png\n", "'gone.png', which names no row"),
         (LABELS, "index,file\n0,a.png\n", "rows have no names"),
+        (SCANS, "0,gone\n1,lost\n", "head their column 'row'"),
+        (LABELS, "labeled rows\n3 4\n5 6\n", "which of its numbers"),
+        (LABELS, ",cluster\n0,17\n1,4\n", "which of its numbers"),
         (LABELS, "first,second\n17,1\n", "which of its numbers"),
         (LABELS, "index,label\n1,017,1\n", "which of its numbers"),
         (LABELS, "row\n3\n1,017\n", "which of its numbers"),
@@ -305,3 +312,23 @@ def test_numbers_stay_row_numbers_where_a_file_stores_its_rows_names(tmp_path):
     built.names = [f"{19 - n}.png" for n in range(20)]
     with pytest.warns(UserWarning, match="also names of other rows"):
         assert rows_of(built, "1\n2\n", tmp_path) == [1, 2]
+
+
+def test_a_built_folder_takes_file_names_and_row_numbers(tmp_path):
+    for n in range(6):
+        (folder := tmp_path / "pets" / ("cat", "dog")[n // 3]).mkdir(parents=True, exist_ok=True)
+        Image.new("L", (2, 2), n).save(folder / f"{n % 3}.png")
+    built = open_dataset(convert(tmp_path / "pets", tmp_path / "pets.hdf5"))
+    [row] = rows_of(built, "file,label\ndog/1.png,dog\n", tmp_path)
+    assert built.read([row])["features"].max() == 4
+    assert rows_of(built, "index\n1\n2\n", tmp_path) == rows_of(built, "1\n2", tmp_path) == [1, 2]
+
+
+def test_the_names_are_scanned_a_few_times_however_long_the_list(tmp_path, monkeypatch):
+    scanned, mentions = set(), Names.mentions
+    monkeypatch.setattr(Names, "mentions", lambda s, text: scanned.add(text) or mentions(s, text))
+    dataset = ArrayDataset({"targets": np.arange(1000) % 2})
+    dataset.names = [f"a/s{n}.A{n}" for n in range(1000)]
+    for form in ("s{0} cat", "s{0}.A{0}"):
+        assert len(rows_of(dataset, "\n".join(map(form.format, range(1000))), tmp_path)) == 1000
+    assert len(scanned) < 100
