@@ -21,15 +21,24 @@ class UnknownNameError(KeyError):
 
 
 class Option(NamedTuple):
-    """An argument that a message advises, with its `value` or `...`, perhaps in a `call`."""
+    """An argument that a message advises, with its `value` or `...`, perhaps in a `call`.
+
+    `python` is how Python shows it, where that is not its name and its value's `repr`.
+    """
 
     name: str
     value: object = ...
     call: str = ""
+    python: str = ""
 
     def __str__(self) -> str:
-        text = f"{self.name}={'' if self.value is ... else repr(self.value)}"
+        text = self.python or f"{self.name}={'' if self.value is ... else repr(self.value)}"
         return f"{self.call}(..., {text})" if self.call else text
+
+
+def choice(name: str, word: str) -> Option:
+    """The option whose value is one of a few words, as the manual writes it."""
+    return Option(name, word, python=f'{name}="{word}"')
 
 
 class NeedsOption(ValueError):

@@ -33,7 +33,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=int, default=100, metavar="N", help="labeled rows in a step")
     add("--unlabeled-batch-size", type=int, metavar="N", help="rows of the pool in a step")
     add("--steps-per-epoch", type=int, metavar="N", help="make an epoch this long")
-    add("--drop-last", action="store_true", help="leave out an epoch's short last batch")
+    add(
+        "--drop-last",
+        action=argparse.BooleanOptionalAction,
+        default=False,
+        help="leave out an epoch's short last batch",
+    )
     add("--world-size", type=int, default=1, metavar="N", help="ranks that share a batch")
     add("--duplicates", action="store_true", help="look for evaluated rows that training has too")
     add("--json", action="store_true", help="print the report as JSON")

@@ -8,7 +8,7 @@ import numpy as np
 
 from streams.cache import Cache
 from streams.datasets import inputs_of
-from streams.errors import hearing, plainly, warn, whole_number
+from streams.errors import NeedsOption, Option, hearing, plainly, warn, whole_number
 from streams.experiment.arguments import advising, is_data, selection_for
 from streams.experiment.data import TITLES, aligned_with, other_data, other_splits, training_data
 from streams.experiment.doubts import warn_of_misfits
@@ -125,9 +125,11 @@ def semi_supervised(
         with open_store(dataset) as store:
             training, splits = training_data(store, wanted), other_splits(store, wanted)
             if not inputs_of(training) and not is_data(unlabeled):
-                raise ValueError(
+                raise NeedsOption(
                     "The dataset has only 'targets', which unlabeled rows never show. "
-                    "Give it another source, such as 'features'; sources= has to name every one."
+                    "Give it another source, such as 'features'; ",
+                    Option("sources"),
+                    " has to name every one.",
                 )
             if "unlabeled" in splits and unlabeled is None and selection is None:
                 warn(

@@ -34,6 +34,7 @@ Marker = float | str
 _USUAL_MARKERS = (-1, "nan")
 # More classes than this, with under three rows to each, are likelier to be measurements.
 _FEW_CLASSES = 20
+_SOURCES = "sources={'features': ..., 'targets': ...}"
 
 
 @dataclass(frozen=True)
@@ -90,11 +91,14 @@ def as_dataset(data: Any) -> Dataset:
     if not isinstance(data, Dataset):
         data = ArrayDataset(data if isinstance(data, Mapping) else {"targets": data})
     if "targets" not in data.spec:
-        raise ValueError(
+        raise NeedsOption(
             f"The dataset has no 'targets' to take labels from, only {listed(data.sources)}. If "
             "one of these holds the labels, name it 'targets': in a mapping of arrays, or for a "
-            "file with sources={'features': ..., 'targets': ...}. If the data is unlabeled, make "
-            "it the pool of a labeled dataset: semi_supervised(labeled_data, unlabeled=this)."
+            "file with ",
+            Option("sources", {"features": "PATH", "targets": "PATH"}, python=_SOURCES),
+            ". If the data is unlabeled, make it the pool of a labeled dataset: ",
+            Option("unlabeled", python="semi_supervised(labeled_data, unlabeled=this)"),
+            ".",
         )
     if not len(data):
         raise ValueError("The dataset has no rows to select from. Check its split and its file.")

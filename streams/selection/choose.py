@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from streams.datasets import Dataset
-from streams.errors import NeedsOption, Option, hearing, plainly
+from streams.errors import NeedsOption, Option, choice, hearing, plainly
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import as_dataset
 from streams.labels.values import AUTO
@@ -98,13 +98,13 @@ def _select(dataset: Dataset, settings: Settings, stratify: Stratify, groups: An
     if labels.indices is None and (guessing or stratify.kind == "class"):
         raise not_classes(dataset, asked=not guessing)
     with hearing() as heard:
-        choice = _Choice(labels, settings, stratify, owners)
-        marks, group_counts = choice.rows()
-    recorded = {**settings.recorded(), "stratify": choice.stratified_by()}
+        chooser = _Choice(labels, settings, stratify, owners)
+        marks, group_counts = chooser.rows()
+    recorded = {**settings.recorded(), "stratify": chooser.stratified_by()}
     if groups is not None:
         recorded["groups"] = groups if isinstance(groups, str) else "<array>"
     # The order is as large as the pool's row numbers, so it goes before they come.
-    del choice
+    del chooser
     return Selection._of(dataset, labels, reading, marks, recorded, group_counts, heard, owners)
 
 
@@ -157,8 +157,9 @@ class _Choice:
         if not labels.known.any():
             raise NeedsOption(
                 f"None of the {len(labels):,} rows has a label, which leaves the labeled side "
-                "empty. Data without labels can be the pool of a labeled dataset, as unlabeled=. "
-                "If -1 is a class here, pass ",
+                "empty. Data without labels can be the pool of a labeled dataset, as ",
+                Option("unlabeled"),
+                ". If -1 is a class here, pass ",
                 Option("no_label", None),
                 ".",
                 example=Option("no_label", None),
@@ -180,9 +181,13 @@ class _Choice:
             self.labels, self.units, self.eligible, proportional, settings.seed
         )
         if proportional and demand is not None and demand.by_class:
-            raise ValueError(
-                f'{demand} and shares="proportional" both set the counts of the classes. Pass a '
-                "count or a fraction, or leave shares= out."
+            raise NeedsOption(
+                demand.option,
+                " and ",
+                choice("shares", "proportional"),
+                " both set the counts of the classes. Pass a count or a fraction, or leave ",
+                Option("shares"),
+                " out.",
             )
         by_classes = proportional or (demand is not None and demand.by_class)
         mixed_groups = self.stratify.kind == "auto" and not isinstance(strata, ByClass)
@@ -194,9 +199,12 @@ class _Choice:
         if self.settings.protocol == "ladder":
             return ladder_order(len(self.units), self.settings.seed)
         if self.units.owners is not None or not isinstance(self.strata, ByClass):
-            raise ValueError(
-                'protocol="usb" orders the rows of each class, so it cannot serve groups, or '
-                'rows that are not chosen by class. Pass protocol="ladder".'
+            raise NeedsOption(
+                choice("protocol", "usb"),
+                " orders the rows of each class, so it cannot serve groups, or rows that are not "
+                "chosen by class. Pass ",
+                choice("protocol", "ladder"),
+                ".",
             )
         return usb_order(self.strata.indices, len(self.strata.classes), self.settings.seed)
 
@@ -207,9 +215,10 @@ class _Choice:
             strata = self._classes(self.eligible) if demand.by_class else Strata()
             held = strata.take(demand, backwards, units.eligible, "that have a label")
             if np.array_equal(held, units.eligible):
-                raise ValueError(
-                    f"{demand} holds out every {units.name} that has a label, which leaves the "
-                    "labeled side empty. Hold out fewer."
+                raise NeedsOption(
+                    demand.option,
+                    f" holds out every {units.name} that has a label, which leaves the "
+                    "labeled side empty. Hold out fewer.",
                 )
         if demand := self._demand("valid_unlabeled"):
             held |= Strata().take(demand, backwards, ~units.known, "without a label")
@@ -221,9 +230,10 @@ class _Choice:
         left = " and are not held out" if self.settings.valid else ""
         labeled = self.strata.take(demand, self.order, allowed, f"that have a label{left}")
         if not labeled.any():
-            raise ValueError(
-                f"{demand} leaves the labeled side empty, because validation took its classes. "
-                "Hold out fewer."
+            raise NeedsOption(
+                demand.option,
+                " leaves the labeled side empty, because validation took its classes. "
+                "Hold out fewer.",
             )
         return labeled
 

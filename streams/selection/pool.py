@@ -33,7 +33,8 @@ class Pool:
         size = self._size(demand)
         if size < (labeled := _count(self.included)):
             raise NeedsOption(
-                f"{demand} is the size of the pool, which counts the {labeled:,} labeled "
+                demand.option,
+                f" is the size of the pool, which counts the {labeled:,} labeled "
                 f"{demand.unit}s. Ask for at least {labeled}, or keep them apart with ",
                 _APART,
                 ".",
@@ -46,7 +47,8 @@ class Pool:
         labeled = strata.counts(self.included)
         if len(over := np.flatnonzero(labeled > quotas)):
             raise NeedsOption(
-                f"{demand} gives {strata.classes.title(over[0])} {quotas[over[0]]:,} "
+                demand.option,
+                f" gives {strata.classes.title(over[0])} {quotas[over[0]]:,} "
                 f"{demand.unit}s of the pool, which counts its {labeled[over[0]]:,} labeled ones. "
                 "Ask for more, or keep them apart with ",
                 _APART,
@@ -69,10 +71,12 @@ class Pool:
         size = largest if demand is None else self._size(demand)
         outside, unit = nearest(share, size), self.units.name
         if size > largest:
-            raise ValueError(
-                f"{demand} with mismatch={share} needs {size - outside:,} {unit}s of the labeled "
+            raise NeedsOption(
+                *((demand.option, " with ") if demand else ()),
+                Option("mismatch", share),
+                f" needs {size - outside:,} {unit}s of the labeled "
                 f"classes and {outside:,} of the others, but there are {labeled + spare:,} and "
-                f"{others:,}. Ask for at most {largest}."
+                f"{others:,}. Ask for at most {largest}.",
             )
         if size - outside < labeled:
             raise NeedsOption(

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from streams.errors import NeedsOption, Option, many, whole_number
+from streams.errors import NeedsOption, Option, choice, many, whole_number
 from streams.labels.classes import Classes
 from streams.spec import Array
 
@@ -136,6 +136,11 @@ class Demand:
         return f"{self.name}={text if len(text) < 80 else text[:60] + ' ...}'}"
 
     @property
+    def option(self) -> Option:
+        """The argument, for a refusal to quote."""
+        return Option(self.name, self.budget, python=str(self))
+
+    @property
     def by_class(self) -> bool:
         """Whether the budget gives each class its own count."""
         return not isinstance(self.budget, int | float)
@@ -144,20 +149,25 @@ class Demand:
         """Resolve a count or a fraction of the `available` units, which `of` describes."""
         if isinstance(self.budget, float):
             if not (total := nearest(self.budget, available)):
-                raise ValueError(
-                    f"{self} of the {many(available, self.unit)} {of} rounds to nothing. Pass a "
-                    "larger fraction, or a count."
+                raise NeedsOption(
+                    self.option,
+                    f" of the {many(available, self.unit)} {of} rounds to nothing. Pass a "
+                    "larger fraction, or a count.",
                 )
             return total
         if not isinstance(self.budget, int):
-            raise ValueError(
-                f"{self} counts by class, but these {self.unit}s are not chosen by class. Pass a "
-                'count or a fraction, or choose by class with stratify="class".'
+            raise NeedsOption(
+                self.option,
+                f" counts by class, but these {self.unit}s are not chosen by class. Pass a "
+                "count or a fraction, or choose by class with ",
+                choice("stratify", "class"),
+                ".",
             )
         if self.budget > available:
-            raise ValueError(
-                f"{self} is more than the {many(available, self.unit)} {of}. "
-                f"Ask for at most {available}."
+            raise NeedsOption(
+                self.option,
+                f" is more than the {many(available, self.unit)} {of}. "
+                f"Ask for at most {available}.",
             )
         return self.budget
 
@@ -185,7 +195,9 @@ class Demand:
         for key, count in self.budget.items():
             index = classes.index(key, self.name)
             if index in counts:
-                raise ValueError(f"{self} names {classes.title(index)} twice. Give it one count.")
+                raise NeedsOption(
+                    self.option, f" names {classes.title(index)} twice. Give it one count."
+                )
             counts[index] = count
         classes.warn_of_codes(self.budget, f"{self.name}=")
         return [counts.get(index, 0) for index in range(len(classes))]
@@ -199,7 +211,7 @@ class Demand:
                 for index in short
             ]
             raise self._short(
-                f"{self} needs more {self.unit}s than there are: {_joined(found)}.",
+                f"needs more {self.unit}s than there are: {_joined(found)}.",
                 self._largest(available, classes, supplied),
             )
         return np.array(supplied, np.int64)
@@ -229,7 +241,7 @@ class Demand:
         found = [f"{classes.title(index)} has {available[index]:,}" for index in short]
         needs = f"{share:,} or {many(share + 1, self.unit)}" if extra else many(share, self.unit)
         raise self._short(
-            f"{self} needs {needs} from each of {len(classes):,} classes, but {_joined(found)}.",
+            f"needs {needs} from each of {len(classes):,} classes, but {_joined(found)}.",
             largest,
             helps=total <= available.sum(),
         )
@@ -238,11 +250,17 @@ class Demand:
         limit = f"Ask for at most {largest}" if largest else "Ask for less"
         if not helps:
             return NeedsOption(
-                f"{cause} {limit}, or pass ", Option(self.name, None), " for all of them."
+                self.option,
+                f" {cause} {limit}, or pass ",
+                Option(self.name, None),
+                " for all of them.",
             )
         counts = "" if isinstance(self.budget, Mapping) else " give counts per class,"
         return NeedsOption(
-            f'{cause} {limit},{counts} or pass short="take_all".',
+            self.option,
+            f" {cause} {limit},{counts} or pass ",
+            choice("short", "take_all"),
+            ".",
             example=Option("short", "take_all"),
         )
 

@@ -105,9 +105,13 @@ class Settings:
                 ".",
             )
         if not isinstance(self.unlabeled, int | float | None):
-            raise ValueError(
-                f"unlabeled={self.unlabeled} and mismatch={self.mismatch} both set the pool's "
-                "classes. Give the pool's size as a count, or leave mismatch= out."
+            raise NeedsOption(
+                Option("unlabeled", self.unlabeled),
+                " and ",
+                Option("mismatch", self.mismatch),
+                " both set the pool's classes. Give the pool's size as a count, or leave ",
+                Option("mismatch"),
+                " out.",
             )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streams.datasets import Dataset
-from streams.errors import NeedsOption, Option, whole_number
+from streams.errors import NeedsOption, Option, choice, whole_number
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import (
     Marker,
@@ -24,6 +24,9 @@ from streams.selection.units import Units, source_of
 from streams.spec import Array, is_ragged
 
 _KINDS = ("class", "multilabel", "quantile")
+
+_CLASS, _MULTILABEL = choice("stratify", "class"), choice("stratify", "multilabel")
+_COLUMN = Option("stratify", ("targets", 0), python='stratify=("targets", 0)')
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +106,12 @@ class Stratify:
         if column is None and row_shape(spec) and self.source == "targets":
             column = self.dataset.label_column
         if spec.ragged or spec.dtype.kind not in "biufmM" or (column is None and row_shape(spec)):
-            raise ValueError(
-                f"stratify={self.setting!r} needs one value for each row, but a row of "
-                f"{self.source!r} is {spec}. Name a column, as in stratify=({self.source!r}, 0), "
-                "or pass an array with one value for each row."
+            raise NeedsOption(
+                Option("stratify", self.setting),
+                f" needs one value for each row, but a row of {self.source!r} is {spec}. Name a "
+                "column, as in ",
+                Option("stratify", (self.source, 0)),
+                ", or pass an array with one value for each row.",
             )
         values = np.concatenate(
             [np.ma.getdata(block) for block in column_blocks(self.dataset, self.source, column)]
@@ -133,17 +138,22 @@ class Stratify:
             labels = np.concatenate(list(block)).astype(np.int64)
             return rows[labels >= 0], labels[labels >= 0]
         if block.ndim != 2 or block.dtype.kind not in "biuf" or spec.ragged:
-            raise ValueError(
-                f'stratify="multilabel" needs a 0 or 1 for each label, or a ragged list of class '
-                f"numbers, but a row of 'targets' is {spec}. For one class to a row, pass "
-                'stratify="class".'
+            raise NeedsOption(
+                _MULTILABEL,
+                " needs a 0 or 1 for each label, or a ragged list of class "
+                f"numbers, but a row of 'targets' is {spec}. For one class to a row, pass ",
+                _CLASS,
+                ".",
             )
         rows, labels = np.nonzero(np.ma.filled(block == 1, False))
         odd = np.ma.compressed(block[np.ma.filled((block > 0) & (block != 1), False)])
         if len(odd := odd[~np.isin(odd, self.reading.numbers)]):
-            raise ValueError(
-                f'stratify="multilabel" needs a 0 or 1 for each label, but the targets hold '
-                f'{odd[0]}. If a column holds the class, name it: stratify=("targets", 0).'
+            raise NeedsOption(
+                _MULTILABEL,
+                " needs a 0 or 1 for each label, but the targets hold "
+                f"{odd[0]}. If a column holds the class, name it: ",
+                _COLUMN,
+                ".",
             )
         return rows, labels
 
@@ -178,15 +188,26 @@ def not_classes(dataset: Dataset, asked: bool) -> ValueError:
         )
     if shape:
         return NeedsOption(
-            f'{cause} Pass stratify="multilabel" for several labels to a row, '
-            'stratify=("targets", 0) to go by one column, groups= for masks of patients or '
-            "scenes, or stratify=None for a random choice.",
+            f"{cause} Pass ",
+            _MULTILABEL,
+            " for several labels to a row, ",
+            _COLUMN,
+            " to go by one column, ",
+            Option("groups"),
+            " for masks of patients or scenes, or ",
+            Option("stratify", None),
+            " for a random choice.",
             example=Option("stratify", "multilabel"),
         )
-    forced = "" if asked else 'stratify="class" for whole numbers that are classes after all, '
+    forced = () if asked else (_CLASS, " for whole numbers that are classes after all, ")
     return NeedsOption(
-        f'{cause} Pass stratify="quantile" for regression, {forced}or stratify=None for a random '
-        "choice.",
+        f"{cause} Pass ",
+        choice("stratify", "quantile"),
+        " for regression, ",
+        *forced,
+        "or ",
+        Option("stratify", None),
+        " for a random choice.",
         example=Option("stratify", "quantile"),
     )
 

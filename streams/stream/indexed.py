@@ -11,6 +11,7 @@ import numpy as np
 from streams.cache.dataset import Resident
 from streams.compat import Recipe
 from streams.datasets import Dataset, Subset
+from streams.errors import NeedsOption, Option
 from streams.schemes import Plan, Scheme
 from streams.schemes.limits import MOST_DRAWS
 from streams.spec import Length, Spec
@@ -120,9 +121,12 @@ class Indexed(Recipe, Origin):
         if not scheme.size:
             raise ValueError(f"{name} has no rows. Give it at least one, or leave it out.")
         if not scheme.length:
-            raise ValueError(
-                f"{name} has {scheme.size} rows, fewer than a batch of {scheme.batch_size}, so "
-                "drop_last=True leaves no step. Use a smaller batch, or drop_last=False."
+            raise NeedsOption(
+                f"{name} has {scheme.size} rows, fewer than a batch of {scheme.batch_size}, so ",
+                Option("drop_last", True),
+                " leaves no step. Use a smaller batch, or ",
+                Option("drop_last", False),
+                ".",
             )
         run.check_divides(scheme.batch_size)
         return replace(self, scheme=scheme)

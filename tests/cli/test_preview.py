@@ -1,4 +1,5 @@
 import json
+import re
 
 import h5py
 import numpy as np
@@ -121,3 +122,30 @@ def test_masks_are_drawn_over_their_images(source, image, mask):
     draw(data.dataset, data.selection, data.train.batch_at(0), "rows.png")
     with Image.open("rows.png") as picture:
         assert np.asarray(picture)[[50, 95], 50].tolist() == [[128, 0, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *(
+            f"digits --labeled {more}"
+            for more in (
+                *("0", "150%", "0.001%", "1499", "5000", "per_class:500", "1=900"),
+                *("50 --unlabeled 10", "50 --unlabeled per_class:1", "50 --valid 1500"),
+                *("per_class:2 --shares proportional", "per_class:2 --stratify none"),
+                *("50 --protocol usb --stratify none", "50 --mismatch 0.5"),
+                *("50 --classes 1,2 --mismatch 0.5 --unlabeled 1400", "50 --stratify features"),
+                *("50 --stratify multilabel", "50 --drop-last --batch-size 5000"),
+            )
+        ),
+        *(f"odd.h5 --labeled 5 --source features=x --source targets={y}" for y in "xyz"),
+        "odd.h5 --source features=x",
+        "odd.h5 --source targets=x",
+    ],
+)
+def test_advice_is_given_in_flags(capsys, words):
+    write("odd.h5", x=np.arange(30) / 7, y=np.ones((30, 3)), z=np.ones((30, 4, 4)))
+    assert run(words) == 1
+    message = capsys.readouterr().err
+    assert "--" in message
+    assert not re.search(r"None|select\(|(?<!--source )\b[a-z_]+=", message), message
