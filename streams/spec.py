@@ -147,6 +147,8 @@ def as_array(values: Any, objects: Collection[type] = ()) -> Array:
     is_list = isinstance(values, list | tuple)
     if objects and any(kind in objects for kind in set(map(type, values if is_list else [values]))):
         return ragged(values) if is_list else np.array(values, object)
+    if hasattr(getattr(values, "type", None), "index_type"):
+        values = values.cast(values.type.value_type)  # NumPy would fill an Arrow category's nulls.
     try:
         array = np.asarray(values)
     except ValueError:  # NumPy refuses to stack rows of different shapes.

@@ -7,26 +7,13 @@ from typing import Any
 from streams.datasets import Dataset, Subset, Wrapper, inputs_of
 from streams.datasets.alignment import aligned
 from streams.datasets.base import doubts_about, joins_inner
-from streams.errors import UnknownNameError, hearing, listed, warn
+from streams.errors import hearing, listed, warn
 from streams.formats.opened import Opened
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
 from streams.opening import open_split, open_store
 
 TITLES = {"unlabeled": "the pool", "valid": "the validation data", "test": "the test data"}
-
-
-def training_data(store: Store, sources: SourceMap) -> Dataset:
-    """Open the split "train", or say how to train on another."""
-    try:
-        return open_split(store, "train", sources)
-    except UnknownNameError:
-        if "train" in (splits := list(store.splits())) or not splits:
-            raise
-    raise UnknownNameError(
-        f"There is no split 'train' in {store.title}, which has {listed(splits)}. To train on one, "
-        f"write semi_supervised(open_dataset({store.title!r}, {splits[0]!r}), ...)."
-    )
 
 
 def aligned_with(

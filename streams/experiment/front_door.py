@@ -10,17 +10,21 @@ from streams.cache import Cache
 from streams.datasets import inputs_of
 from streams.errors import NeedsOption, Option, hearing, plainly, warn, whole_number
 from streams.experiment.arguments import advising, is_data, selection_for
-from streams.experiment.data import TITLES, aligned_with, other_data, other_splits, training_data
+from streams.experiment.data import TITLES, aligned_with, other_data, other_splits
 from streams.experiment.doubts import warn_of_misfits
 from streams.experiment.loaders import SemiSupervised
 from streams.experiment.pipeline import Pipeline
 from streams.formats.sources import SourceMap, Sources
 from streams.opening import Openable, open_split, open_store
 from streams.sampling import sampling_named
+from streams.schemes.limits import limited
 from streams.schemes.orders import Sequential, Shuffled
 from streams.selection import Selection
+from streams.selection.selection import for_second_pool
 from streams.stream.side import Side
 from streams.transforms.base import TransformLike
+
+_MOST_SIDES = 1000
 
 
 @advising
@@ -100,7 +104,7 @@ def semi_supervised(
     batch_size, seed = size("batch_size", batch_size), whole_number("seed", seed)
     pool_batch_size = size("unlabeled_batch_size", unlabeled_batch_size)
     valid_batch_size = size("valid_batch_size", valid_batch_size)
-    unlabeled_sides = whole_number("unlabeled_sides", unlabeled_sides, 1)
+    unlabeled_sides = limited("unlabeled_sides", unlabeled_sides, 1, _MOST_SIDES)
     sampling, wanted, cache = (
         sampling_named(labeled_sampling),
         SourceMap.of(sources),
@@ -123,7 +127,7 @@ def semi_supervised(
     with hearing() as doubts:
         # Open the data, and choose the rows.
         with open_store(dataset) as store:
-            training, splits = training_data(store, wanted), other_splits(store, wanted)
+            training, splits = open_split(store, "train", wanted), other_splits(store, wanted)
             if not inputs_of(training) and not is_data(unlabeled):
                 raise NeedsOption(
                     "The dataset has only 'targets', which unlabeled rows never show. "
@@ -141,6 +145,7 @@ def semi_supervised(
             chosen = selection_for(
                 training, selection, seed, labeled=labeled, unlabeled=unlabeled, valid=valid
             )
+            chosen = for_second_pool(chosen, is_data(unlabeled))
             own_rows = {"unlabeled": chosen.pool} | (
                 {"valid": chosen.valid} if len(chosen.valid) else {}
             )

@@ -67,7 +67,7 @@ class Pipeline(Recipe):
                 fixed = [one for one in earlier if not one.random]
                 path = tuple(map(id, (*fixed, step)))
                 if path not in done:
-                    done[path] = fitted(step, training, Compose(fixed), classes)
+                    done[path] = fitted(step, training, Compose(fixed), classes, hidden=self.hidden)
                 earlier.append(done[path])
             return Compose(earlier[start:])
 

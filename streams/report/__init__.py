@@ -20,9 +20,11 @@ class Report:
     """
 
     def __init__(self, data: Experiment, *, duplicates: bool = False) -> None:
-        with hearing(quiet=True):  # Building the experiment has warned already.
+        with hearing(quiet=True) as heard:  # Some steps find their doubts in a first batch.
             self._facts = gather(data, duplicates)
-        self._facts["warnings"] = list(dict.fromkeys([*doubts(data), *findings(self._facts)]))
+        self._facts["warnings"] = list(
+            dict.fromkeys([*doubts(data), *heard, *findings(self._facts)])
+        )
 
     @property
     def warnings(self) -> tuple[str, ...]:

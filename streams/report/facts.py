@@ -67,6 +67,7 @@ def gather(data: Experiment, duplicates: bool) -> Facts:
             else _among(selection.labeled, selection.pool),
         },
         **_classes(data, labels, parts),
+        "doubted_classes": [value for value, _ in labels.suspects],
         "steps": _steps(data, labels),
         "keys": _keys(data),
         "cache": _cache(data),

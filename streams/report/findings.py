@@ -78,18 +78,14 @@ def _markers(facts: Facts) -> Iterator[str]:
     for entry in classes:
         value, name = entry["value"], entry["name"]
         apart = value in _MARKER_VALUES and values.isdisjoint(range(value - 5, value + 6, 2))
-        if _MARKER_NAME.fullmatch(name) or (apart and len(classes) > 1):
+        if _MARKER_NAME.fullmatch(name) or (
+            apart and len(classes) > 1 and value not in facts["doubted_classes"]
+        ):
             marker = value if name == str(value) else name
             yield (
                 f"There is a class called {name!r}, with {entry['train']:,} rows. If that means "
                 f"'no label', pass selection=select(..., no_label={marker!r})."
             )
-    settled = "no_label" in facts["selection"]["settings"]
-    if facts["rows"]["no_label"] and not settled and -2 in values:
-        yield (
-            "-1 was read as 'no label', but -2 is a class. If -1 is one too, pass "
-            "selection=select(..., no_label=None)."
-        )
     spellings = Counter(entry["name"].casefold() for entry in classes)
     alike = [e["name"] for e in classes if spellings[e["name"].casefold()] > 1]
     if alike := [name for name in alike if len(name) > 1]:  # "a" and "A" are two characters.

@@ -27,9 +27,11 @@ def shared_rows(trained: Sides, evaluated: Sides) -> Counts:
 
 
 def _shared(trained: Side, held: Side) -> int:
-    if trained.dataset.names is not None and held.dataset.names is not None:
-        names = {trained.dataset.names[row] for row in trained.rows}
-        return sum(held.dataset.names[row] in names for row in held.rows)
+    ours, theirs = trained.dataset.names, held.dataset.names
+    # A file's own names for its rows, such as cells' barcodes, recur in unrelated files.
+    if ours is not None and theirs is not None and not trained.dataset.on_disk:
+        names = {ours[row] for row in trained.rows}
+        return sum(theirs[row] in names for row in held.rows)
     address, other = (s.dataset.stored_column(_source(s.dataset)).address for s in (trained, held))
     if address(trained.rows[:0])[0] != other(held.rows[:0])[0]:
         return 0

@@ -37,6 +37,11 @@ def label_doubts(
         counted[labeled] = counted[valid] = True
         counted[overrides.rows if overrides else []] = False
         yield from _markers(labels, counted)
+    if reading.markers is None and (below := _negative_class(dataset, labels)):
+        yield (
+            f"-1 was read as 'no label', but {below} is a class. If -1 is one too, pass "
+            "selection=select(..., no_label=None); if not, no_label=-1."
+        )
     drawn = isinstance(settings.get("labeled"), int | float) and settings["stratify"] == "class"
     if drawn and len(labeled) < len(labels.classes) and look_like_sentences(labels):
         yield (
@@ -55,16 +60,24 @@ def label_doubts(
 
 
 def look_unrelated(new: Overrides, stored: Labels | None) -> bool:
-    """Whether `new` targets replace labels, and agree with them hardly more than by chance."""
+    """Whether `new` targets fail to agree with the rows' stored labels far more than by chance."""
     if stored is None:
         return True
     replaced = stored.known[new.rows]
     if stored.indices is None or new.indices is None or not replaced.any():
-        return bool(replaced.any())
+        return True
     given, own = new.indices[replaced], stored.indices[new.rows[replaced]]
     counts = stored.counts()
     chance = counts[given].mean() / counts.sum()
     return bool((given == own).mean() < (1 + chance) / 2)
+
+
+def _negative_class(dataset: Dataset, labels: Labels) -> int | None:
+    """The greatest class below -1 that is no marker, where some row holds -1."""
+    if labels.classes.dtype.kind not in "if" or labels.known.all():
+        return None
+    below = {*labels.classes[labels.classes < -1].tolist()} - {v for v, _ in labels.suspects}
+    return int(max(below)) if below and (dataset.whole("targets") == -1).any() else None
 
 
 def _markers(labels: Labels, counted: Array) -> Iterator[str]:

@@ -114,7 +114,7 @@ def _document(path: PathLike) -> dict[str, Any]:
     if version > VERSION:
         raise ValueError(
             f"{path} is a selection of version {version}, and this release reads up to version "
-            f"{VERSION}. Upgrade with: pip install --upgrade semi-streams"
+            f"{VERSION}. Upgrade streams."
         )
     return document
 

@@ -63,13 +63,37 @@ def test_an_option_of_another_function_is_answered_with_its_call(option, call):
         semi_supervised(numbered_arrays(10), **{option: 1})
 
 
-def test_a_file_with_only_a_test_split_is_answered_with_a_call_that_works(tmp_path):
-    path = write(tmp_path / "held.h5", {"X_test": np.zeros((4, 2)), "y_test": [0, 1, 0, 1]})
-    with pytest.raises(KeyError) as caught:
-        semi_supervised(path, labeled=2)
-    call = str(caught.value).partition("write ")[2].replace("...).", "labeled=2)")
-    names = {"semi_supervised": semi_supervised, "open_dataset": streams.open_dataset}
-    assert len(eval(call, names).dataset) == 4
+def test_a_second_pools_rows_given_to_with_labels_warn():
+    pool = {"features": np.zeros((12, 1), "float32")}
+    data = semi_supervised(numbered_arrays(30), labeled=4, unlabeled=pool, with_rows=True)
+    rows = data.in_order().batch_at(0)["rows_unlabeled"]
+    with pytest.warns(UserWarning, match="counts rows in the first dataset"):
+        grown = data.selection.with_labels(rows, rows // 6)
+    later = semi_supervised(numbered_arrays(30), selection=grown, unlabeled=pool)
+    assert ["first dataset" in warning for warning in later.report().warnings] == [True]
+
+
+def test_minus_one_among_other_negative_numbers_warns():
+    scores = numbered_arrays(30) | {"targets": np.arange(30.0) % 5 - 2}
+    with pytest.warns(UserWarning, match="but -2 is a class.*no_label=None"):
+        assert len(semi_supervised(scores).report().warnings) == 1
+
+
+def test_a_marker_is_reported_once():
+    ages = numbered_arrays(60) | {"targets": np.tile([-999, 30, 31], 20)}
+    with pytest.warns(UserWarning, match="-999"):
+        assert len(semi_supervised(ages).report().warnings) == 1
+
+
+def test_the_report_has_what_only_a_loaded_batch_shows():
+    pixels = {"features": np.full((8, 1, 4, 4), 200, "u1"), "targets": np.arange(8) % 2}
+    steps = [lambda batch: batch, streams.transforms.Normalize(0.45, 0.22)]
+    assert "Scale" in semi_supervised(pixels, transform=steps).report().warnings[0]
+
+
+def test_too_many_sides_are_refused_at_once():
+    with pytest.raises(ValueError, match="at most 1,000"):
+        semi_supervised(numbered_arrays(10), unlabeled_sides=10**10)
 
 
 def test_escape_characters_in_a_name_stay_text(tmp_path):

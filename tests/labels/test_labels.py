@@ -193,5 +193,6 @@ def test_the_nulls_of_pandas_and_arrow_are_no_label(values):
         pa.array(values),
         pa.chunked_array([values[:2], values[2:]]),
         coded,
+        pa.chunked_array([coded[:2], coded[2:]]),
     ):
         assert read(targets).indices.tolist() == [0, -1, 1, 1], type(targets)

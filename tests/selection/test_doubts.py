@@ -64,7 +64,7 @@ def test_a_marker_that_counts_as_a_label_warns(targets, value, tmp_path):
         with_rows(MASKS, (slice(None), 0), 255),
         with_rows((MASKS > 1) * 255, [4], 255),
         TAGS,
-        np.arange(600) % 200 - 100,
+        np.arange(600) % 200 * 2 - 100,
         -RANDOM.random((60, 3)),
         RANDOM.random((60, 3)) + 300,
     ],
@@ -166,7 +166,8 @@ def test_growing_the_first_dataset_beside_a_second_pool_is_silent():
     marked = for_second_pool(select(with_rows(CODES, [50, 51], -1), labeled=3))
     marked.with_labels(range(30))
     marked.with_labels(range(30), with_rows(CODES[:30], [1, 2, 4], 0))
-    marked.with_labels([50, 51], [0, 0])
+    with pytest.warns(UserWarning, match="first dataset"):  # Nothing shows whose rows these are.
+        marked.with_labels([50, 51], [0, 0])
 
 
 SCANS = {"targets": np.where(np.arange(60) % 5, CODES, -1), "patient": np.arange(60) // 5}
