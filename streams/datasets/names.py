@@ -9,7 +9,7 @@ import numpy as np
 from streams.compat import VERSION, blank
 from streams.datasets.column import Column
 from streams.datasets.sharing import Once
-from streams.spec import Array, Rows, text
+from streams.spec import Array, Rows, Spec, enum_names, text
 
 _SHOWN = 3
 
@@ -72,7 +72,9 @@ class ListedNames(tuple[str, ...]):
 
 
 def picked(names: Sequence[str] | None, rows: Rows) -> Sequence[str] | None:
-    """The `names` of some `rows`. Reads none."""
+    """The `names` of some `rows`: a tuple, if they are one. Reads none."""
+    if isinstance(names, tuple):
+        return ListedNames(map(tuple(names).__getitem__, rows.tolist()))
     return None if names is None else Names(len(rows), partial(_picked, names, rows))
 
 
@@ -81,12 +83,21 @@ def chained(parts: Sequence[Sequence[str] | None]) -> Sequence[str] | None:
     named = [part for part in parts if part is not None]
     if len(named) < len(parts):
         return None
+    if all(isinstance(part, tuple) for part in named):
+        return ListedNames(_chained(named))
     return Names(sum(map(len, named)), partial(_chained, named))
 
 
 def names_in(column: Column) -> Names:
     """The values of `column`, or the classes that they stand for, as names. Reads none."""
     return Names(len(column), partial(_values, column))
+
+
+def spelled(values: Array, spec: Spec) -> list[Any]:
+    """The 1-D `values` of a source, with names in place of any codes, and "" for no name."""
+    names = dict(enumerate(spec.class_names)) if spec.dtype.kind not in "OSU" else {}
+    names = names or {code: name for name, code in enum_names(spec.dtype).items()}
+    return [names.get(code, "") for code in values.tolist()] if names else list(values.tolist())
 
 
 def _picked(names: Sequence[str], rows: Rows) -> Sequence[str] | Array:
@@ -97,7 +108,6 @@ def _chained(parts: Sequence[Sequence[str]]) -> list[str]:
     return [name for part in parts for name in part]
 
 
-def _values(column: Column) -> Array:
+def _values(column: Column) -> list[Any]:
     column.check()
-    values = column.open()(np.arange(len(column))).ravel()
-    return np.array([*column.spec.class_names, ""])[values] if column.spec.class_names else values
+    return spelled(column.open()(np.arange(len(column))).ravel(), column.spec)

@@ -5,7 +5,7 @@ same one on every line, so that an entry that is wrong is never made up for by i
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -26,6 +26,8 @@ _NOTHING = re.compile(r"""[\s,;|"'\[\]]*$|[\t"]*(#(?!N/A|[A-Z/0]+[!?])|sep=.$)""
 _WORDS = re.compile(r"(?!(nan?|inf(inity)?|null|none)$)[^\W\d]{2}", re.IGNORECASE)
 # How a desktop names the copy of a file.
 _COPY = re.compile(r"\(|- |copy[\d ]*$", re.IGNORECASE)
+_FURTHER_WORD = re.compile(r" +[^\W\d][\w'-]*\.?(?![^\s,])")
+_ID = re.compile(r"\S*[\d/]\S*")
 _HEADINGS = {
     "label": "label class target category mask annotation split fold score y",
     "name": "name file filename fname filepath path image img barcode cell case patient subject "
@@ -33,6 +35,9 @@ _HEADINGS = {
     "row": "row index indice idx position",
 }
 _MEANING = {word: meaning for meaning, words in _HEADINGS.items() for word in words.split()}
+# What may stand beside those in a heading, and says nothing by itself.
+_QUALIFIER = re.compile(r"(un)?labell?ed|train(ing)?|val(id)?|test|list|of|no|nr|num(ber)?|code")
+_HEADING_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 
 
 @dataclass(frozen=True)
@@ -42,12 +47,14 @@ class Entries:
     Attributes:
         meaning: What the heading calls them: "row", "name", or nothing.
         only_names: Whether numbers among them cannot be row numbers.
+        shortened: Lines that may be whole names, each with the start that was taken for one.
     """
 
     places: list[int]
     texts: list[str]
     meaning: str = ""
     only_names: bool = False
+    shortened: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True)
@@ -58,17 +65,19 @@ class Lines:
         asked: Whether the user gave the names, so that numbers are names too.
         numbers_first: Whether words above numbers are a heading, even if they name a row.
         source: The source that holds the names, which a heading may repeat.
+        is_class: Tells whether some text is one of the dataset's classes.
     """
 
     index: Names
     asked: bool
     numbers_first: bool
     source: str
+    is_class: Callable[[str], bool]
 
     def of_file(self, text: str, where: str) -> Entries:
         """Read the text of the file `where`."""
         stripped = enumerate((line.strip(" \xa0") for line in text.splitlines()), 1)
-        lines = {number: line for number, line in stripped if not _NOTHING.match(line)}
+        lines = {number: line for number, line in stripped if not self._is_nothing(line)}
         end = self._heading_end(lines)
         heading = self._cells(lines[end]) if end else []
         places = [number for number in lines if number > end]
@@ -95,6 +104,18 @@ class Lines:
             return Entries(places, lines)
         return self._column(places, lines, [])
 
+    def _is_nothing(self, line: str) -> bool:
+        """Whether `line` is blank or a comment. Where names hold a #, it may begin one."""
+        if not _NOTHING.match(line):
+            return False
+        if not re.match(r'"?#[^\s#]', line) or not self.index.mentions("#"):
+            return True
+        first = self._cells(line)[0]
+        absent = (first[1].isdigit() or stem_of(first) != first) and not self.index.exactly(
+            first[1:]
+        )
+        return not (absent or self.index.exactly(first))
+
     def _heading_end(self, lines: dict[int, str]) -> int:
         """The last line of a title that a blank line ends, and of a heading after it."""
         end, last = 0, next(reversed(lines.values()), "")
@@ -109,14 +130,30 @@ class Lines:
             if not (numbers and self.numbers_first) and any(map(self._is_entry, cells)):
                 break
             title = number + 1 not in lines and (unlike or len(words) > 2)
-            usual = any(map(self._meaning, cells)) and not any(map(NUMBER.fullmatch, cells))
+            usual = self._is_usual(line, cells) and not any(map(NUMBER.fullmatch, cells))
             first = unlike and number - 1 not in lines and not re.search(r"\d", line)
             if title or usual or first:
                 end = number
         return end
 
+    def _is_usual(self, line: str, cells: list[str]) -> bool:
+        """Whether these are the usual words of a heading, as the entry `patient_xx` is not."""
+        if len(cells) == 1 or (not _delimiter(line) and self.index.mentions(" ")):
+            return self._only_heads(" ".join(cells))
+        return any(
+            self._only_heads(cell) or not self.index.mentions(re.split(r"[\W_]", cell)[0])
+            for cell in cells
+            if self._meaning(cell)
+        )
+
+    def _only_heads(self, cell: str) -> bool:
+        words = [word.lower() for word in _HEADING_WORD.findall(cell)]
+        usual = (len(w) > 1 and (self._meaning(w) or _QUALIFIER.fullmatch(w)) for w in words)
+        is_source = cell.lower() == self.source.lower()
+        return bool(self._meaning(cell)) and (is_source or len(cell) == 1 or all(usual))
+
     def _is_entry(self, cell: str) -> bool:
-        if stem_of(cell) != cell and not self._meaning(cell):
+        if stem_of(cell) != cell and not self._only_heads(cell):
             return True
         return bool(cell) and self.index.mentions(cell) and self.index.find(cell) is not None
 
@@ -124,7 +161,7 @@ class Lines:
         """What a cell of a heading says of its column: "label", "name", "row" or nothing."""
         if heading and heading.lower() == self.source.lower():
             return "name"
-        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", heading)
+        words = _HEADING_WORD.findall(heading)
         found = {_MEANING.get(w, _MEANING.get(w.removesuffix("s"))) for w in map(str.lower, words)}
         numbered = any(map(str.isdigit, words))
         return next(
@@ -175,7 +212,32 @@ class Lines:
         meaning = meanings[best].replace("label", "")
         frame = heading and not titles[best] and all(meanings[n] == "label" for n in others)
         rows = meaning == "row" or frame or (meaning and not self.index.names)
-        return Entries(places, texts, meaning, only_names=bool(others) and not rows)
+        shortened = [] if best or heading[1:] else self._uncut(texts, body)
+        return Entries(places, texts, meaning, bool(others) and not rows, shortened)
+
+    def _uncut(self, texts: list[str], body: list[str]) -> list[tuple[str, str]]:
+        """Put back in `texts` the lines that were cut within a name, as `Anna Li` after `Anna`.
+
+        Where every line goes on with a word, that may be a column. Return those still in doubt.
+        """
+        rests = {
+            n: line[len(text) :] for n, (text, line) in enumerate(zip(texts, body, strict=True))
+        }
+        cut = [n for n, rest in rests.items() if _FURTHER_WORD.match(rest)]
+        is_column = len(cut) == len(body)
+        doubts = [
+            n
+            for n in cut
+            if stem_of(texts[n]) == texts[n]
+            and not (_ID.fullmatch(texts[n]) and (is_column or not self.index.mentions(" ")))
+            and not self.is_class(rests[n].strip())
+            and not self.is_class(rests[n].split()[0])
+        ]
+        if is_column and body[1:] and not self.index.mentions(" "):
+            return [(body[n], texts[n]) for n in doubts]
+        for n in doubts:
+            texts[n] = body[n]
+        return []
 
     def _look_like_names(self, cells: list[str]) -> bool:
         """Whether these are files, or mostly rows of their own, as classes would not be."""

@@ -13,14 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streams.datasets import Dataset, checked_rows
+from streams.datasets.names import spelled
 from streams.errors import listed, warn
 from streams.files import PathLike
 from streams.formats.text import read_bytes, read_text
-from streams.labels.values import as_text, column_blocks, marked
+from streams.labels.reading import row_shape
+from streams.labels.values import as_text, column_blocks, encode, marked
 from streams.selection.entries import Entries, Lines
-from streams.selection.names import NUMBER, SEVERAL, Names
+from streams.selection.names import NUMBER, SEVERAL, Names, ends_in
 from streams.selection.units import read_groups, source_of
-from streams.spec import Array, Rows
+from streams.spec import Array, Rows, enum_names
 
 _HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".mat", ".nc")
 
@@ -64,25 +66,37 @@ class _Finder:
     def __init__(self, dataset: Dataset, given: Any, groups: Array | None) -> None:
         self.dataset, self.given, self.groups = dataset, given, groups
         self.asked, self.unit = given is not None, "row" if groups is None else "group"
-        if self.asked and groups is None:
-            self.named = source_of(dataset, "names", given)
+        if self.asked:
+            self.named = source_of(dataset, "names" if groups is None else "groups", given)
 
     @cached_property
     def lines(self) -> Lines:
         """What reads text. A list of ints has no need of it, nor of the dataset's names."""
         dataset, given = self.dataset, self.given
         names: list[Any] = []
-        if self.groups is not None:
-            names = self.groups.tolist()
-        elif self.asked:
-            names = [name for block in column_blocks(*self.named) for name in block.tolist()]
+        if self.asked:
+            blocks = column_blocks(*self.named) if self.groups is None else [self.groups]
+            spec = self.named[0].spec[self.named[1]]
+            names = [name for block in blocks for name in spelled(block, spec)]
         elif dataset.names is not None:
             names = list(dataset.names)
         names = list(map(str.strip if set(map(type, names)) == {str} else as_text, names))
         # Names that a file stores beside its rows don't change what a list of numbers means.
         stored = dataset.on_disk and not "".join(names[:1]).lower().endswith(_HDF5)
         source = given if isinstance(given, str) else ""
-        return Lines(Names(names), self.asked, stored and not self.asked, source)
+        return Lines(Names(names), self.asked, stored and not self.asked, source, self._is_class)
+
+    def _is_class(self, word: str) -> bool:
+        return word.casefold() in self._classes
+
+    @cached_property
+    def _classes(self) -> set[str]:
+        spec = self.dataset.spec.get("targets")
+        if spec is None or spec.dtype.kind not in "OSU" or row_shape(spec):
+            names = [*spec.class_names, *enum_names(spec.dtype)] if spec else []
+        else:
+            names = encode(column_blocks(self.dataset, "targets"))[0].tolist()
+        return {str(name).casefold() for name in names}
 
     def rows(self, given: Any, where: str) -> Any:
         """The rows, or the groups, that the list or the file `given` stands for."""
@@ -125,13 +139,13 @@ class _Finder:
                 f"{where} has numbers beside other values, and they don't all name rows. If they "
                 "are row numbers, head their column 'row', or list them alone."
             )
-        rows, strangers = [], []
+        rows, strangers = [], list(entries.shortened)
         for number, text, row in zip(entries.places, texts, index.find_all(texts), strict=True):
             if row is None or row == SEVERAL:
                 rows += self._otherwise(text, row, f"{where}, {place} {number},")
                 continue
             rows.append(row)
-            if not index.names[row].endswith(text) and index.differs(text, row):
+            if not ends_in(index.names[row], text) and index.differs(text, row):
                 strangers.append((text, index.names[row]))
         if strangers:
             warn(

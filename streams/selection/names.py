@@ -104,11 +104,11 @@ class Names:
     def differs(self, entry: str, row: int) -> bool:
         """Whether `entry` may well be another file than `row`, and not a copy in another format."""
         entry, name = _plain(entry), self.names[row]
-        if name.endswith(entry):
+        if ends_in(name, entry):
             return False
         ours, theirs = (text[len(stem_of(text)) :].lower() for text in (name, entry))
         if ours != theirs:
-            both = ours and theirs and not stem_of(name).endswith(entry.rpartition("/")[2])
+            both = ours and theirs and not ends_in(stem_of(name), entry.rpartition("/")[2])
             return bool(both) and not {ours, theirs} <= self._formats
         folders = ([f for f in text.split("/")[-2::-1] if f.strip(".")] for text in (name, entry))
         for depth, pair in enumerate(zip(*folders, strict=False)):
@@ -121,12 +121,12 @@ class Names:
     def _agrees(self, entry: str, row: int) -> bool:
         """Whether the name of `row` has all the folders of `entry`."""
         folder, own = entry.rpartition("/")[0], self.names[row].rpartition("/")[0]
-        return row != SEVERAL and (not folder or own == folder or own.endswith(f"/{folder}"))
+        return row != SEVERAL and (not folder or ends_in(own, folder))
 
     def _look(self, entry: str, stems: bool) -> int | None:
         """Look by the last part of the path, and by more of it while several rows fit."""
         row = self._table(1, stems).get(entry.rpartition("/")[2])
-        if row is None or (row != SEVERAL and self.names[row].endswith(entry)):
+        if row is None or (row != SEVERAL and ends_in(self.names[row], entry)):
             return row
         parts, depth = entry.split("/"), 1
         while row == SEVERAL and depth <= len(parts):
@@ -185,6 +185,11 @@ class Names:
 def stem_of(name: str) -> str:
     """`name` without its extension."""
     return name[: found.start()] if (found := _AT_END.search(name)) else name
+
+
+def ends_in(path: str, end: str) -> bool:
+    """Whether `end` is the last parts of `path`, whole: `female/3` doesn't end in `male/3`."""
+    return path == end or path.endswith(f"/{end}")
 
 
 def _endings(path: str) -> list[str]:

@@ -35,6 +35,8 @@ def test_names_are_a_sequence_that_an_array_can_index(names):
 
 def test_names_at_hand_stay_a_tuple():
     assert json.dumps(ListedNames("ab") + ListedNames("c")) == '["a", "b", "c"]'
+    some = picked(chained([LETTERS, ListedNames("d")]), np.array([3, 0]))
+    assert (json.dumps(some + LETTERS[1:2]), some[np.array([1])]) == ('["d", "a", "b"]', ["a"])
 
 
 def test_names_are_read_once_and_only_when_one_is_asked_for():

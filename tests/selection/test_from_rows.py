@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -7,6 +8,7 @@ from streams.builders import convert
 from streams.selection import Selection
 from streams.selection.names import Names
 from streams.selection.selection import doubts_of
+from tests.experiment.named import as_anndata, stored
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -332,3 +334,81 @@ def test_the_names_are_scanned_a_few_times_however_long_the_list(tmp_path, monke
     for form in ("s{0} cat", "s{0}.A{0}"):
         assert len(rows_of(dataset, "\n".join(map(form.format, range(1000))), tmp_path)) == 1000
     assert len(scanned) < 100
+
+
+@pytest.mark.parametrize(
+    ("names", "entry"),
+    [
+        (["female/3.jpg", "male/4.jpg"], "male/3.jpg"),
+        (["female/3.jpg", "male/4.jpg"], "male/3"),
+        (["/d/11/7.png", "/d/1/8.png"], "1/7.png"),
+        (["11/a/7.png", "1/a/8.png"], "1/a/7.png"),
+    ],
+)
+def test_a_path_matches_only_from_the_start_of_a_folder(names, entry):
+    with pytest.raises(ValueError, match="names no row"):
+        Selection.from_rows(named(names), [entry])
+    if "." in entry:
+        with pytest.warns(UserWarning, match="may be another file"):
+            Selection.from_rows(named([names[0], "b.png"]), [entry])
+
+
+PATIENTS = named(["patient_aa", "patient_bb", "case_c", "scan_d.nii.gz"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "patient_xx\npatient_bb",
+        "case_x\ncase_c",
+        "name\npatient_xx\npatient_bb",
+        "patient_xx,cat\npatient_bb,dog",
+        "scan_x.nii.gz\nscan_d.nii.gz",
+    ],
+)
+def test_a_wrong_first_entry_is_no_heading(tmp_path, text):
+    with pytest.raises(ValueError, match=r"_x.*names no row"):
+        rows_of(PATIENTS, text, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["patient", "Patient ID", "case_no", "labeled cases", "file.name", "x", "subject_ref,site"],
+)
+def test_usual_words_head_a_list_of_names(tmp_path, heading):
+    assert rows_of(PATIENTS, f"{heading}\npatient_bb", tmp_path) == [1]
+
+
+@pytest.mark.parametrize("others", [["Bob"], ["Bob", "Cy Young"]])
+@pytest.mark.parametrize("lines", [["Anna Li"], ["Bob", "Anna Li"], ["Anna Li 0", "Bob 1"]])
+def test_an_absent_name_of_two_words_is_not_its_first_word(tmp_path, others, lines):
+    people = named(["Anna", *others])
+    with pytest.raises(ValueError, match=r"'Anna Li.*names no row"):
+        rows_of(people, "\n".join(lines), tmp_path)
+    with pytest.raises(ValueError, match=r"'Anna Li.*names no row"):
+        Selection.from_rows(people, lines)
+
+
+def test_a_word_after_each_name_is_its_class(tmp_path):
+    people = {"targets": ["cat", "dog", "cat"], "who": ["Anna", "Bob", "Cy Young"]}
+    assert rows_of(people, "Anna cat\nCy Young cat", tmp_path, names="who") == [0, 2]
+    assert rows_of(named(["Anna", "Bob"]), "name label\nBob dog", tmp_path) == [1]
+    with pytest.warns(UserWarning, match="'Anna cat', which is taken for 'Anna'"):
+        assert rows_of(named(["Anna", "Bob"]), "Anna cat\nBob dog", tmp_path) == [0, 1]
+
+
+def test_a_name_that_begins_like_a_comment_is_read(tmp_path):
+    tagged = named(["a/#1.jpg", "a/2.jpg", "a/3.jpg"])
+    assert rows_of(tagged, "# seed 1\n#1.jpg 0\n2.jpg 1\n#3.jpg 0", tmp_path) == [0, 1]
+    with pytest.raises(ValueError, match=r"'#9.jpg', which names no row"):
+        rows_of(tagged, "#9.jpg\n2.jpg", tmp_path)
+
+
+@pytest.mark.parametrize("donors", [["d1", "d2", "d3"], [1, 2, 3]])
+def test_a_categorical_source_goes_by_its_names(tmp_path, donors):
+    path = stored(as_anndata, tmp_path / "cells", ["a", "b", "a"], donor=pd.Categorical(donors))
+    cells = open_dataset(path, sources={"targets": "obs/label", "donor": "obs/donor"})
+    assert Selection.from_rows(cells, donors[:1], groups="donor").labeled.tolist() == [0]
+    assert Selection.from_rows(cells, [str(donors[1])], names="donor").labeled.tolist() == [1]
+    with pytest.raises(ValueError, match="'0', which names no group"):
+        Selection.from_rows(cells, [0], groups="donor")
