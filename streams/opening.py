@@ -13,11 +13,13 @@ from streams.datasets import Dataset
 from streams.datasets.wrappers import Described
 from streams.errors import hearing, listed, plainly, unknown_name, warn
 from streams.files import PathLike
-from streams.formats import FORMATS, HDF5
+from streams.formats import HDF5, format_of, resolved, store_of_object
+from streams.formats.parts import Parts
+from streams.formats.patterns import expanded
 from streams.formats.sources import ALL, SourceMap, Sources
 from streams.formats.store import DatasetStore, ListStore, Store
 
-Openable = PathLike | Sequence[Any] | Mapping[str, Any] | Dataset
+Openable = PathLike | Sequence[Any] | Mapping[str, Any] | Dataset | Any
 
 
 @plainly()
@@ -26,26 +28,32 @@ def open_dataset(
     split: str | Sequence[str] = "train",
     *,
     sources: Sources = None,
+    index: PathLike | None = None,
+    names: str | None = None,
     join: str | None = None,
     **options: Any,
 ) -> Dataset:
     """Open one split of a dataset, without reading its rows.
 
     Args:
-        path_or_name: The name of a built dataset, such as `"mnist"`; an HDF5 file; a mapping of
-            arrays or a Dataset, which have only the split `"train"`; or a list of any of these,
-            whose classes and columns are matched by name.
+        path_or_name: The name of a built dataset, such as `"mnist"`; a file or a folder; a data
+            frame, an Arrow table, a Hugging Face dataset or an AnnData; a mapping of arrays or a
+            Dataset; or a list, a glob or a pattern of these, whose classes and columns are matched
+            by name.
         split: The part to open, or several to open as one.
         sources: The names of the sources to keep, or `{name: path in the file}`. A `Source` in
             place of a path also says what the source is.
+        index: For a folder, a list or a CSV of the files in it, each of which is a row.
+        names: The column or array that names the rows.
         join: With `"inner"`, only the columns are kept that all parts of a list have, or that an
             experiment's other data has.
-        **options: How to read HDF5 files: `one_row_per_file=True` where each file is one example,
-            and `row_axis="first"` or `"last"` for the examples' axis in a MATLAB file.
+        **options: Those of a format. HDF5 takes `one_row_per_file=True` where each file is one
+            example. MATLAB's files take `row_axis="first"` or `"last"` for the examples' axis.
+            CSV takes `decimal=`, `header=` and `encoding=`.
     """
     if join not in (None, "inner"):
         raise ValueError(f"join={join!r} is not known. Pass 'inner', or leave it out.")
-    with open_store(path_or_name, join=join, **options) as store:
+    with open_store(path_or_name, join, index=index, names=names, **options) as store:
         dataset = open_split(store, split, SourceMap.of(sources))
     return Described(dataset, {}, inner=True) if join else dataset
 
@@ -71,19 +79,24 @@ def open_store(given: Any, join: str | None = None, **options: Any) -> Store:
         return given
     if isinstance(given, Mapping) and hasattr(given, "userblock_size"):  # An open h5py.File.
         given = Path(given.filename)  # type: ignore[attr-defined]
-    if isinstance(given, Mapping | Dataset):
+    options = {name: value for name, value in options.items() if value is not None}
+    if _is_at_hand(given):
+        names = options.pop("names", None)
         if options:
-            raise TypeError(f"{listed(options)} applies to HDF5 files only. Leave it out.")
+            raise TypeError(
+                f"{listed(options)} applies to HDF5 and other files only. Leave it out."
+            )
         title = "arrays" if isinstance(given, Mapping) else type(given).__name__
-        return DatasetStore(title, {"train": given})
+        return DatasetStore(title, {"train": given}, names)
     is_one = isinstance(given, str | os.PathLike)
-    parts = [file_named(given)] if is_one else _parts(given)
-    if not all(isinstance(part, str | os.PathLike) for part in parts):
+    parts = expanded(file_named(given)) if is_one else _parts(given)
+    if any(map(_is_at_hand, parts)):
         return ListStore([open_store(part, **options) for part in parts], join)
-    paths = [Path(part).expanduser() for part in parts]
-    options |= {"join": join} if join and paths[1:] else {}
-    kinds = (kind for kind in FORMATS if kind.in_place and paths and kind.matches(paths[0]))
-    store = next(kinds, HDF5).open(paths, **options)
+    if all(isinstance(part, Path) and format_of(part) is HDF5 for part in parts):
+        options |= {"join": join} if join and parts[1:] else {}
+        store = resolved(HDF5.store or "")(parts, **options)
+    else:
+        return Parts(parts, join, options)
     name = (given if given in NAMES else name_of(store)) if is_one else None
     return store if name is None else _Published(store, KNOWN[name], os.fspath(given))
 
@@ -93,21 +106,39 @@ def file_named(given: PathLike) -> Path:
     if isinstance(given, str):
         if given in NAMES:
             return locate(given)
-        if Path(given).name == given and "." not in given and not os.path.exists(given):
+        if (
+            Path(given).name == given
+            and set(given).isdisjoint(".*?[{")
+            and not os.path.exists(given)
+        ):
             raise unknown_name("file or dataset", given, NAMES)
     return Path(given).expanduser()
 
 
+def _is_at_hand(given: Any) -> bool:
+    return isinstance(given, Dataset) or (isinstance(given, Mapping) and not store_of_object(given))
+
+
 def _parts(given: Any) -> list[Any]:
+    """The files and objects that `given` is or lists."""
+    if store_of_object(given):
+        return [given]
     if isinstance(given, set | frozenset) and len(given) > 1:
         warn("A set of files has no order, so its rows may differ from run to run. Sort it.")
     if hasattr(given, "__iter__") and not hasattr(given, "shape"):
-        parts = list(given)
-        if all(isinstance(part, str | os.PathLike | Mapping | Dataset) for part in parts):
+        parts: list[Any] = []
+        for part in given:
+            if isinstance(part, str | os.PathLike):
+                parts += expanded(part)
+            elif _is_at_hand(part) or store_of_object(part):
+                parts.append(part)
+            else:
+                break
+        else:
             return parts
     raise TypeError(
         f"This {type(given).__name__} is not a dataset. Pass a name such as 'mnist', the path of "
-        "an HDF5 file, or arrays as {'features': X, 'targets': y}."
+        "a file or a folder, a data frame, or arrays as {'features': X, 'targets': y}."
     )
 
 

@@ -24,9 +24,11 @@ def progress_bar(description: str, total: int | None, unit: str = "rows") -> Any
     )
 
 
-def tracked(description: str, items: Iterable[Item], total: int | None = None) -> Iterator[Item]:
+def tracked(
+    description: str, items: Iterable[Item], total: int | None = None, unit: str = "rows"
+) -> Iterator[Item]:
     """Yield `items` under a progress bar."""
-    with progress_bar(description, total) as bar:
+    with progress_bar(description, total, unit) as bar:
         for item in items:
             yield item
             bar.update()

@@ -24,13 +24,23 @@ def data_folder() -> Path:
 
 def memory_budget() -> int:
     """The bytes of a file's rows that may be held in memory: `$STREAMS_MEMORY_MB`, or 2 GiB."""
-    text = os.environ.get("STREAMS_MEMORY_MB", "").strip() or str(DEFAULT_MEMORY_MB)
-    if not text.isdecimal():
+    size = _megabytes("STREAMS_MEMORY_MB")
+    return DEFAULT_MEMORY_MB << 20 if size is None else size
+
+
+def cache_bound() -> int | None:
+    """The bytes that decoded copies may take on disk, if `$STREAMS_CACHE_MB` says."""
+    return _megabytes("STREAMS_CACHE_MB")
+
+
+def _megabytes(variable: str) -> int | None:
+    text = os.environ.get(variable, "").strip()
+    if text and not text.isdecimal():
         raise ValueError(
-            f"STREAMS_MEMORY_MB={text!r} is not a whole number of megabytes. "
+            f"{variable}={text!r} is not a whole number of megabytes. "
             f"Set it to a number such as {DEFAULT_MEMORY_MB}, or unset it."
         )
-    return int(text) << 20
+    return int(text) << 20 if text else None
 
 
 def machine_memory() -> int:

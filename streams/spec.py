@@ -49,6 +49,8 @@ class Spec:
         columns: The name of each place along the last axis, such as a table's columns or genes.
         kind: `"mask"`, `"boxes"` or `"signal"`, where the source was declared as one.
         hidden: Whether it is truth, which is withheld wherever `targets` are.
+        categories: Where each of the `columns` holds codes of its own, the names of each one's.
+        rate: The samples in a second, of a sound.
     """
 
     shape: tuple[int | None, ...]
@@ -58,6 +60,8 @@ class Spec:
     columns: tuple[str, ...] = ()
     kind: str | None = None
     hidden: bool = False
+    categories: tuple[tuple[str, ...], ...] = ()
+    rate: int | None = None
 
     def __init__(
         self,
@@ -69,6 +73,8 @@ class Spec:
         columns: Iterable[str] = (),
         kind: str | None = None,
         hidden: bool = False,
+        categories: Iterable[Iterable[str]] = (),
+        rate: int | None = None,
     ) -> None:
         object.__setattr__(self, "shape", tuple(n if n is None else int(n) for n in shape))
         object.__setattr__(self, "dtype", native(np.dtype(dtype)))
@@ -77,6 +83,8 @@ class Spec:
         object.__setattr__(self, "columns", tuple(columns))
         object.__setattr__(self, "kind", kind)
         object.__setattr__(self, "hidden", hidden)
+        object.__setattr__(self, "categories", tuple(map(tuple, categories)))
+        object.__setattr__(self, "rate", rate)
 
     @classmethod
     def of(cls, batch: Array) -> "Spec":

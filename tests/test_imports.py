@@ -28,6 +28,7 @@ LAYERS = [
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 STORAGE_LIBRARIES = {"h5py", "hdf5plugin", "deflate", "scipy", "csv", "PIL"}
+STORAGE_LIBRARIES |= {"pyarrow", "zarr", "soundfile"}
 
 
 def modules_in(folder):

@@ -12,7 +12,7 @@ from streams.builders.inputs import Inputs, protect
 from streams.builders.registry import known_as
 from streams.errors import plainly
 from streams.files import PathLike, file_at, writable
-from streams.formats import FORMATS, Format
+from streams.formats import HDF5, Format, format_of, resolved
 from streams.settings import data_folder
 
 _ADVICE = {
@@ -129,6 +129,7 @@ def convert(
 
     path = Path(path).expanduser()
     kind = _format_of(path)
+    make = resolved(kind.converter or kind.store or "")
     output = file_at(output, f"{path.resolve().name if path.is_dir() else path.stem}.hdf5")
     given = {
         "target": target if target is None else str(target),
@@ -141,12 +142,12 @@ def convert(
     options: dict[str, Any] = {name: value for name, value in given.items() if value}
     if header is not None:
         options["header"] = bool(header)
-    if unused := sorted(options.keys() - inspect.signature(kind.maker).parameters.keys()):
+    if unused := sorted(options.keys() - inspect.signature(make).parameters.keys()):
         flag = f"--{'no-' * (options[unused[0]] is False)}{unused[0]}"
         raise ValueError(f"{flag} doesn't apply to {path}, {kind.title}. Leave it out.")
     protect(output, [path])  # Before a long first pass.
     writable(output)
-    with kind.open([path], **options) as store:
+    with make([path], **options) as store:
         protect(output, store.files())
 
         def record() -> dict[str, Any]:
@@ -167,9 +168,8 @@ def _format_of(path: Path) -> Format:
 
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}. Check the path given to --from.")
-    for kind in FORMATS:
-        if kind.matches(path) and (path.is_file() or path.is_dir()):
-            return kind
+    if (kind := format_of(path)) is not HDF5:
+        return kind
     if path.is_file() and (suffix := true_suffix(path)):
         raise ValueError(
             f"{path} is a NumPy file under another name. Rename it to end in {suffix}."

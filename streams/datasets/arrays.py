@@ -39,6 +39,10 @@ class ArrayColumn(Recipe, Column):
         take = gathering(array)
         return (lambda rows: fresh(take(rows))) if array.dtype == object else take
 
+    def view(self) -> Array | None:
+        """All rows, without a copy, unless they are objects."""
+        return None if self.array.dtype.hasobject else self.array
+
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         owner = array = self.array
         if not (array.size and array.strides[0]):

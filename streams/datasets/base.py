@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streams.compat import Recipe
 from streams.datasets.column import Column, Take
 from streams.errors import unknown_name
 from streams.spec import (
@@ -37,7 +38,7 @@ class Dataset(ABC):
     which returns just the targets, choosing the labeled rows makes no features.
 
     Attributes:
-        names: The file that each row came from, where each row is a file.
+        names: The name of each row, where it has one: its file, barcode, key or index.
         label_column: The column of `targets` that holds the class, where it has several.
         on_disk: Whether reads go to a file, so that rows read often are worth keeping in memory.
     """
@@ -122,6 +123,16 @@ class Dataset(ABC):
         """Make the reader. The library's own datasets define this in place of `read`."""
         raise NotImplementedError
 
+    def split(self, name: str) -> "Dataset":
+        """Open another split of the same data, such as `"valid"`, with the same options."""
+        raise ValueError(
+            f"This {type(self).__name__} was not opened from data with splits, so it has no "
+            f"{name!r}. Call split on what open_dataset returned for a file or a folder."
+        )
+
+    def _siblings(self) -> tuple[str, ...]:
+        return ()
+
     def check(self) -> None:  # noqa: B027
         """Raise `OSError` if a file behind the dataset has changed since it was opened."""
 
@@ -170,7 +181,7 @@ class Dataset(ABC):
         return f"<{type(self).__name__} of {len(self):,} rows: {sources}>"
 
 
-class SourceColumn(Column):
+class SourceColumn(Recipe, Column):
     """One source of any dataset, which in the end is read from `parts`."""
 
     def __init__(self, dataset: Dataset, source: str, parts: Iterable[Column] = ()) -> None:
@@ -191,6 +202,11 @@ class SourceColumn(Column):
 def doubts_about(dataset: Dataset) -> tuple[str, ...]:
     """The warnings that opening `dataset` gave, which a report repeats."""
     return dataset._doubts
+
+
+def sibling_splits(dataset: Dataset) -> tuple[str, ...]:
+    """The other splits that `dataset.split` can open."""
+    return dataset._siblings()
 
 
 def joins_inner(dataset: Dataset) -> bool:

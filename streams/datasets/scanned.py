@@ -1,13 +1,16 @@
 """Rows that can only be read in order, as those of a CSV file or a zip archive."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from streams.datasets.arrays import in_memory
 from streams.datasets.base import Dataset, Reader
+from streams.datasets.column import Column, Take
 from streams.datasets.sharing import Once
-from streams.spec import Batch, Spec
+from streams.spec import Array, Batch, Rows, Spec, fresh, known
 
 
 class Scanned(Dataset):
@@ -37,3 +40,75 @@ class Scanned(Dataset):
 
     def _open(self, wanted: Mapping[str, str]) -> Reader:
         return self._copy.get(lambda: in_memory(self.blocks())).reader(wanted)
+
+
+class ScannedColumn(Column):
+    """The `length` rows that each call of `scan` yields, in blocks of any size.
+
+    Rows asked for in ascending order cost one scan in all, and each step back starts another. So
+    whatever reads at random keeps the rows first, as `formats.kept` does.
+
+    Args:
+        spec: A row.
+        length: How many there are.
+        scan: Yields them all.
+        reason: Why a row cannot be read alone, to follow "since" in the report.
+        place: The same for two columns that read the same stored rows, such as a path and a name.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        length: int,
+        scan: Callable[[], Iterable[Array]],
+        reason: str = "it can only be read in order",
+        place: Hashable = None,
+    ) -> None:
+        self.spec, self.length, self.scan, self.reason = spec, length, scan, reason
+        self.place, self.storage = place, f"scanned, since {reason}"
+        self._cursors: dict[tuple[int, int], tuple[int, Array, Iterator[Array]]] = {}
+
+    def __len__(self) -> int:
+        return self.length
+
+    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
+        return self.place or id(self), rows
+
+    def open(self) -> Take:
+        return self._take
+
+    def _take(self, rows: Rows) -> Array:
+        spec, reader = self.spec, (os.getpid(), threading.get_ident())
+        shape, dtype = ((), object) if spec.ragged else (known(spec.shape), spec.dtype)
+        batch = np.empty((len(rows), *shape), dtype)
+        if not len(rows):
+            return batch
+        order = np.argsort(rows, kind="stable")
+        wanted, is_run = rows[order], bool((np.diff(rows) == 1).all())
+        cursor = self._cursors.pop(reader, None)
+        if cursor is None or cursor[0] > wanted[0]:
+            cursor = 0, batch[:0], iter(self.scan())
+        (start, block, blocks), done = cursor, 0
+        while True:
+            stop = int(wanted.searchsorted(start + len(block)))
+            if is_run and stop > done:
+                batch[done:stop] = block[wanted[done] - start :][: stop - done]
+            elif stop > done:
+                batch[order[done:stop]] = block[wanted[done:stop] - start]
+            if (done := stop) == len(rows):
+                break
+            start += len(block)
+            if (following := next(blocks, None)) is None:
+                raise self._miscounted()
+            block = following
+        if wanted[-1] < self.length - 1:
+            self._cursors[reader] = start, block, blocks
+        elif start + len(block) + sum(map(len, blocks)) != self.length:  # Checksums come last.
+            raise self._miscounted()
+        return fresh(batch) if spec.ragged else batch
+
+    def _miscounted(self) -> OSError:
+        return OSError(
+            f"{self.place or 'A column'} no longer has the {self.length:,} rows that it had when "
+            "it was opened: it is damaged, or has changed. Open the dataset again."
+        )

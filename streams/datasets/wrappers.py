@@ -10,7 +10,7 @@ from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader, checked_rows
 from streams.datasets.column import Column
 from streams.datasets.derived import Picked
-from streams.datasets.names import picked
+from streams.datasets.names import names_in, picked
 from streams.spec import Array, Batch, Rows
 
 
@@ -109,6 +109,28 @@ class Described(Wrapper):
         self.spec = {name: replace(row, **traits.get(name, {})) for name, row in base.spec.items()}
         self._doubts = tuple(dict.fromkeys([*base._doubts, *doubts]))
         self._inner |= inner
+
+    def whole(self, source: str) -> Array:
+        return self.base.whole(source)
+
+    def split(self, name: str) -> Dataset:
+        return Described(self.base.split(name), self.traits, inner=self.inner)
+
+    def _siblings(self) -> tuple[str, ...]:
+        return self.base._siblings()
+
+
+class Named(Wrapper):
+    """`base`, whose rows are named by the values of `column`."""
+
+    def __init__(self, base: Dataset, column: Column) -> None:
+        super().__init__(base)
+        if len(column) != len(base) or column.spec.shape not in ((), (1,)):
+            raise ValueError(
+                f"names= gives {len(column):,} rows of {column.spec}, for {len(base):,} rows. "
+                "Name a column with one value for each row."
+            )
+        self.column, self.names = column, names_in(column)
 
     def whole(self, source: str) -> Array:
         return self.base.whole(source)

@@ -1,15 +1,24 @@
 """A file or folder for each way of storing rows, and beside them what all share.
 
-A format only finds columns and reads rows. To add one, write its `Store` and list it here.
+A format only finds columns and reads rows. To add one, write its `Store` and list it here. `parts`
+gives it the rest: lists, pickles, the check for changed files, and a place for decoded rows.
 """
 
+import itertools
+import os
 import pkgutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
 from streams.formats.store import Store
+
+Maker = str | Callable[..., Store]
+
+_FILES_LOOKED_AT = 1000
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
 @dataclass(frozen=True)
@@ -19,45 +28,179 @@ class Format:
     Attributes:
         name: What a converted file's record calls it.
         title: What messages call one.
-        store: Makes the `Store` of some paths, with options as keywords. As `"module:name"`, it is
-            imported only when a file needs it.
-        suffixes: The ends of its files' names, or "/" for a folder.
-        in_place: Whether `open_dataset` takes it. Any format can be converted.
+        store: Makes the `Store` of a list of one path, with options as keywords. As
+            `"module:name"`, it is imported only when a file needs it.
+        suffixes: The ends of its files' names.
+        markers: Patterns of names, any of which within a folder makes the folder one of these.
+        holds: The ends of the files' names, where it is a folder of files.
+        converter: The store that `convert` reads, where a build has rules of its own.
     """
 
     name: str
     title: str
-    store: str | Callable[..., Store]
+    store: Maker | None
     suffixes: tuple[str, ...] = ()
-    in_place: bool = True
+    _: KW_ONLY
+    markers: tuple[str, ...] = ()
+    holds: tuple[str, ...] = ()
+    converter: Maker | None = None
 
     def matches(self, path: Path) -> bool:
-        """Whether `path` is meant to be in this format. Reads nothing."""
-        return ("/" if path.is_dir() else path.suffix.lower()) in self.suffixes
+        """Whether `path` has the name or a marker of this format."""
+        if path.is_dir():
+            return any(any(path.glob(marker)) for marker in self.markers)
+        return path.name.lower().endswith(self.suffixes)
 
-    def open(self, paths: Sequence[Path], **options: Any) -> Store:
-        """Open `paths` as one store, whose rows follow in their order."""
-        return self.maker(paths, **options)
 
-    @property
-    def maker(self) -> Callable[..., Store]:
-        """What makes its stores."""
-        return pkgutil.resolve_name(self.store) if isinstance(self.store, str) else self.store
+def resolved(maker: Maker) -> Callable[..., Store]:
+    """Return what `maker` names."""
+    return pkgutil.resolve_name(maker) if isinstance(maker, str) else maker
 
+
+def _endings(ends: str, *, zipped: bool = False) -> tuple[str, ...]:
+    return tuple(f".{end}{gz}" for end in ends.split() for gz in ("", ".gz")[: 1 + zipped])
+
+
+_HERE = "streams.formats"
 
 # HDF5 files have any name, so whatever matches no other format is opened as one.
-HDF5 = Format("hdf5", "an HDF5 file", "streams.formats.hdf5.store:HDF5Store")
+HDF5 = Format("hdf5", "an HDF5 file", f"{_HERE}.hdf5.store:HDF5Store", _endings("h5 hdf5 hdf h5ad"))
+IMAGES = Format(
+    "images",
+    "a folder of images",
+    None,
+    holds=_endings(
+        "png apng jpg jpeg jpe jfif jp2 j2k avif bmp gif tga tif tiff webp pbm pgm pnm ppm"
+    ),
+    converter=f"{_HERE}.images.store:ImageStore",
+)
+INDEXED = Format("indexed", "a folder with an index", f"{_HERE}.listed:ListedStore")
+FOLDER = Format("folder", "a folder of parts", f"{_HERE}.parts:FolderStore")
 
 FORMATS = [
-    Format("arrays", "a NumPy file", "streams.formats.numpy:NumpyStore", (".npy", ".npz"), False),
+    Format(
+        "arrays",
+        "a NumPy file",
+        f"{_HERE}.numpy:open_numpy",
+        _endings("npy npz"),
+        holds=(".npy",),
+        converter=f"{_HERE}.numpy:NumpyStore",
+    ),
+    Format("matlab", "a MATLAB file", f"{_HERE}.matlab5:MatlabStore", (".mat",)),
+    Format(
+        "zarr",
+        "a Zarr store",
+        f"{_HERE}.zarr:ZarrStore",
+        (".zarr", ".zarr.zip"),
+        markers=("zarr.json", ".zgroup", ".zarray"),
+    ),
     Format(
         "csv",
         "a CSV file",
-        "streams.formats.csv.store:CSVStore",
-        (".csv", ".tsv", ".txt", ".data", ".test"),
-        False,
+        f"{_HERE}.csv.table:CSVTable",
+        _endings("csv tsv txt data test", zipped=True),
+        converter=f"{_HERE}.csv.store:CSVStore",
     ),
     Format(
-        "images", "a folder of images", "streams.formats.images.store:ImageStore", ("/",), False
+        "parquet",
+        "a Parquet file",
+        f"{_HERE}.tables.parquet:ParquetStore",
+        _endings("parquet pq"),
+        markers=("*=*/**/*.parquet",),
     ),
+    Format(
+        "arrow",
+        "an Arrow file",
+        f"{_HERE}.tables.arrow:ArrowStore",
+        _endings("arrow arrows feather ipc"),
+        markers=("dataset_dict.json", "state.json"),
+    ),
+    Format(
+        "jsonl",
+        "a JSON Lines file",
+        f"{_HERE}.tables.jsonl:JSONLinesStore",
+        _endings("jsonl ndjson json", zipped=True),
+    ),
+    Format("tar", "a tar shard", f"{_HERE}.shards:ShardStore", (".tar", ".tar.gz", ".tgz")),
+    Format(
+        "sounds", "a folder of sounds", f"{_HERE}.sounds:SoundStore", holds=_endings("wav flac")
+    ),
+    IMAGES,
 ]
+
+# The stores of other packages' objects, by package and class. Each takes the object.
+OBJECTS: dict[tuple[str, str], Maker] = {
+    **dict.fromkeys(
+        [
+            ("pandas", "DataFrame"),
+            ("polars", "DataFrame"),
+            ("polars", "LazyFrame"),
+            ("pyarrow", "Table"),
+            ("pyarrow", "RecordBatch"),
+            ("datasets", "Dataset"),
+            ("datasets", "DatasetDict"),
+        ],
+        f"{_HERE}.tables.objects:open_table",
+    ),
+    ("anndata", "AnnData"): f"{_HERE}.anndata:AnnDataStore",
+    ("zarr", "Group"): f"{_HERE}.zarr:open_group",
+    ("zarr", "Array"): f"{_HERE}.zarr:open_group",
+}
+
+
+def store_of_object(given: object) -> Maker | None:
+    """What opens `given`, if it is another package's table or arrays. Imports nothing."""
+    kinds = ((kind.__module__.partition(".")[0], kind.__name__) for kind in type(given).__mro__)
+    return next((OBJECTS[kind] for kind in kinds if kind in OBJECTS), None)
+
+
+def format_of(path: Path, options: Sequence[str] = ()) -> Format:
+    """Tell the format of `path` from names, and from the signature with which HDF5 begins."""
+    if "index" in options and path.is_dir():
+        return INDEXED
+    kind = next((kind for kind in FORMATS if kind.matches(path)), None)
+    if path.is_dir():
+        return kind or _format_within(path)
+    return kind if kind and not _is_hdf5(path) else HDF5
+
+
+def files_within(folder: Path) -> Iterator[Path]:
+    """Yield the files below `folder` in order, but for hidden ones and those of archivers."""
+    for place, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        if Path(place).is_symlink() and Path(place).parent.resolve().is_relative_to(
+            Path(place).resolve()
+        ):
+            folders.clear()  # A link to a folder above would never end.
+            continue
+        yield from (Path(place, name) for name in sorted(names) if not name.startswith("."))
+
+
+def main_format(files: Sequence[Path]) -> Format | None:
+    """The format of most of `files`. Text and lone arrays count last, since they go beside data."""
+    counts: Counter[Format] = Counter()
+    for file in files:
+        name = file.name.lower()
+        counts.update(k for k in (*FORMATS, HDF5) if name.endswith(k.holds + k.suffixes))
+    rank: Any = {"csv": -2, "jsonl": -2, "matlab": -1, "arrays": -1}
+    return max(counts, key=lambda k: (rank.get(k.name, 0), counts[k], k is IMAGES), default=None)
+
+
+def _format_within(folder: Path) -> Format:
+    files = list(itertools.islice(files_within(folder), _FILES_LOOKED_AT))
+    kind = main_format(files) or IMAGES
+    return (
+        kind
+        if any(file.name.lower().endswith(kind.holds) for file in files) or kind is IMAGES
+        else FOLDER
+    )
+
+
+def _is_hdf5(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(4096 + len(_HDF5_SIGNATURE))
+    # In a tar file, the first member begins where an HDF5 file's signature may.
+    places = (0,) if start[257:262] == b"ustar" else (0, 512, 1024, 2048, 4096)
+    return any(start.startswith(_HDF5_SIGNATURE, place) for place in places)

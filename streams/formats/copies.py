@@ -11,22 +11,24 @@ from streams.formats.local import StoredFile
 _WHOLE_BYTES = 32 << 20
 _SAMPLED_BYTES = 4 << 20
 _PIECE_BYTES = 16 << 10
+_MANY_FILES = 1024
 
 
 def sampled(files: Sequence[StoredFile]) -> list[str]:
     """Hash each of `files`: whole while they are small, and otherwise at evenly spaced places."""
-    pieces = max(2, _SAMPLED_BYTES // _PIECE_BYTES // len(files))
+    piece = _PIECE_BYTES if len(files) <= _MANY_FILES else 512
+    pieces = max(2, _SAMPLED_BYTES // piece // max(1, len(files)))
     digests = []
     for file in files:
         size = file.identity.size
         digest = hashlib.sha256(str(size).encode())
-        starts: Sequence[int] = range(0, size, _PIECE_BYTES)
+        starts: Sequence[int] = range(0, size, piece)
         with file.path.open("rb") as stream:
             if not _is_hashed_whole(file, files):
-                starts = np.linspace(0, max(0, size - _PIECE_BYTES), pieces, dtype=int).tolist()
+                starts = np.linspace(0, max(0, size - piece), pieces, dtype=int).tolist()
             for start in starts:
                 stream.seek(start)
-                digest.update(stream.read(_PIECE_BYTES))
+                digest.update(stream.read(piece))
         digests.append(digest.hexdigest()[:16])
     return digests
 

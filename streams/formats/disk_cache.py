@@ -1,19 +1,22 @@
 """Decoded copies of arrays that are too large for memory, shared by all processes.
 
 A copy is the array's plain bytes. Its name holds the format's version and the identity of the
-files that it came from, so a changed file or another release never finds it.
+files that it came from, so a changed file or another release never finds it. The
+copies that have gone unused the longest make room for a new one.
 """
 
 import contextlib
 import hashlib
-import mmap
 import os
+import shutil
+import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from streams.files import replacing_file, require_space
 from streams.formats.local import StoredFile
+from streams.settings import cache_bound
 
 _VERSION = 1
 
@@ -26,21 +29,28 @@ class Stored(Protocol):
     files: list[StoredFile]
 
 
-def cached_copy(
-    folder: Path, array: Stored, part: str, size: int, fill: Callable[[mmap.mmap], None]
-) -> Path:
-    """Return the file of `size` bytes that holds `part` of `array`; `fill` writes a missing one.
-
-    One process writes while the others wait. A copy has its name only once it is whole.
-    """
-    import filelock
-
+def copy_path(folder: Path, array: Stored, part: str) -> Path:
+    """Where the copy of `part` of `array` is, or would be."""
     # Copies of an array share a prefix, so that those of its earlier contents can be found.
     prefix = _digest(array.files[0].path.resolve(), array.path)
     contents = _digest(*((file.identity, _touched(file)) for file in array.files))
-    path = folder / f"{prefix}-{contents}-{_digest(part)}.v{_VERSION}"
+    return folder / f"{prefix}-{contents}-{_digest(part)}.v{_VERSION}"
+
+
+def cached_copy(
+    folder: Path, array: Stored, part: str, size: int | None, fill: Callable[[BinaryIO], None]
+) -> Path:
+    """Return the file that holds `part` of `array`; `fill` writes a missing one.
+
+    One process writes while the others wait. A copy has its name only once it is whole. `size` is
+    its bytes, where those are known ahead.
+    """
+    import filelock
+
+    path = copy_path(folder, array, part)
+    prefix, contents, _ = path.name.split("-")
     if _is_whole(path, size):
-        return path
+        return _used(path)
     with contextlib.ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -52,20 +62,56 @@ def cached_copy(
             for other in folder.glob(f"{prefix}-*"):
                 if not other.name.startswith(f"{prefix}-{contents}"):
                     other.unlink(missing_ok=True)
-            require_space(path, size)
+            _make_room(folder, size or 0)
+            require_space(path, size or 0)
             copy = stack.enter_context(replacing_file(path))
-            _reserve(copy.fileno(), size)
+            if size:
+                _reserve(copy.fileno(), size)
         except OSError as error:
-            for file in array.files:
-                file.check()
-            raise OSError(
-                f"Over the memory budget, {array.title} needs a decoded copy of "
-                f"{size / 1e6:,.0f} MB in {folder}, which failed: {error} Set STREAMS_CACHE to "
-                "another folder, or raise STREAMS_MEMORY_MB."
-            ) from None
-        mapping = mmap.mmap(copy.fileno(), size)
-        fill(mapping)
-        mapping.flush()
+            raise _failure(folder, array, size, error) from None
+        fill(copy)
+        if size is None:
+            try:
+                _make_room(folder, copy.tell())
+            except OSError as error:
+                raise _failure(folder, array, copy.tell(), error) from None
+    return _used(path)
+
+
+def _failure(folder: Path, array: Stored, size: int | None, error: OSError) -> OSError:
+    for file in array.files:
+        file.check()
+    return OSError(
+        f"Over the memory budget, {array.title} needs a decoded copy "
+        + ("" if size is None else f"of {size / 1e6:,.0f} MB ")
+        + f"in {folder}, which failed: {error} Set STREAMS_CACHE to another folder, or raise "
+        "STREAMS_MEMORY_MB."
+    )
+
+
+def _make_room(folder: Path, size: int) -> None:
+    """Remove copies until `size` more bytes are within the bound. Their readers can read on."""
+    copies = []
+    for path in folder.glob("*-*-*.v*"):
+        with contextlib.suppress(FileNotFoundError):
+            status = path.stat()
+            copies.append((status.st_atime_ns, status.st_size, path))
+    held, bound = sum(own for _, own, _ in copies), cache_bound()
+    if bound is None:
+        bound = (shutil.disk_usage(folder).free + held) // 2
+    elif size > bound:
+        raise OSError(f"STREAMS_CACHE_MB allows {bound >> 20:,} MB. Raise it, or unset it.")
+    for _, own, path in sorted(copies):
+        if held + size > bound:
+            with contextlib.suppress(OSError):  # Windows keeps a file that is being read.
+                path.unlink(missing_ok=True)
+                held -= own
+
+
+def _used(path: Path) -> Path:
+    """Note the time, which most disks don't do by themselves for a read."""
+    with contextlib.suppress(OSError):  # The cache may be another user's.
+        os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
     return path
 
 
@@ -82,8 +128,8 @@ def _reserve(descriptor: int, size: int) -> None:
         os.ftruncate(descriptor, size)
 
 
-def _is_whole(path: Path, size: int) -> bool:
-    return path.is_file() and path.stat().st_size == size
+def _is_whole(path: Path, size: int | None) -> bool:
+    return path.is_file() and size in (None, path.stat().st_size)
 
 
 def _digest(*parts: object) -> str:

@@ -5,6 +5,7 @@ import os
 import sys
 import weakref
 from collections import deque
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -134,3 +135,18 @@ class StoredFile(Recipe):
     def _arguments(self) -> dict[str, Any]:
         identity = tuple(self.identity)
         return {"path": str(self.path), "identity": identity, "touched_ns": self.touched_ns}
+
+
+class Watch:
+    """Notices a change to any of `files`. Where they are many, each check takes the next few."""
+
+    AT_ONCE = 1024
+
+    def __init__(self, files: Sequence[StoredFile]) -> None:
+        self.files, self._next = files, 0
+
+    def check(self) -> None:
+        start = self._next if self._next < len(self.files) else 0
+        for file in self.files[start : start + self.AT_ONCE]:
+            file.check()
+        self._next = start + self.AT_ONCE

@@ -8,9 +8,11 @@ from streams.compat import Recipe, changed
 from streams.datasets import Dataset, Wrapper
 from streams.datasets.names import ListedNames, Names
 from streams.datasets.sharing import Once
+from streams.datasets.wrappers import Described
 from streams.errors import hearing
 from streams.formats.copies import copies_of, labels_digest, sampled
 from streams.formats.local import StoredFile
+from streams.formats.names import usual_split
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
 
@@ -59,6 +61,21 @@ class Opened(Wrapper):
         """The keywords with which `open_dataset` would open other files alike."""
         return dict(self._call["store"].options(self._call["sources"]))
 
+    def split(self, name: str) -> Dataset:
+        for file in self._call["files"]:
+            file.check_path()
+        with hearing() as doubts, self._call["store"] as store:
+            other = changed(
+                store.dataset(name, self._call["sources"]), label_column=self.label_column
+            )
+        return Described(other, {}, doubts) if doubts else other
+
+    def _siblings(self) -> tuple[str, ...]:
+        own = set(map(usual_split, self._call["split"]))
+        with hearing(quiet=True), self._call["store"] as store:
+            splits = store.complete_splits(self._call["sources"])
+        return tuple(split for split in splits if usual_split(split) not in own)
+
     def __copy__(self) -> "Opened":
         return changed(self)
 
@@ -72,6 +89,11 @@ class Opened(Wrapper):
         others = [old for old, new in zip(files, present, strict=True) if old is not new]
         if others and labels_digest(base) != digests[-1]:
             raise others[0].changed()
+        if len(base) != self._length:
+            raise OSError(
+                f"{store.title} has changed since it was opened: it had {self._length:,} rows, and "
+                f"now has {len(base):,}. Open the dataset again."
+            )
         self._call["files"] = present
         return base
 
@@ -89,7 +111,7 @@ class Opened(Wrapper):
         # A worker that is being started runs this very release, and may be spared the opening.
         context = sys.modules.get("multiprocessing.context")
         starting = context is not None and context.get_spawning_popen() is not None
-        if starting:
+        if starting and self._call["store"].pickles_rows:
             return {**self._call, "base": self.base}
         return {**self._call, "digests": self._digests.get(self._digested)}
 

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from streams.datasets import ArrayDataset, Dataset, Subset
 from streams.datasets.alignment import end_to_end
+from streams.datasets.base import SourceColumn
+from streams.datasets.wrappers import Named
 from streams.errors import unknown_name
 from streams.formats.blocks import file_md5
 from streams.formats.sources import ALL, SourceMap
@@ -17,17 +19,21 @@ Self = TypeVar("Self")
 class Store(ABC):
     """Opened once, however many splits are asked for. Its datasets outlive it.
 
+    After `close` it still answers, and opens again what it needs.
+
     Attributes:
         title: What reports and messages call it.
         paths: The files or folders that were opened.
         notes: Lists of text for a converted file to keep, such as the names of the columns.
         provenance: Its own record of how it was made, if it has one.
+        pickles_rows: Whether its datasets pickle as they are, which spares a worker the opening.
     """
 
     title: str
     paths: Sequence[Path] = ()
     notes: Mapping[str, Sequence[str]] = {}
     provenance: Any = None
+    pickles_rows = False
 
     @abstractmethod
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
@@ -64,13 +70,20 @@ class Store(ABC):
 class DatasetStore(Store):
     """A store whose splits are at hand, each as a dataset or as a mapping of arrays."""
 
-    def __init__(self, title: str, splits: Mapping[str, Dataset | Mapping[str, Any]]) -> None:
-        self.title, self._splits = title, splits
+    def __init__(
+        self,
+        title: str,
+        splits: Mapping[str, Dataset | Mapping[str, Any]],
+        names: str | None = None,
+    ) -> None:
+        """`names` is the source that names the rows, and so is no longer one."""
+        self.title, self._splits, self._names = title, splits, names
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         found = {}
         for split, rows in self._splits.items():
             own = rows.sources if isinstance(rows, Dataset) else tuple(rows)
+            own = own if sources.paths else tuple(name for name in own if name != self._names)
             held = tuple(name for name, path in sources.paths.items() if path in own)
             found[split] = held if sources.paths else own
         return {split: held for split, held in found.items() if held}
@@ -81,7 +94,13 @@ class DatasetStore(Store):
         if split not in self._splits:
             raise unknown_name("split", split, self._splits, self.title)
         rows = self._splits[split]
-        paths: Any = sources.paths
+        if self._names is None:
+            return self._picked(rows, sources.paths)
+        names = SourceColumn(self._picked(rows, {"names": self._names}), "names")
+        paths = sources.paths or {name: name for name in self.splits()[split]}
+        return Named(self._picked(rows, paths), names)
+
+    def _picked(self, rows: Dataset | Mapping[str, Any], paths: Any) -> Dataset:
         if isinstance(rows, Dataset):
             return Subset(rows, sources=paths) if paths else rows
         for path in paths.values():
@@ -93,8 +112,11 @@ class DatasetStore(Store):
 class ListStore(Store):
     """Several stores, whose rows follow each other. Some may lack the targets."""
 
-    def __init__(self, parts: Sequence[Store], join: str | None) -> None:
+    def __init__(
+        self, parts: Sequence[Store], join: str | None, *, refuses_empty: bool = False
+    ) -> None:
         self.parts, self.join, self.title = parts, join, title_of([part.title for part in parts])
+        self.refuses_empty = refuses_empty
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         each = [part.splits(sources) for part in self.parts]
@@ -110,7 +132,15 @@ class ListStore(Store):
             for part, has_labels in zip(self.parts, labeled, strict=True)
         ]
         titles = [f"part {n} ({part.title})" for n, part in enumerate(self.parts)]
+        for title, part in zip(titles, parts, strict=True):
+            if self.refuses_empty and not len(part):
+                raise ValueError(
+                    f"{title} is empty: it has no rows. Write it again, or leave it out."
+                )
         return end_to_end(parts, self.join, titles)
+
+    def files(self) -> Iterable[Path]:
+        return [file for part in self.parts for file in part.files()]
 
     def close(self) -> None:
         for part in self.parts:

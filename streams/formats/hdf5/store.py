@@ -57,6 +57,8 @@ class HDF5Store(Recipe, Store):
         join: With "inner", only the named columns that all files have are kept.
     """
 
+    pickles_rows = True
+
     def __init__(
         self,
         paths: Any,

@@ -7,6 +7,7 @@ import mmap
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from streams.formats.disk_cache import cached_copy
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.readers.chunks import ChunkDecoder, ChunkIndex, obstacle
 from streams.formats.hdf5.readers.library import read_block
-from streams.formats.hdf5.readers.mapped import without_read_ahead
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.local import Handle, StoredFile
+from streams.formats.maps import without_read_ahead
 from streams.progress import progress_bar
 from streams.spec import Array, Spec
 
@@ -87,11 +88,14 @@ class DecodedColumn(StoredColumn):
                 self._copy.check()
                 return self._copy.handle()
 
-        def fill(mapping: mmap.mmap) -> None:
-            self._decode(np.ndarray(self._shape, self.spec.dtype, mapping))
-
         part = f"{self.window} {self.transposed} {self.spec.dtype.str}"
         size = math.prod(self._shape) * self.spec.dtype.itemsize
+
+        def fill(file: BinaryIO) -> None:
+            mapping = mmap.mmap(file.fileno(), size)
+            self._decode(np.ndarray(self._shape, self.spec.dtype, mapping))
+            mapping.flush()
+
         self._copy = StoredFile(cached_copy(folder, self.array, part, size, fill))
         return self._copy.handle()
 

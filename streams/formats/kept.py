@@ -1,0 +1,219 @@
+"""Rows that a format can only scan, decoded once: into memory, or else into the disk cache."""
+
+import contextlib
+import itertools
+import mmap
+import tempfile
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+
+from streams.datasets import Column, Dataset, Take, Wrapper, gathering
+from streams.datasets.base import Reader, SourceColumn
+from streams.datasets.columnar import ColumnDataset
+from streams.datasets.scanned import ScannedColumn
+from streams.datasets.sharing import Once
+from streams.formats.blocks import block_rows
+from streams.formats.disk_cache import cached_copy, copy_path
+from streams.formats.local import StoredFile, Watch
+from streams.formats.maps import without_read_ahead
+from streams.formats.packing import pack, unpacking
+from streams.progress import progress_bar
+from streams.settings import Allowance, cache_folder
+from streams.spec import Array, Batch, Rows, Spec, known, no_rows, ragged
+
+Scan = Callable[[], Iterable[Array]]
+
+_OBJECT_BLOCK_ROWS = 256
+_OBJECT_BYTES = 120  # What Python takes for a string or an array, besides its contents.
+
+
+@dataclass
+class Keeper:
+    """Gives a place to the decoded columns of one dataset.
+
+    Attributes:
+        title: Names the dataset in messages.
+        files: All that its rows depend on. Without any, a copy on disk ends with the process.
+        path: Tells it from other datasets of the same files.
+        allowance: The memory that it shares with them.
+    """
+
+    title: str
+    files: list[StoredFile]
+    path: str
+    allowance: Allowance
+    _columns: dict[str, "KeptColumn"] = field(default_factory=dict)
+
+    def column(self, name: str, spec: Spec, length: int, scan: Scan, reason: str) -> "KeptColumn":
+        """Return the rows that `scan` yields, to be decoded at their first read."""
+        if name not in self._columns:
+            self._columns[name] = KeptColumn(self, name, spec, length, scan, reason)
+        return self._columns[name]
+
+
+class KeptColumn(Column):
+    """The rows of a scan, at the speed of memory where they fit, and of a memory map where not."""
+
+    def __init__(
+        self, keeper: Keeper, name: str, spec: Spec, length: int, scan: Scan, reason: str
+    ) -> None:
+        self.keeper, self.name, self.spec, self.length, self.scan = keeper, name, spec, length, scan
+        varies = spec.ragged or spec.dtype.hasobject
+        self.size = None if varies else length * (spec.nbytes or 0)
+        self._fits = not self.size or keeper.allowance.admits(self.size)
+        if self._fits:
+            keeper.allowance.spend(self.size or 0)
+        place = "memory" if self._fits else "the disk cache"
+        place += ", or the disk cache if it is over the memory budget" * varies
+        self.storage = f"decoded once into {place}, since {reason}"
+        self.storage += ", over the memory budget" * (not self._fits)
+        self._part = ascii([name, spec, length, [str(file.path) for file in keeper.files]])
+        self._folder = cache_folder().absolute() / "decoded"
+        self._take: Once[Take] = Once()
+
+    def __len__(self) -> int:
+        return self.length
+
+    def open(self) -> Take:
+        return self._take.get(self._varying if self.size is None else self._fixed)
+
+    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
+        return self.parts[0].address(rows) if self.parts else super().address(rows)
+
+    def lengths(self) -> Array | None:
+        return self.parts[0].lengths() if self.parts else None
+
+    def _blocks(self) -> Iterator[Array]:
+        """Scan, and make sure that the files stood still meanwhile."""
+        for file in self.keeper.files:
+            file.check_path()
+        with progress_bar(f"Decoding {self.name!r}", self.length) as bar:
+            for block in self.scan():
+                yield block
+                bar.update(len(block))
+        for file in self.keeper.files:
+            file.check_path()
+
+    def _fixed(self) -> Take:
+        shape, dtype = (self.length, *known(self.spec.shape)), self.spec.dtype
+        if self._fits:
+            rows, start = np.empty(shape, dtype), 0
+            for block in self._blocks():
+                rows[start : (start := start + len(block))] = block
+            return gathering(rows)
+
+        def fill(file: BinaryIO) -> None:
+            for block in self._blocks():
+                file.write(np.ascontiguousarray(block, dtype).reshape(-1).view(np.uint8).data)
+
+        mapping = self._on_disk(fill)
+        rows = np.ndarray(shape, dtype, mapping)
+        return without_read_ahead(gathering(rows), mapping, 0, rows)
+
+    def _varying(self) -> Take:
+        """Text and ragged rows show their size only as they come."""
+        keeper, held, size, blocks = self.keeper, [], 0, self._blocks()
+        if not (keeper.files and copy_path(self._folder, keeper, self._part).exists()):
+            for block in blocks:
+                held.append(block)
+                size += sum(map(_size, block.flat))
+                if not keeper.allowance.admits(size):
+                    break
+            else:
+                keeper.allowance.spend(size)
+                take = gathering(np.concatenate(held) if held else no_rows(self.spec))
+                return partial(_copies, take) if self.spec.ragged else take
+        mapping = self._on_disk(partial(pack, self.spec, itertools.chain(held, blocks)))
+        return unpacking(self.spec, self.length, mapping)
+
+    def _on_disk(self, fill: Callable[[BinaryIO], None]) -> mmap.mmap:
+        with contextlib.ExitStack() as stack:
+            if self.keeper.files:
+                path = cached_copy(self._folder, self.keeper, self._part, self.size, fill)
+                file: BinaryIO = stack.enter_context(path.open("rb"))
+            else:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                fill(file := stack.enter_context(tempfile.TemporaryFile(dir=self._folder)))
+                file.flush()
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+class Kept(Wrapper):
+    """`base`, with `columns` in place of the sources that it can only scan, watching `files`."""
+
+    def __init__(
+        self, base: Dataset, columns: Mapping[str, Column], files: Sequence[StoredFile]
+    ) -> None:
+        super().__init__(base)
+        self.columns, self.on_disk, self._watch = columns, bool(files), Watch(files)
+
+    def _open(self, wanted: Mapping[str, str]) -> Reader:
+        if self.columns.keys().isdisjoint(wanted.values()):
+            return self.base.reader(wanted)
+        columns = {source: self._column(source) for source in wanted.values()}
+        return ColumnDataset(columns).reader(wanted)
+
+    def _column(self, source: str) -> Column:
+        return self.columns[source] if source in self.columns else SourceColumn(self.base, source)
+
+    def blocks(self, sources: Iterable[str] | None = None) -> Iterator[Batch]:
+        """A pass in order, as a build makes, keeps nothing."""
+        sources = self._known(sources)
+        read = self.base.reader({source: source for source in sources})
+        for rows in _in_order([self.spec[source] for source in sources], len(self)):
+            self.check()
+            yield read(rows)
+
+    def whole(self, source: str) -> Array:
+        self.check()
+        return self._column(self._known([source])[0]).open()(np.arange(len(self)))
+
+    def check(self) -> None:
+        self._watch.check()
+        self.base.check()
+
+    def storage(self, source: str) -> str:
+        return self.stored_column(source).storage
+
+    def stored_column(self, source: str) -> Column:
+        return self.columns[source] if source in self.columns else self.base.stored_column(source)
+
+
+def kept(dataset: Dataset, keeper: Keeper, files: Sequence[StoredFile]) -> Dataset:
+    """Return `dataset` fit for random reads. Small sources, such as labels, get memory first."""
+    columns = {}
+    for source in sorted(dataset.spec, key=lambda source: dataset.spec[source].nbytes or 0):
+        stored = dataset.stored_column(source)
+        scanned = [column for column in stored.innermost() if isinstance(column, ScannedColumn)]
+        if scanned:
+            scan = partial(_scan, dataset, source)
+            column = keeper.column(
+                source, dataset.spec[source], len(dataset), scan, scanned[0].reason
+            )
+            column.parts, columns[source] = (stored,), column
+    return Kept(dataset, columns, files)
+
+
+def _scan(dataset: Dataset, source: str) -> Iterator[Array]:
+    read = dataset.reader({source: source})
+    return (read(rows)[source] for rows in _in_order([dataset.spec[source]], len(dataset)))
+
+
+def _in_order(specs: Sequence[Spec], length: int) -> Iterator[Rows]:
+    step = block_rows(sum(spec.nbytes or 0 for spec in specs) + 8)
+    if any(spec.ragged or spec.dtype.hasobject for spec in specs):
+        step = min(step, _OBJECT_BLOCK_ROWS)
+    return (np.arange(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def _size(value: object) -> int:
+    own = len(value) if isinstance(value, str | bytes) else getattr(value, "nbytes", 0)
+    return own + _OBJECT_BYTES
+
+
+def _copies(take: Take, rows: Rows) -> Array:
+    return ragged(row.copy() for row in take(rows))
