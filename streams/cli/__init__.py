@@ -19,8 +19,8 @@ COMMANDS = {
     "build": "build a dataset, or convert your own data",
     "preview": "show what an experiment would train on",
     "select": "choose labeled rows and save the choice",
-    "inspect": "describe an HDF5 file",
-    "repack": "rewrite an HDF5 file so that it reads fast",
+    "inspect": "describe what files hold",
+    "repack": "rewrite files as one HDF5 file that reads fast",
 }
 
 
@@ -85,9 +85,12 @@ def as_flags(option: Option) -> str:
         name = "source"
         if isinstance(value, dict):
             lists = {
-                key: [paths] if isinstance(paths, str) else paths for key, paths in value.items()
+                key: paths if isinstance(paths, list | tuple) else [paths]
+                for key, paths in value.items()
             }
-            value = [f"{key}={path}" for key in lists for path in lists[key]]
+            value = [
+                f"{key}={'...' if path is ... else path}" for key in lists for path in lists[key]
+            ]
     elif name in ("labeled", "unlabeled") and value is None:
         value = "all"
     elif name == "stratify" and isinstance(value, tuple):

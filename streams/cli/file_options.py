@@ -1,22 +1,28 @@
-"""The options with which commands read HDF5 files."""
+"""The options with which commands read files."""
 
 import argparse
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from streams.datasets import Dataset
 from streams.errors import listed, printable
-from streams.formats.hdf5.store import HDF5Store
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
 from streams.opening import file_named, open_store
+
+_OPTIONS = "one_row_per_file row_axis join names index decimal header encoding".split()  # noqa: SIM905
 
 
 def add_files(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
     """Add the files to read, and the options of `open_dataset` that say how."""
     parser.add_argument(
-        "files", nargs="+", metavar=metavar, help="an HDF5 file, several, or a built dataset's name"
+        "files",
+        nargs="+",
+        metavar=metavar,
+        help="files, folders or patterns, or a built dataset's name",
     )
     add = parser.add_argument_group("reading a file").add_argument
     add(
@@ -24,7 +30,8 @@ def add_files(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
         action="append",
         default=[],
         metavar="NAME[=PATH]",
-        help="a source to keep, or the array that holds it; a repeated NAME joins columns",
+        help="a source to keep, or the array or column that holds it; "
+        "a repeated NAME joins columns, and the PATH ... is all other columns",
     )
     add(
         "--one-row-per-file",
@@ -33,33 +40,46 @@ def add_files(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
     )
     add("--row-axis", choices=("first", "last"), help="where MATLAB's arrays count the examples")
     add("--join", choices=("inner",), help="keep only the named columns that all files have")
+    add("--names", metavar="PATH", help="the column or array that names the rows")
+    add("--index", metavar="FILE", help="a list or a CSV of the files in a folder")
+    add("--decimal", choices=(".", ","), help="the decimal mark of a CSV")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a CSV has one")
+    add("--encoding", help="that of a CSV")
 
 
 def file_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the options that were given, but for the sources, as keywords for `open_store`."""
-    options = {name: getattr(arguments, name) for name in ("one_row_per_file", "row_axis", "join")}
+    options = {name: getattr(arguments, name) for name in _OPTIONS}
     return {name: value for name, value in options.items() if value is not None}
 
 
 def sources_of(arguments: argparse.Namespace) -> SourceMap:
     """Return the sources that `--source` named."""
-    paths: dict[str, list[str]] = {}
+    paths: dict[str, list[Any]] = {}
     for name, _, path in (option.partition("=") for option in arguments.source):
-        paths.setdefault(name, []).append(path or name)
+        paths.setdefault(name, []).append(... if path == "..." else path or name)
     if not any("=" in option for option in arguments.source):
         return SourceMap.of(list(paths) or None)
     return SourceMap.of({name: found if found[1:] else found[0] for name, found in paths.items()})
 
 
-def files_of(arguments: argparse.Namespace) -> HDF5Store:
+def files_of(arguments: argparse.Namespace) -> Store:
     """Return the files that `add_files` named, with their options."""
-    return HDF5Store(map(file_named, arguments.files), **file_options(arguments))
+    return open_store(list(map(file_named, arguments.files)), **file_options(arguments))
 
 
 def store_of(arguments: argparse.Namespace) -> Store:
     """Like `files_of`, but as `open_dataset` opens them: a published dataset has its classes."""
     given = arguments.files
     return open_store(given if given[1:] else given[0], **file_options(arguments))
+
+
+def stem_of(given: str) -> str:
+    """A word for a file, a folder or a pattern, with which to name what is made from it."""
+    path = Path(given)
+    if os.path.lexists(path):
+        return path.stem or path.resolve().name
+    return re.split(r"[-_.]*[*?[{]", path.stem)[0] or path.absolute().parent.name
 
 
 def print_written(path: Path, splits: Mapping[str, Dataset]) -> None:

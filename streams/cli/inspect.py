@@ -1,4 +1,4 @@
-"""`streams inspect`: what an HDF5 file holds, how it is read, and what would make that faster."""
+"""`streams inspect`: what files hold, how they are read, and what would make that faster."""
 
 import argparse
 import json
@@ -11,15 +11,15 @@ import numpy as np
 from streams.builders.registry import name_of
 from streams.cli import as_flags, in_flags
 from streams.cli.file_options import add_files, files_of, sources_of
-from streams.cli.repack import repacked_name
-from streams.datasets import Dataset
+from streams.cli.repack import repacked_name, unread
+from streams.datasets import ArrayDataset, Column, Dataset
 from streams.errors import NeedsOption, Option, listed, printable
 from streams.formats.entries import AmbiguousFileError
 from streams.formats.hdf5.readers.base import arrays_behind, readers_of
 from streams.formats.hdf5.readers.choice import Room
 from streams.formats.hdf5.store import HDF5Store
 from streams.formats.sources import SourceMap
-from streams.formats.store import title_of
+from streams.formats.store import Store, title_of
 from streams.labels.reading import Reading, look_measured, read_classes
 from streams.opening import open_dataset
 from streams.report.facts import value_range
@@ -28,6 +28,8 @@ _SAMPLE_BYTES = 16 << 20
 _SAMPLE_RUNS = 4
 _RAGGED_SAMPLE_ROWS = 16
 _MOST_SHOWN = 30
+_NAMES_SHOWN = 3
+_COLUMNS_SHOWN = 12
 
 Summary = dict[str, Any]
 
@@ -43,33 +45,39 @@ def run(arguments: argparse.Namespace) -> None:
     print(json.dumps(summary, indent=2) if arguments.json else "\n".join(_lines(summary)))
 
 
-def summarize(store: HDF5Store, sources: SourceMap) -> Summary:
+def summarize(store: Store, sources: SourceMap) -> Summary:
     """Describe the files as JSON values. It reads the labels, and a sample of the other sources."""
     summary: Summary = {"files": list(map(str, store.paths)), "splits": {}, "advice": []}
-    with store.examining() as first:
-        arrays = [{"path": e.path, "shape": e.shape, "dtype": e.type_name} for e in first.entries]
-        summary.update(fuel_format=first.is_fuel, provenance=store.provenance, arrays=arrays)
+    summary.update(fuel_format=False, provenance=store.provenance, arrays=[])
+    if isinstance(store, HDF5Store):
+        with store.examining() as first:
+            summary["fuel_format"] = first.is_fuel
+            for entry in first.entries:
+                array = {"path": entry.path, "shape": entry.shape, "dtype": entry.type_name}
+                summary["arrays"].append(array)
     slow: dict[str, str] = {}
-    read = []
+    opened = []
     # The registry knows which source of a published dataset holds its classes.
     is_published = len(store.paths) == 1 and not store.options(sources) and name_of(store)
     try:
         for split in store.complete_splits(sources) or ("train",):
-            dataset = store.dataset(split, sources)
-            glance = store.dataset(split, sources, Room(glance=True))
+            opened.append(dataset := store.dataset(split, sources))
+            glance = None
+            if isinstance(store, HDF5Store):
+                glance = store.dataset(split, sources, Room(glance=True))
+            labeled = open_dataset(store.paths[0], split) if is_published else glance or dataset
             summary["splits"][split] = {
                 "rows": len(dataset),
+                "names": None if dataset.names is None else list(dataset.names[:_NAMES_SHOWN]),
                 "sources": {name: _source(dataset, glance, name) for name in dataset.sources},
-                **_classes(open_dataset(first.path, split) if is_published else glance),
+                **_classes(labeled),
             }
-            read += list(arrays_behind(dataset))
             for source in dataset.sources:
-                costs = [reader.slowness for reader in readers_of(dataset, [source])]
-                if cost := next(filter(None, costs), None):
+                if cost := _slowness(dataset.stored_column(source)):
                     slow.setdefault(source, cost)
     except AmbiguousFileError as error:
         summary["advice"].append(in_flags(error))
-    summary["unused"] = first.unread(read)
+    summary["unused"] = unread(store, opened)
     if slow:
         listing = "; ".join(f"{source!r} {cost}" for source, cost in slow.items())
         command = _repack_command(store, sources)
@@ -79,19 +87,35 @@ def summarize(store: HDF5Store, sources: SourceMap) -> Summary:
     return summary
 
 
-def _source(dataset: Dataset, glance: Dataset, source: str) -> Summary:
-    spec, array = dataset.spec[source], next(arrays_behind(dataset, [source]))
+def _slowness(column: Column) -> str | None:
+    """What reading `column` costs that contiguous storage would save, if anything."""
+    costs = map(_slowness, column.parts)
+    return getattr(column, "slowness", None) or next(filter(None, costs), None)
+
+
+def _source(dataset: Dataset, glance: Dataset | None, source: str) -> Summary:
+    """`glance` reads a few rows of HDF5 files cheaply. Of any other format, the first are read."""
+    spec, array = dataset.spec[source], next(arrays_behind(dataset, [source]), None)
     return {
-        "path": array.path,
+        "path": array and array.path,
         "shape": spec.shape,
         "dtype": "text" if spec.dtype.kind in "SO" else str(spec.dtype),
         "axes": spec.axes,
-        **_range(glance, source),
-        "layout": array.layout,
-        "chunks": array.chunks,
-        "filters": array.filter_names,
+        "columns": spec.columns,
+        "rate": spec.rate,
+        **(_first_range(dataset, source) if glance is None else _range(glance, source)),
+        "layout": array and array.layout,
+        "chunks": array and array.chunks,
+        "filters": array.filter_names if array else [],
         "reader": dataset.storage(source),
     }
+
+
+def _first_range(dataset: Dataset, source: str) -> Summary:
+    if dataset.spec[source].dtype.kind not in "biuf" or not len(dataset):
+        return _range(dataset, source)
+    rows = next(dataset.blocks([source]))[source]
+    return _range(ArrayDataset({source: rows}), source)
 
 
 def _range(dataset: Dataset, source: str) -> Summary:
@@ -125,11 +149,11 @@ def _classes(dataset: Dataset) -> Summary:
     return {"classes": classes, "unlabeled": int(np.count_nonzero(~labels.known))}
 
 
-def _repack_command(store: HDF5Store, sources: SourceMap) -> str:
+def _repack_command(store: Store, sources: SourceMap) -> str:
     first, paths = store.paths[0], store.paths
     files = shlex.join(f"./{path}" if str(path)[0] == "-" else str(path) for path in paths)
     flags = [as_flags(Option(*option)) for option in store.options(sources).items()]
-    output = shlex.quote(f"--output={first.with_name(repacked_name(store))}")
+    output = shlex.quote(f"--output={first.parent / repacked_name(store)}")
     return " ".join(["streams repack", files if len(paths) <= 4 else "FILE...", *flags, output])
 
 
@@ -158,6 +182,8 @@ def _split_lines(split: Summary) -> Iterator[str]:
         values = f"{source['shape']} {source['dtype']}"
         if source["axes"]:
             values += f" ({', '.join(source['axes'])})"
+        if source["rate"]:
+            values += f" at {source['rate']:,} Hz"
         if source["range"]:
             low, high = (f"{n:.6g}" if isinstance(n, float) else n for n in source["range"])
             values += f", from {low} to {high}"
@@ -166,11 +192,17 @@ def _split_lines(split: Summary) -> Iterator[str]:
         if source["all_finite"] is False:
             values += ", with NaN or infinite values"
         yield f"{name:{width}}  {values}"
-        is_chunked = source["layout"] == "chunked"
-        layout = f"chunks of {source['chunks']}" if is_chunked else source["layout"]
-        stored = ", ".join([repr(source["path"]), layout, *source["filters"]])
-        yield f"{'':{width}}  stored: {stored}"
+        if source["columns"]:
+            yield f"{'':{width}}  columns: {listed(source['columns'], _COLUMNS_SHOWN)}"
+        if source["layout"]:
+            is_chunked = source["layout"] == "chunked"
+            layout = f"chunks of {source['chunks']}" if is_chunked else source["layout"]
+            stored = ", ".join([repr(source["path"]), layout, *source["filters"]])
+            yield f"{'':{width}}  stored: {stored}"
         yield f"{'':{width}}  reader: {source['reader']}"
+    if split["names"]:
+        more = ", ..." * (split["rows"] > len(split["names"]))
+        yield f"{'names':{width}}  {listed(split['names'])}{more}"
     if split["classes"] is not None:
         counts = [f"{entry['name']}: {entry['count']:,}" for entry in split["classes"]]
         if len(counts) > _MOST_SHOWN:

@@ -1,14 +1,16 @@
-"""`streams repack`: any HDF5 file that opens, written again in Fuel's format."""
+"""`streams repack`: whatever opens, written again as one HDF5 file in Fuel's format."""
 
 import argparse
+import hashlib
+import json
 import secrets
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from streams.builders.registry import name_of
-from streams.cli.file_options import add_files, files_of, print_written, sources_of
+from streams.cli.file_options import add_files, files_of, print_written, sources_of, stem_of
 from streams.datasets import Dataset
 from streams.datasets.alignment import aligned
 from streams.errors import listed
@@ -19,6 +21,8 @@ from streams.formats.hdf5.readers.choice import Room
 from streams.formats.hdf5.store import HDF5Store
 from streams.formats.hdf5.writer import Split, write_hdf5
 from streams.formats.sources import ALL, SourceMap
+from streams.formats.store import Store
+from streams.progress import tracked
 from streams.settings import Allowance, cache_folder, memory_budget
 from streams.spec import enum_names, texts
 
@@ -39,19 +43,25 @@ def run(arguments: argparse.Namespace) -> None:
         output = file_at(arguments.output, repacked_name(store))
         splits = repack(store, output, sources_of(arguments), compress=arguments.compress)
         print_written(output, splits)
-        with store.examining() as first:
-            left_out = first.unread(a for rows in splits.values() for a in arrays_behind(rows))
-    if left_out:
-        print(f"Not copied as sources: {listed(left_out)}")
+        if left_out := unread(store, splits.values()):
+            print(f"Not copied as sources: {listed(left_out)}")
 
 
-def repacked_name(store: HDF5Store) -> str:
+def unread(store: Store, splits: Iterable[Dataset]) -> list[str]:
+    """What the first HDF5 file of `store` holds besides the sources of `splits`."""
+    if not isinstance(store, HDF5Store):
+        return []
+    with store.examining() as first:
+        return first.unread(array for rows in splits for array in arrays_behind(rows))
+
+
+def repacked_name(store: Store) -> str:
     """What to call the new file, where the user doesn't say."""
-    return f"{store.paths[0].stem}-repacked.hdf5"
+    return f"{stem_of(str(store.paths[0]))}-repacked.hdf5"
 
 
 def repack(
-    store: HDF5Store, output: Path, sources: SourceMap = ALL, *, compress: bool = False
+    store: Store, output: Path, sources: SourceMap = ALL, *, compress: bool = False
 ) -> dict[str, Dataset]:
     """Write every split to `output` with its rows in order, and return the splits that were read.
 
@@ -60,14 +70,17 @@ def repack(
     scratch = cache_folder().absolute() / f"repack-{secrets.token_hex(4)}"
     room = Room(Allowance(min(memory_budget(), _MEMORY_BYTES)), cache=scratch)
     names = store.complete_splits(sources) or ("train",)
-    opened = [store.dataset(split, sources, room) for split in names]
+    within = {"room": room} if isinstance(store, HDF5Store) else {}
+    opened = [store.dataset(split, sources, **within) for split in names]
     titles = [f"split {split!r} of {store.title}" for split in names]
     # The file keeps each source in one array, with one list of classes and one of columns.
     if _differ_in_names(opened):
-        opened = aligned(opened, titles, inner=store.join == "inner", as_one=True)
+        opened = aligned(
+            opened, titles, inner=store.options(sources).get("join") == "inner", as_one=True
+        )
     splits = dict(zip(names, opened, strict=True))
     inputs = {f.path for rows in splits.values() for a in arrays_behind(rows) for f in a.files}
-    if output.exists() and any(map(output.samefile, inputs)):
+    if output.exists() and any(map(output.samefile, inputs | set(store.files()))):
         raise ValueError(
             f"--output {output} is also an input, and whatever in it is not a source would be "
             "lost. Write to another name."
@@ -96,18 +109,30 @@ def _differ_in_names(splits: Sequence[Dataset]) -> bool:
     return len(namings) > len({source for source, *_ in namings})
 
 
-def _record(store: HDF5Store, options: dict[str, Any]) -> dict[str, Any]:
-    import pooch
-
+def _record(store: Store, options: dict[str, Any]) -> dict[str, Any]:
     # Fuel's and Tagger's files are known by their names, which the copy loses.
     earlier = store.provenance or ((name := name_of(store)) and {"builder": name})
-    inputs = {str(path): pooch.file_hash(path) for path in store.paths}
+    inputs = {str(path): _sha256(path, store) for path in store.paths}
+    options = json.loads(json.dumps(options, default=lambda v: "..." if v is ... else str(v)))
     record = {"builder": "repack", "options": options, "inputs": inputs}
     return record | {"earlier": earlier} if earlier else record
 
 
-def _notes(store: HDF5Store, splits: Mapping[str, Dataset]) -> dict[str, tuple[str, ...]]:
+def _sha256(path: Path, store: Store) -> str:
+    """The checksum of a file, or of the checksums of those files in a folder that were read."""
+    import pooch
+
+    if not path.is_dir():
+        return pooch.file_hash(path)
+    files = (file for file in store.files() if file.is_relative_to(path))
+    sums = map(pooch.file_hash, tracked("Checking", files, unit="files"))
+    return hashlib.sha256("".join(sums).encode()).hexdigest()
+
+
+def _notes(store: Store, splits: Mapping[str, Dataset]) -> dict[str, tuple[str, ...]]:
     """The lists of text to keep outside the splits, but for the rows' names, which they have."""
+    if not isinstance(store, HDF5Store):
+        return {}
     with store.examining() as catalog:
         is_one = len(store.paths) == 1 and not store.one_row_per_file
         if not (is_one and store.provenance and catalog.is_fuel):

@@ -5,11 +5,12 @@ import itertools
 import re
 from pathlib import Path
 
-from streams.cli.file_options import add_files, sources_of, store_of
+from streams.cli.file_options import add_files, sources_of, stem_of, store_of
 from streams.cli.selection_options import BUDGETS, add_selection_options, budget, selection_options
 from streams.datasets import Dataset
 from streams.errors import printable
 from streams.labels.classes import Classes
+from streams.opening import open_split
 from streams.report.render import class_table
 from streams.selection import Selection, select
 from streams.selection.quotas import Budget
@@ -39,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     with store_of(arguments) as store:
-        dataset = store.dataset(arguments.split, sources_of(arguments))
+        dataset = open_split(store, arguments.split, sources_of(arguments))
     # The whole grid is chosen first, so that a refusal leaves none of it behind.
     chosen: dict[Path, Selection] = {}
     for labeled, seed in itertools.product(arguments.labeled, arguments.seed):
@@ -69,7 +70,7 @@ def _path(arguments: argparse.Namespace, labeled: Budget | None, seed: int) -> P
     filled = output.replace("{labeled}", word).replace("{seed}", str(seed))
     path = Path(filled).expanduser()
     if path.is_dir() or filled.endswith("/") or not path.suffix:
-        return path / f"{Path(arguments.files[0]).stem}-{word}-seed{seed}.json"
+        return path / f"{stem_of(arguments.files[0])}-{word}-seed{seed}.json"
     return path
 
 

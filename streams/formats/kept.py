@@ -27,6 +27,9 @@ from streams.spec import Array, Batch, Rows, Spec, known, no_rows, ragged
 
 Scan = Callable[[], Iterable[Array]]
 
+# Below this size, decoding takes less time than starting Python.
+WORTH_REPACKING = 16 << 20
+
 _OBJECT_BLOCK_ROWS = 256
 _OBJECT_BYTES = 120  # What Python takes for a string or an array, besides its contents.
 
@@ -56,7 +59,11 @@ class Keeper:
 
 
 class KeptColumn(Column):
-    """The rows of a scan, at the speed of memory where they fit, and of a memory map where not."""
+    """The rows of a scan, at the speed of memory where they fit, and of a memory map where not.
+
+    Attributes:
+        slowness: What reading it costs that contiguous storage would save, if anything.
+    """
 
     def __init__(
         self, keeper: Keeper, name: str, spec: Spec, length: int, scan: Scan, reason: str
@@ -71,6 +78,11 @@ class KeptColumn(Column):
         place += ", or the disk cache if it is over the memory budget" * varies
         self.storage = f"decoded once into {place}, since {reason}"
         self.storage += ", over the memory budget" * (not self._fits)
+        self.slowness = None
+        if not self._fits:
+            self.slowness = "has to be decoded into the disk cache before its first batch"
+        elif self.size and self.size >= WORTH_REPACKING:
+            self.slowness = f"is decoded into {self.size / 1e6:,.0f} MB of memory in every run"
         self._part = ascii([name, spec, length, [str(file.path) for file in keeper.files]])
         self._folder = cache_folder().absolute() / "decoded"
         self._take: Once[Take] = Once()

@@ -82,7 +82,6 @@ class Parts(Recipe, Store):
         return Opened(self, splits, sources, self._files, kept(rows, keeper, self._files))
 
     def options(self, sources: SourceMap) -> dict[str, Any]:
-        """The keywords with which `open_dataset` would open `sources` of these parts."""
         given = {"sources": sources.option, "join": self.join, **self.settings}
         return {name: value for name, value in given.items() if value is not None}
 

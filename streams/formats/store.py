@@ -48,6 +48,10 @@ class Store(ABC):
         held = self.splits(sources)
         return tuple(split for split in held if set(held[split]) >= set(sources.paths))
 
+    def options(self, sources: SourceMap) -> dict[str, Any]:
+        """The keywords with which `open_dataset` would open `sources` of other data alike."""
+        return {"sources": sources.option} if sources.paths else {}
+
     def files(self) -> Iterable[Path]:
         """The files that its rows come from."""
         inside = (sorted(path.rglob("*")) if path.is_dir() else [path] for path in self.paths)
