@@ -1,9 +1,9 @@
-"""Matching one source of a dataset to the same source of another: its classes, and its columns."""
+"""Matching one source of a dataset to the same source of another: its classes, by their names."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,13 +12,14 @@ import numpy as np
 
 from streams.datasets.base import Dataset
 from streams.datasets.recoded import Recoding
-from streams.errors import NeedsOption, Option, listed, warn
+from streams.errors import listed, warn
 from streams.spec import Spec, enum_names, text
 
 # Text that means no label. NumPy writes the last two where -1 and NaN share a list with names.
 _NO_LABEL = ("", "-1", "nan")
 _FEW_CLASSES = 100
 _WHOLE_NUMBER = re.compile(r"\s*[+-]?\d{1,18}(\.0*)?\s*")
+_NUMBER = re.compile(r"\s*[+-]?\d{1,18}(\.\d*)?\s*")
 
 
 def matched(names: Iterable[str], among: Iterable[str]) -> dict[str, str]:
@@ -28,61 +29,73 @@ def matched(names: Iterable[str], among: Iterable[str]) -> dict[str, str]:
     """
     names, among = dict.fromkeys(names), dict.fromkeys(among)
     found = {name: name for name in names if name in among}
+    if len(found) == len(names):
+        return found
     left, free = ([name for name in side if name not in found] for side in (names, among))
-    counts = Counter(map(_loosely, [*left, *free]))
-    spelled = {_loosely(name): name for name in free}
+    counts = Counter(map(loosely, [*left, *free]))
+    spelled = {loosely(name): name for name in free}
     for name in left:
-        if counts[_loosely(name)] == 2 and _loosely(name) in spelled:
-            found[name] = spelled[_loosely(name)]
+        if counts[loosely(name)] == 2 and loosely(name) in spelled:
+            found[name] = spelled[loosely(name)]
     return found
 
 
 def are_shuffled(one: Spec, other: Spec) -> bool:
     """Whether a class has other codes in two specs, or a column other places."""
-    places = ({name: n for n, name in enumerate(spec.columns)} for spec in (one, other))
+    lists = [(one.columns, other.columns), *zip(one.categories, other.categories, strict=False)]
+    places = [[{name: n for n, name in enumerate(names)} for names in pair] for pair in lists]
     return any(
         ours != theirs and any(ours[a] != theirs[b] for a, b in matched(ours, theirs).items())
-        for ours, theirs in ((_codes(one), _codes(other)), places)
+        for ours, theirs in ([codes_in(one), codes_in(other)], *places)
     )
 
 
-def _loosely(name: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+def loosely(name: str) -> str:
+    """`name` without its letter case and spacing, or the `.0` that pandas gives a whole number."""
+    name = "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    return name[:-2] if name.endswith(".0") and _WHOLE_NUMBER.fullmatch(name) else name
 
 
 class Coding:
-    """The classes and columns of `source` in a first dataset, to which others are matched.
+    """The classes of `source` in a first dataset, to which others are matched.
 
     A class that only a later one has gets the next code. With `as_one` the datasets are to be read
     as one, and nothing may be left to their positions.
 
     Attributes:
-        spec: That of the first dataset, with the columns that are to be kept.
+        spec: That of the first dataset.
         codes: The code of each class's name so far, where the first dataset stores codes.
     """
 
     def __init__(self, source: str, first: Dataset, title: str, as_one: bool) -> None:
         self.source, self.first, self.title, self.as_one = source, first, title, as_one
         self.spec = first.spec[source]
-        self.codes = _codes(self.spec)
+        self.codes = codes_in(self.spec)
+        self._others: Coding | None = None
 
     def recoding(self, dataset: Dataset, title: str, notes: list[str]) -> Recoding:
         """Return what makes the source of `dataset` agree, and add to `notes` what that does."""
         own = dataset.spec[self.source]
-        if own.columns and self.spec.columns:
-            return self._columns(own, title, notes)
         if own.ragged and not own.class_names:
             return Recoding(own)
-        codes, may_be_classes = _codes(own), bool(self.codes) or self.source == "targets"
-        if self.spec.dtype.kind in "OSU" and (codes or may_be_classes) and self._spellings:
-            return self._to_text(dataset, codes, notes)
+        codes, may_be_classes = codes_in(own), bool(self.codes) or self.source == "targets"
+        if self.spec.dtype.kind in "OSU" and (codes or may_be_classes):
+            if not self._spellings:
+                return self._like_the_others(dataset, title, notes)
+            return self._to_text(dataset, codes, title, notes)
         if is_text := may_be_classes and own.dtype.kind in "OSU":
-            codes = {name: name for name in _distinct(dataset, self.source) if _is_label(name)}
+            names = distinct(dataset, self.source)
+            codes = {name: name for name in names if is_label(name) or name in self.codes}
         if not codes:
             return self._unnamed(dataset, title, notes)
-        new = self._codes_of(codes, title, notes) if self.codes else self._numbers(codes, title)
-        if new is None:
-            return Recoding(own)
+        if self.codes:
+            new = self._codes_of(codes, title, notes)
+        elif all(map(_WHOLE_NUMBER.fullmatch, codes)):
+            new = {name: int(_number(name, own)) for name in codes}
+            new = new if is_text or new == codes else self._numbers(codes, new, own, title)
+        else:
+            self._unmatched(title, self.title, codes)
+            return self._like_the_others(dataset, title, notes)
         if _is_one_hot(own):
             places = {new[name]: code for name, code in codes.items()}
             columns = [
@@ -103,34 +116,16 @@ class Coding:
             return replace(spec, class_names=tuple(self.codes))
         return replace(spec, dtype=np.dtype(spec.dtype.str, metadata={"enum": dict(self.codes)}))
 
-    def _columns(self, own: Spec, title: str, notes: list[str]) -> Recoding:
-        wanted = self.spec.columns
-        if own.columns == wanted:
-            return Recoding(own)
-        found = matched(wanted, own.columns)
-        if not found and len(wanted) == len(own.columns):
-            self._by_position("columns", wanted, own.columns, title)
-            return Recoding(own)
-        if missing := [name for name in wanted if name not in found]:
-            raise lacking(self.source, missing, title, self.title)
-        counts = Counter(own.columns)
-        if twice := [n for n, count in Counter(wanted).items() if max(count, counts[found[n]]) > 1]:
-            raise ValueError(
-                f"The columns of {self.source!r} in {title} are not in the order of {self.title}, "
-                f"and cannot be matched, since several are called {listed(twice, 5)}. Give each "
-                "column a name of its own."
-            )
-        places = {name: place for place, name in enumerate(own.columns)}
-        notes.append(f"the columns of {self.source!r} are matched by name")
-        spec = replace(own, shape=(*own.shape[:-1], len(wanted)), columns=wanted)
-        return Recoding(spec, columns=[places[found[name]] for name in wanted])
-
     def _codes_of(self, own: dict[str, Any], title: str, notes: list[str]) -> dict[str, Any]:
         found = matched(own, self.codes)
         # Other donors or batches are usual, but other classes are more likely other spellings.
         is_foreign = self.source == "targets" and not found and len(own) == len(self.codes) > 1
         if is_foreign and not self.as_one and all(isinstance(c, int) for c in own.values()):
-            self._by_position("classes", self.codes, own, title)
+            warn(
+                f"The classes of {self.source!r} are {listed(own, 5)} in {title}, but "
+                f"{listed(self.codes, 5)} in {self.title}. No name is shared, so they go by "
+                "position. Name them alike."
+            )
             return own
         if is_foreign:
             warn(
@@ -145,32 +140,69 @@ class Coding:
             notes.append("{!r} has the further {}, coded as {}".format(self.source, *given))
         return {name: self.codes[found.get(name, name)] for name in own}
 
-    def _numbers(self, own: dict[str, Any], title: str) -> dict[str, Any] | None:
-        """The first dataset has bare numbers, which only names that are numbers can match."""
-        if all(map(_WHOLE_NUMBER.fullmatch, own)):
-            return {name: _number(name) for name in own}
-        self._unmatched(title, self.title, own)
-        return None
+    def _numbers(
+        self, own: dict[str, int], by_name: dict[str, int], spec: Spec, title: str
+    ) -> dict[str, int]:
+        """Tell whether the first dataset's bare numbers are the codes `own`, or their names."""
+        names, codes = set(by_name.values()), set(own.values())
+        width = self.spec.shape[0] if _is_one_hot(spec) and self.spec.shape else None
+        values = set(range(width) if width else distinct(self.first, self.source))
+        if codes <= values and not names <= values:
+            as_codes = codes == values - {-1}
+            warn(
+                f"The {self.source!r} of {self.title} are the bare numbers "
+                f"{listed(sorted(values), 5)}, and the classes of {title} are called "
+                f"{listed(own, 5)}. The numbers are taken as "
+                f"{'the codes of these, from 0' if as_codes else 'such names'}. Store both with "
+                "names, or both without."
+            )
+            if as_codes:
+                return own
+        if -1 in names:
+            self._keep_minus_one(names, values, title)
+        return by_name
+
+    def _keep_minus_one(self, own: set[Any], first: set[Any], title: str) -> None:
+        """Refuse a class called -1 where that would turn into the mark of no label."""
+        both = {str(value).strip().removesuffix(".0").lstrip("+") for value in own | first}
+        is_shared = bool({-1, "-1"} & first) and not self.as_one
+        if both != {"-1", "1"} and not is_shared:
+            raise ValueError(
+                f"{title} has a class called '-1' in {self.source!r}, but in the coding of "
+                f"{self.title} that means no label. Store both with one coding, or rename it."
+            )
+
+    def _like_the_others(self, dataset: Dataset, title: str, notes: list[str]) -> Recoding:
+        """The first dataset has no names, so later ones follow the first of them that has."""
+        own = dataset.spec[self.source]
+        if self._others is None:
+            self._others = Coding(self.source, dataset, title, self.as_one)
+            return Recoding(own)
+        recoding = self._others.recoding(dataset, title, notes)
+        return replace(recoding, spec=self._others.named(recoding.spec))
 
     def _unnamed(self, dataset: Dataset, title: str, notes: list[str]) -> Recoding:
         """Bare numbers are codes, unless the classes' names are numbers that suit them better."""
         own = dataset.spec[self.source]
         if not self.codes or own.dtype.kind not in "iuf" or not len(dataset):
             return Recoding(own)
-        if not all(map(_WHOLE_NUMBER.fullmatch, self.codes)):
-            if self.as_one:
+        numbers = {name: _number(name, own) for name in self.codes if _NUMBER.fullmatch(name)}
+        by_name = {number: self.codes[name] for name, number in numbers.items()}
+        codes, are_all = set(self.codes.values()), len(numbers) == len(self.codes)
+        if all(name == code for name, code in by_name.items()):
+            if self.as_one and not are_all:
                 self._unmatched(self.title, title, self.codes)
             return Recoding(own)
-        by_name = {_number(name): code for name, code in self.codes.items()}
-        if all(name == code for name, code in by_name.items()):
-            return Recoding(own)
-        values = {v for v in _distinct(dataset, self.source) if v in by_name or v >= 0}
+        values = {v for v in distinct(dataset, self.source) if v in by_name or v >= 0}
         if all(by_name.get(value) == value for value in values):
             return Recoding(own)
-        if not values <= set(self.codes.values()) and values <= set(by_name):
+        if not values <= codes and values <= set(by_name):
             notes.append(f"the numbers in {self.source!r} are matched to the classes' names")
             return Recoding(_holding(own, by_name.values()), by_name)
-        if values <= set(by_name) or not values <= set(self.codes.values()):
+        if self.as_one and not are_all:
+            self._unmatched(self.title, title, self.codes)
+        # Beside '1', '2' and '3+', the numbers 1, 2 and 3 look like codes only if there is a 0.
+        if values <= set(by_name) or not values <= codes or not (are_all or 0 in values):
             warn(
                 f"The {self.source!r} of {title} are bare numbers, and the classes of {self.title} "
                 f"are called {listed(self.codes, 5)}. The numbers are taken as codes, from 0. If "
@@ -181,34 +213,40 @@ class Coding:
     @cached_property
     def _spellings(self) -> list[str]:
         """The text in the first dataset, and then any that others have added."""
-        return list(filter(_is_label, _distinct(self.first, self.source)))
+        return list(filter(is_label, distinct(self.first, self.source)))
 
-    def _to_text(self, dataset: Dataset, codes: dict[str, Any], notes: list[str]) -> Recoding:
+    def _to_text(
+        self, dataset: Dataset, codes: dict[str, Any], title: str, notes: list[str]
+    ) -> Recoding:
         own = dataset.spec[self.source]
         are_sentences = not codes and len(self._spellings) > max(_FEW_CLASSES, len(self.first) // 3)
         if _is_one_hot(own) or are_sentences:
             return Recoding(own)
+        if "-1" in codes:
+            self._keep_minus_one(set(codes), set(distinct(self.first, self.source)), title)
         if not codes:  # Text, or numbers that text such as "7" may spell.
-            spelled = {
-                v if isinstance(v, str) else f"{v:g}": v for v in _distinct(dataset, self.source)
-            }
-            codes = {name: value for name, value in spelled.items() if _is_label(name)}
-            if own.dtype.kind not in "OSU" and not matched(codes, self._spellings):
+            codes = {self._spelled(value, own): value for value in distinct(dataset, self.source)}
+            labels = list(filter(is_label, codes))
+            if own.dtype.kind in "OSU":
+                codes = {name: codes[name] for name in labels}
+            elif labels and not matched(labels, self._spellings):
+                self._unmatched(self.title, title, self._spellings)
                 return Recoding(own)
         found = matched(codes, self._spellings)
-        self._spellings.extend(name for name in codes if name not in found)
+        self._spellings.extend(name for name in codes if name not in found and is_label(name))
         values = {code: found.get(name, name) for name, code in codes.items()}
         if all(old == new for old, new in values.items()):
             return Recoding(own)
         notes.append(f"the classes of {self.source!r} are matched by name")
         return Recoding(replace(own, dtype=np.dtype(object), class_names=()), values)
 
-    def _by_position(self, what: str, first: Iterable[str], own: Iterable[str], title: str) -> None:
-        warn(
-            f"The {what} of {self.source!r} are {listed(own, 5)} in {title}, but "
-            f"{listed(first, 5)} in {self.title}. No name is shared, so they go by position. "
-            "Name them alike."
-        )
+    def _spelled(self, value: Any, spec: Spec) -> str:
+        if isinstance(value, str) or (
+            type(value) is bool and matched([str(value)], self._spellings)
+        ):
+            return str(value)
+        is_whole = float(value).is_integer()
+        return str(int(value) if is_whole else spec.dtype.type(value))
 
     def _unmatched(self, named: str, bare: str, names: Iterable[str]) -> None:
         cause = (
@@ -220,17 +258,7 @@ class Coding:
         warn(f"{cause} They are left as they are. Store both with names, or both without.")
 
 
-def lacking(source: str, columns: Sequence[str], title: str, other: str) -> ValueError:
-    """Return the error for `columns` that the dataset `title` lacks, and the `other` has."""
-    return NeedsOption(
-        f"{title} lacks the column{'s' * (len(columns) > 1)} {listed(columns, 10)} of {source!r}, "
-        f"which {other} has. Add what is missing, or keep only the shared columns with ",
-        Option("join", "inner", "open_dataset"),
-        ".",
-    )
-
-
-def _codes(spec: Spec) -> dict[str, Any]:
+def codes_in(spec: Spec) -> dict[str, Any]:
     """The code of each class's name. Names that stand twice are told apart by their order."""
     codes, seen = enum_names(spec.dtype) if not spec.class_names else {}, Counter[str]()
     for code, name in enumerate(spec.class_names if spec.dtype.kind not in "OSU" else ()):
@@ -243,15 +271,19 @@ def _is_one_hot(spec: Spec) -> bool:
     return spec.shape == (len(spec.class_names),) != (1,)
 
 
-def _is_label(value: object) -> bool:
+def is_label(value: object) -> bool:
+    """Whether `value` is text, other than what stands for no label."""
     return isinstance(value, str) and value.strip() not in _NO_LABEL
 
 
-def _number(name: str) -> int:
-    return int(name.partition(".")[0])
+def _number(name: str, spec: Spec) -> float:
+    """The value that a source of `spec` holds where it means the number `name`."""
+    if _WHOLE_NUMBER.fullmatch(name):
+        return int(name.partition(".")[0])
+    return float(spec.dtype.type(name) if spec.dtype.kind == "f" else name)
 
 
-def _distinct(dataset: Dataset, source: str) -> list[Any]:
+def distinct(dataset: Dataset, source: str) -> list[Any]:
     """The values of `source`, sorted: its text if it has any, or else its numbers."""
     values = dataset.whole(source)
     values = values.compressed() if np.ma.isMaskedArray(values) else values.ravel()  # type: ignore[attr-defined]

@@ -9,6 +9,7 @@ import numpy as np
 
 from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader
+from streams.datasets.computed import no_label
 from streams.datasets.wrappers import Wrapper
 from streams.spec import Array, Batch, Rows, Spec, is_ragged, known, ragged, text
 
@@ -20,25 +21,32 @@ class Recoding(Recipe):
     Attributes:
         values: The new value of some stored ones. Other numbers stay numbers, and where numbers
             become text or text numbers, any other value means no label.
-        columns: For each new place along the last axis, the stored one, or -1 for zeros.
+        columns: For each new place along the last axis, the stored one, or -1 for none.
+            That gives zeros among classes, and -1 or NaN among named columns.
+        categories: For each new column of codes, the new code of each stored one.
     """
 
     spec: Spec
     values: Mapping[Any, Any] | None = None
     columns: Sequence[int] | None = None
+    categories: Sequence[Sequence[int]] | None = None
 
     def __call__(self, rows: Array) -> Array:
         if is_ragged(rows):
             return ragged(self._converted(row) for row in rows)
         if self.spec.ragged:
-            return rows
+            return ragged(self._converted(rows)) if rows.ndim > 1 else rows
         return self._converted(rows).reshape(len(rows), *known(self.spec.shape))
 
     def _converted(self, rows: Array) -> Array:
         dtype = self.spec.dtype
         if self.columns is not None:
             rows = rows.take(self._columns, -1)
-            rows[..., self._columns < 0] = 0
+            if len(self._missing):
+                rows[..., self._missing] = no_label(rows.dtype) if self.spec.columns else 0
+        if self.categories is not None:
+            starts, codes = self._categories
+            return codes.take(rows + starts)
         if dtype.kind == "O" or (self.values is not None and rows.dtype.kind in "OSU"):
             return np.array([*map(self._one, rows.ravel().tolist())], dtype).reshape(rows.shape)
         result = rows.astype(dtype, copy=False)
@@ -58,6 +66,17 @@ class Recoding(Recipe):
     @cached_property
     def _columns(self) -> Array:
         return np.array(self.columns, np.intp)
+
+    @cached_property
+    def _missing(self) -> Array:
+        return np.flatnonzero(self._columns < 0)
+
+    @cached_property
+    def _categories(self) -> tuple[Array, Array]:
+        """The codes of all columns in one table, each after a -1, and where each column's start."""
+        tables = [[-1, *codes] for codes in self.categories or ()]
+        starts = np.cumsum([1, *map(len, tables[:-1])])
+        return starts, np.concatenate(tables).astype(self.spec.dtype)
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:

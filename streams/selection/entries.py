@@ -111,10 +111,10 @@ class Lines:
         if not re.match(r'"?#[^\s#]', line) or not self.index.mentions("#"):
             return True
         first = self._cells(line)[0]
-        absent = (first[1].isdigit() or stem_of(first) != first) and not self.index.exactly(
-            first[1:]
-        )
-        return not (absent or self.index.exactly(first))
+        if self.index.exactly(first):
+            return False
+        is_like_a_name = first[1:2].isdigit() or stem_of(first) != first
+        return not is_like_a_name or self.index.exactly(first[1:])
 
     def _heading_end(self, lines: dict[int, str]) -> int:
         """The last line of a title that a blank line ends, and of a heading after it."""
@@ -220,10 +220,8 @@ class Lines:
 
         Where every line goes on with a word, that may be a column. Return those still in doubt.
         """
-        rests = {
-            n: line[len(text) :] for n, (text, line) in enumerate(zip(texts, body, strict=True))
-        }
-        cut = [n for n, rest in rests.items() if _FURTHER_WORD.match(rest)]
+        rests = list(map(str.removeprefix, body, texts))
+        cut = [n for n, rest in enumerate(rests) if _FURTHER_WORD.match(rest)]
         is_column = len(cut) == len(body)
         doubts = [
             n
