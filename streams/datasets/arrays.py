@@ -54,6 +54,12 @@ class ArrayColumn(Recipe, Column):
     def lengths(self) -> Array | None:
         return np.fromiter(map(len, self.array), np.int64) if self.spec.ragged else None
 
+    def shapes(self) -> Array | None:
+        return np.array([np.shape(row) for row in self.array]) if self.spec.ragged else None
+
+    def in_place(self) -> Any:
+        return self.array.__getitem__ if self.spec.ragged else self.array
+
     def _arguments(self) -> dict[str, Any]:
         return {"values": self.array}
 

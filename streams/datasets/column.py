@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from streams.spec import Array, Rows, Spec
 
@@ -61,4 +63,18 @@ class Column(ABC):
 
     def lengths(self) -> Array | None:
         """The first axis of each ragged row, where that is known without reading the rows."""
+        return None
+
+    def shapes(self) -> Array | None:
+        """The whole shape of each ragged row, where that is known without reading the rows."""
+        shape = self.spec.shape
+        if shape.count(None) != 1 or (lengths := self.lengths()) is None:
+            return None
+        return np.column_stack([np.full(len(self), size) if size else lengths for size in shape])
+
+    def in_place(self) -> Any:
+        """The rows where they lie, if a part of one can be had without the rest; else `None`.
+
+        It is an array, or a function from a row's number to one. Never write to them.
+        """
         return None

@@ -58,4 +58,5 @@ class ColumnDataset(Recipe, Dataset):
         return self.columns[source].storage
 
     def stored_column(self, source: str) -> Column:
-        return self.columns[source]
+        is_as_stored = type(self).read is Dataset.read  # A user's subclass may change the rows.
+        return self.columns[source] if is_as_stored else super().stored_column(source)

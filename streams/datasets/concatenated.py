@@ -124,7 +124,29 @@ class Concatenated(Recipe, Dataset):
         return "; ".join(dict.fromkeys(part.storage(source) for part in self.parts))
 
     def stored_column(self, source: str) -> Column:
-        return SourceColumn(self, source, (part.stored_column(source) for part in self.parts))
+        return ChainedColumn(self, source, (part.stored_column(source) for part in self.parts))
 
     def _arguments(self) -> dict[str, Any]:
         return {"parts": self.parts}
+
+
+class ChainedColumn(SourceColumn):
+    """One source of a `Concatenated`, whose `parts` follow each other."""
+
+    def shapes(self) -> Array | None:
+        each = [part.shapes() for part in self.parts if len(part)]
+        known = [shapes for shapes in each if shapes is not None]
+        return np.concatenate(known) if known and len(known) == len(each) else None
+
+    def in_place(self) -> Any:
+        starts = np.cumsum([0, *map(len, self.parts)])
+
+        def row(number: int) -> Any:
+            owner = starts.searchsorted(number, "right") - 1
+            # Asked for this row alone: there may be more files than descriptors.
+            part, place = self.parts[owner], number - starts[owner]
+            if (rows := part.in_place()) is None:
+                return part.open()(np.array([place]))[0]
+            return rows(place) if callable(rows) else rows[place]
+
+        return row

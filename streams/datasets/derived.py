@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +57,16 @@ class Picked(Column):
         lengths = self.parts[0].lengths()
         return None if lengths is None else lengths[self.rows]
 
+    def shapes(self) -> Array | None:
+        shapes = self.parts[0].shapes()
+        return None if shapes is None else shapes[self.rows]
+
+    def in_place(self) -> Any:
+        if (rows := self.parts[0].in_place()) is None:
+            return None
+        row = rows if callable(rows) else rows.__getitem__
+        return lambda number: row(self.rows[number])
+
 
 class Unflattened(Derived):
     """Ragged rows from flat ones, and from the column of their shapes if there is a second part."""
@@ -65,6 +76,9 @@ class Unflattened(Derived):
 
     def lengths(self) -> Array | None:
         return self.parts[1].open()(np.arange(len(self)))[:, 0] if self.parts[1:] else None
+
+    def shapes(self) -> Array | None:
+        return self.parts[1].open()(np.arange(len(self))) if self.parts[1:] else None
 
 
 class SparseColumn(Column):

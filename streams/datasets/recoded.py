@@ -9,7 +9,9 @@ import numpy as np
 
 from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader
+from streams.datasets.column import Column
 from streams.datasets.computed import no_label
+from streams.datasets.derived import Derived
 from streams.datasets.wrappers import Wrapper
 from streams.spec import Array, Batch, Rows, Spec, is_ragged, known, ragged, text
 
@@ -111,6 +113,10 @@ class Recoded(Wrapper):
             return batch
 
         return read_recoded if changes else read
+
+    def stored_column(self, source: str) -> Column:
+        column, recoding = self.base.stored_column(source), self.recodings.get(source)
+        return column if recoding is None else Derived([column], recoding, self.spec[source])
 
     def whole(self, source: str) -> Array:
         stored = self.base.whole(source)

@@ -1,6 +1,6 @@
 """Datasets in which each file is one example, as medical images come."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 
@@ -38,6 +38,7 @@ class FileColumn(Column):
             (array.shape + array.dtype.shape)[:: -1 if backwards else 1]
             for array, backwards in zip(arrays, reverse, strict=True)
         ]
+        self._shapes = shapes
         first = arrays[0].dtype.base
         for array, shape in zip(arrays, shapes, strict=True):
             is_like = (array.dtype.base.kind in "biuf") == (first.kind in "biuf")
@@ -61,6 +62,21 @@ class FileColumn(Column):
     def lengths(self) -> Array:
         pairs = zip(self.arrays, self.reverse, strict=True)
         return np.array([(array.shape or (1,))[-backwards] for array, backwards in pairs])
+
+    def shapes(self) -> Array:
+        return np.array(self._shapes)
+
+    def in_place(self) -> Callable[[int], Array]:
+        def mapped(row: int) -> Array:
+            array = self.arrays[row]
+            if array.offset is None:
+                return self._read(row)
+            for file in array.files:
+                file.check_path()
+            values = np.ndarray(array.shape, array.dtype, array.holder.handle().map, array.offset)
+            return values.T if self.reverse[row] else values
+
+        return mapped
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         arrays = (self.arrays[row] for row in rows.tolist())

@@ -77,6 +77,11 @@ class DecodedColumn(StoredColumn):
         rows = np.ndarray(self._shape, self.spec.dtype, mapping)
         return without_read_ahead(gathering(rows), mapping, 0, rows)
 
+    def in_place(self) -> Array:
+        if self.cache is None or not all(self._shape):
+            return self._rows.get(self._in_memory)
+        return np.ndarray(self._shape, self.spec.dtype, self._open_copy(self.cache).map)
+
     def _in_memory(self) -> Array:
         rows = np.empty(self._shape, self.spec.dtype)
         self._decode(rows)

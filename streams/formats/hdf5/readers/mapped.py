@@ -42,6 +42,10 @@ class MappedColumn(StoredColumn):
         rows = self._within(mapping)[1]
         return rows if self.field is None else rows[self.field]
 
+    def in_place(self) -> Array:
+        rows = self._within(self.array.holder.handle().map)[1]
+        return rows if self.field is None else rows[self.field]
+
     def _within(self, mapping: mmap.mmap) -> tuple[int, Array]:
         """Where the stored rows begin in `mapping`, and the rows."""
         array = self.array
