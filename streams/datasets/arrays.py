@@ -121,9 +121,8 @@ def gathering(array: Array) -> Take:
 
 
 def _headings(table: Any) -> tuple[str, ...]:
-    """The names of the columns of a data frame or an Arrow table, unless they only count."""
-    names = list(getattr(table, "column_names", getattr(table, "columns", ())))
-    return () if names == list(range(len(names))) else tuple(map(str, names))
+    """The names of the columns of a data frame or an Arrow table."""
+    return tuple(map(str, getattr(table, "column_names", getattr(table, "columns", ()))))
 
 
 def _warn_of_other_orders(values: Mapping[str, Any]) -> None:
