@@ -11,6 +11,7 @@ from streams.transforms.images.resize import Resize
 from streams.transforms.images.windows import CenterCrop, Crop, Cutout, Flip, Shift
 from streams.transforms.padding import Pad
 from streams.transforms.statistics import ZCA, ContrastNormalize, Normalize
+from streams.transforms.tables import Corrupt, Impute
 from streams.transforms.values import Cast, Flatten, GaussianNoise, Scale
 from streams.transforms.views import Views
 
@@ -24,11 +25,13 @@ __all__ = [
     "ClassIndex",
     "Compose",
     "ContrastNormalize",
+    "Corrupt",
     "Crop",
     "Cutout",
     "Flatten",
     "Flip",
     "GaussianNoise",
+    "Impute",
     "Normalize",
     "OneHot",
     "Pad",

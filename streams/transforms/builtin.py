@@ -85,12 +85,12 @@ class Builtin(Recipe, Transform):
     def _step(self, specs: Specs) -> "BuiltinStep":
         return BuiltinStep(self, specs)
 
-    def _numbers(self, spec: Specs) -> Spec:
-        """Return the spec of the source, which must hold real numbers."""
-        own = spec[self.source]
+    def _numbers(self, spec: Specs, source: str | None = None) -> Spec:
+        """Return the spec of its source, or of another `source`, which must hold real numbers."""
+        own = spec[source := source or self.source]
         if own.dtype.kind not in "biuf":
             raise TypeError(
-                f"{self!r} needs numbers, but {self.source!r} holds {own.dtype}. "
+                f"{self!r} needs numbers, but {source!r} holds {own.dtype}. "
                 "Name another source with source=, or turn this one into numbers first."
             )
         return own
@@ -113,7 +113,8 @@ class Arithmetic(Builtin):
 
     def _plan(self, spec: Specs) -> dict[str, Spec]:
         own = self._numbers(spec)
-        return {self.source: replace(own, dtype=float_type(own.dtype), class_names=())}
+        dtype = float_type(own.dtype)
+        return {self.source: replace(own, dtype=dtype, class_names=(), categories=())}
 
     def _white(self, white: int | None) -> int | None:
         return None

@@ -18,12 +18,13 @@ from streams.transforms.builtin import Arithmetic, Builtin, float_type, row_bloc
 from streams.transforms.compose import Compose, applicable, deterministic
 from streams.transforms.images.layout import Layout, OnImages
 from streams.transforms.specs import Specs
+from streams.transforms.summaries import Moments
 from streams.transforms.values import Cast
 
 # A covariance of this many values a row takes 1.2 GB, and minutes to decompose.
 _LARGEST_ZCA = 3 * 64 * 64
 
-Self = TypeVar("Self", bound="_Fitted")
+Self = TypeVar("Self", bound="Fitted")
 
 
 def fitted(
@@ -50,7 +51,11 @@ def fitted(
     return transform._fit(Training(blocks, written, classes, dataset.label_column, withheld))
 
 
-class _Fitted(Builtin):
+class Fitted(Builtin):
+    """A built-in that learns from the training rows."""
+
+    _takes_nan: ClassVar[bool] = True
+
     def fit(
         self: Self, dataset: Dataset, rows: ArrayLike | None = None, *, after: TransformLike = None
     ) -> Self:
@@ -67,33 +72,49 @@ class _Fitted(Builtin):
         own = self.source in ("targets", *truth_in(dataset.spec))
         return fitted(self, Subset(dataset, rows), before, targets=own)  # type: ignore[return-value]
 
-    def _blocks(self, training: Training) -> Iterator[tuple[Array, Specs]]:
-        """Yield stacked training rows of the source, and their spec."""
+    def _sources(self, spec: Specs) -> tuple[str, ...]:
+        """The sources that it learns from, in rows of `spec`."""
+        return (self.source,)
+
+    def _blocks(self, training: Training) -> Iterator[tuple[str, Array, Specs]]:
+        """Yield stacked training rows of each of its sources, with its name and the specs."""
         found = False
         for block, spec in training.blocks():
-            if self.source in training.withheld and self.source not in block:
-                what = "targets are" if self.source == "targets" else f"{self.source!r} is"
-                raise ValueError(
-                    f"{self!r} cannot be fitted on the pool, whose {what} hidden. Fit it on "
-                    f"the labeled rows yourself: {self!r}.fit(dataset, selection.labeled)."
-                )
-            if self.source not in block:
-                raise unknown_name(
-                    "source", self.source, block, f"the rows that {self!r} is fitted on"
-                )
-            values = block[self.source]
-            self._numbers(spec)
-            for stacked in [row[None] for row in values] if is_ragged(values) else [values]:
-                if stacked.dtype.kind == "f" and not np.isfinite(stacked).all():
-                    raise ValueError(
-                        f"{self!r} cannot be fitted: the training rows of {self.source!r} hold "
-                        f"{stacked[~np.isfinite(stacked)][0]}. Replace it in an earlier step."
-                    )
-                if stacked.size:
+            for source in self._sources(spec):
+                for stacked in self._stacks(source, block, spec, training):
                     found = True
-                    yield stacked, spec
+                    yield source, stacked, spec
         if not found:
             raise ValueError(f"{self!r} has no values to be fitted on. Give it at least one row.")
+
+    def _stacks(
+        self, source: str, block: Batch, spec: Specs, training: Training
+    ) -> Iterator[Array]:
+        if source in training.withheld and source not in block:
+            what = "targets are" if source == "targets" else f"{source!r} is"
+            raise ValueError(
+                f"{self!r} cannot be fitted on the pool, whose {what} hidden. Fit it on "
+                f"the labeled rows yourself: {self!r}.fit(dataset, selection.labeled)."
+            )
+        if source not in block:
+            raise unknown_name("source", source, block, f"the rows that {self!r} is fitted on")
+        values = block[source]
+        self._numbers(spec, source)
+        for stacked in [row[None] for row in values] if is_ragged(values) else [values]:
+            if stacked.dtype.kind == "f":
+                bad = stacked[np.isinf(stacked) if self._takes_nan else ~np.isfinite(stacked)]
+                if len(bad):
+                    way = (
+                        "Put Impute() before it"
+                        if np.isnan(bad[0])
+                        else "Replace it in an earlier step"
+                    )
+                    raise ValueError(
+                        f"{self!r} cannot be fitted: the training rows of {source!r} hold "
+                        f"{bad[0]}. {way}."
+                    )
+            if stacked.size:
+                yield stacked
 
     def _unfitted(self) -> ValueError:
         return ValueError(
@@ -102,21 +123,58 @@ class _Fitted(Builtin):
         )
 
 
+class ByColumn(OnImages):
+    """A built-in with a statistic for each column of a vector, or channel of an image or signal."""
+
+    _statistics: ClassVar[str] = "columns in its fit"
+
+    def _columns(self, spec: Specs) -> Layout:
+        """Return a layout whose channel axis, if any, has statistics of its own."""
+        own = spec[self.source]
+        ndim = len(own.shape)
+        if told := self.layout is None and self._told(own):
+            return told
+        if self.layout is None and ndim < 3:
+            vectors = (ndim == 1 or own.ragged) and own.shape[-1] is not None
+            return Layout(ndim, ndim - 1 if vectors else None)
+        return self._layout(spec)
+
+    def _shaped(self, values: Array, spec: Specs, shape: tuple[int | None, ...]) -> Array:
+        """Return the statistics `values` in a shape that broadcasts over a row of `shape`."""
+        if values.size == 1:
+            return values.reshape(())
+        if values.ndim == 1:
+            channel = self._columns(spec).channel
+            channel = len(shape) - 1 if channel is None else channel
+            values = values.reshape([-1 if axis == channel else 1 for axis in range(len(shape))])
+        sizes = zip(values.shape[::-1], shape[::-1], strict=False)
+        # After a user's function, an axis may be of unknown size and still be the same in all rows.
+        misfits = [size != 1 and wanted not in (None, size) for size, wanted in sizes]
+        if values.ndim != len(shape) or any(misfits):
+            raise ValueError(
+                f"{self!r} has {values.size} {self._statistics}, but a row of {self.source!r} has "
+                f"shape {shape}. Give one number, one for each channel, or a row's shape; for a "
+                "fit, say which axis holds the channels, if any, as in layout='HW'."
+            )
+        return values
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Normalize(_Fitted, OnImages, Arithmetic):
+class Normalize(Fitted, ByColumn, Arithmetic):
     """Subtract `mean` and divide by `std`. Floats keep their type and integers become float32.
 
     Args:
         mean: In the units of the values: one number, one for each channel, or an array of a row's
             shape. Leave out both it and `std` to have them fitted on the training rows: for each
             channel of an image or a signal, each column of a vector or a sequence of vectors, and
-            otherwise over all values.
+            otherwise over all values. A fit passes over NaN, which stays NaN.
         std: Likewise. A fitted one is 1 where the values are constant.
     """
 
     mean: Any = None
     std: Any = None
 
+    _statistics = "means or stds"
     _was_fitted: ClassVar[bool] = False
     _learned = (*Builtin._learned, "_was_fitted")
 
@@ -136,36 +194,6 @@ class Normalize(_Fitted, OnImages, Arithmetic):
             )
         mean.flags.writeable = std.flags.writeable = False
         self._set(mean=mean, std=std)
-
-    def _columns(self, spec: Specs) -> Layout:
-        """Return a layout whose channel axis, if any, has statistics of its own."""
-        own = spec[self.source]
-        ndim = len(own.shape)
-        if told := self.layout is None and self._told(own):
-            return told
-        if self.layout is None and ndim < 3:
-            vectors = (ndim == 1 or own.ragged) and own.shape[-1] is not None
-            return Layout(ndim, ndim - 1 if vectors else None)
-        return self._layout(spec)
-
-    def _shaped(self, values: Array, spec: Specs, shape: tuple[int | None, ...]) -> Array:
-        """Return `mean` or `std` in a shape that broadcasts over a row of `shape`."""
-        if values.size == 1:
-            return values.reshape(())
-        if values.ndim == 1:
-            channel = self._columns(spec).channel
-            channel = len(shape) - 1 if channel is None else channel
-            values = values.reshape([-1 if axis == channel else 1 for axis in range(len(shape))])
-        sizes = zip(values.shape[::-1], shape[::-1], strict=False)
-        # After a user's function, an axis may be of unknown size and still be the same in all rows.
-        misfits = [size != 1 and wanted not in (None, size) for size, wanted in sizes]
-        if values.ndim != len(shape) or any(misfits):
-            raise ValueError(
-                f"{self!r} has {values.size} means or stds, but a row of {self.source!r} has shape "
-                f"{shape}. Give one number, one for each channel, or a row's shape; for a fit, "
-                "say which axis holds the channels, if any, as in layout='HW'."
-            )
-        return values
 
     def _plan(self, spec: Specs) -> dict[str, Spec]:
         own = self._numbers(spec)
@@ -213,20 +241,10 @@ class Normalize(_Fitted, OnImages, Arithmetic):
     def _fit(self, training: Training) -> Transform:
         if self.mean is not None:
             return self
-        count, mean, squares = 0, np.zeros(1), np.zeros(1)
-        for values, spec in self._blocks(training):
-            planes = self._columns(spec).planes(values)
-            columns = np.moveaxis(planes, 1, 0).astype(np.float64, order="C")
-            columns = columns.reshape(len(columns), -1)
-            # Merging centred sums keeps the precision of values that lie far from 0.
-            added, centre = columns.shape[1], columns.mean(1)
-            columns -= centre[:, None]
-            step, share = centre - mean, added / (count + added)
-            squares = squares + np.einsum("ij,ij->i", columns, columns) + step**2 * count * share
-            count, mean = count + added, mean + step * share
-        std = np.sqrt(squares / count)
-        std = np.where(std > 1e-12 * np.abs(mean), std, 1)
-        return changed(replace(self, mean=mean, std=std), _was_fitted=True)
+        moments = Moments()
+        for _, values, spec in self._blocks(training):
+            moments.add(self._columns(spec).planes(values))
+        return changed(replace(self, mean=moments.mean, std=moments.std), _was_fitted=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -254,7 +272,7 @@ class ContrastNormalize(Arithmetic):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ZCA(_Fitted):
+class ZCA(Fitted):
     """Whiten rows, keeping their shape, with the covariance of the training rows. Gives float32.
 
     A fit takes memory by the square, and time by the cube, of a row's size: 12,288 values at most.
@@ -269,6 +287,8 @@ class ZCA(_Fitted):
     _: KW_ONLY
     mean: Any = None
     matrix: Any = None
+
+    _takes_nan = False
 
     def __post_init__(self) -> None:
         real_number("epsilon", self.epsilon, 1e-12)
@@ -318,7 +338,7 @@ class ZCA(_Fitted):
         if self.mean is not None:
             return self
         count = 0
-        for values, spec in self._blocks(training):
+        for _, values, spec in self._blocks(training):
             size = self._size(spec)
             rows = values.reshape(len(values), size).astype(np.float64)
             if not count:

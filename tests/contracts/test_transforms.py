@@ -26,6 +26,7 @@ ANY_SIZE = [
     T.CenterCrop(14),
     T.Normalize([1, 2, 3], [4, 5, 6]),
     T.ContrastNormalize(),
+    T.Impute().fit(TRAINING),
     T.GaussianNoise(3),
     T.Flip(axis=(0, 1)),
     T.Shift(3, inside=True),
@@ -38,6 +39,7 @@ ANY_SIZE = [
 CASES = [
     *((step, form) for step in ANY_SIZE for form in ("first", "last", "ragged")),
     (T.ZCA().fit(TRAINING), "first"),
+    (T.Corrupt(0.4).fit(TRAINING), "first"),
     (T.Pad(20), "ragged"),
 ]
 each = pytest.mark.parametrize(("step", "form"), CASES, ids=str)
@@ -158,6 +160,9 @@ def test_a_step_is_immutable_and_names_a_missing_source(step):
         (lambda: T.RandAugment(operations=[]), "Choose from"),
         (lambda: T.Normalize(0.5), "Give both, or neither"),
         (lambda: T.Normalize(0.5, 0), "a std above 0"),
+        (lambda: T.Impute("mode"), "'mean', 'median' or a number"),
+        (lambda: T.Impute(float("nan")), "fill=nan is out of range"),
+        (lambda: T.Corrupt(60), "from 0 to 1"),
         (lambda: T.ZCA(0), "epsilon=0 is out of range"),
         (lambda: T.ZCA(mean=[0, 0], matrix=np.eye(3)), "an n by n matrix"),
         (lambda: T.ClassIndex([3, 1]), "ascending"),

@@ -47,9 +47,11 @@ def test_given_statistics_must_suit_the_rows():
         run(T.Normalize([1, 2], 1), images)
 
 
-def test_a_fit_refuses_missing_values_and_no_rows():
-    with pytest.raises(ValueError, match="hold nan"):
-        T.Normalize().fit(dataset([[1.0], [np.nan]]))
+def test_a_fit_refuses_values_that_it_cannot_use_and_no_rows():
+    with pytest.raises(ValueError, match="hold inf"):
+        T.Normalize().fit(dataset([[np.nan], [np.inf]]))
+    with pytest.raises(ValueError, match=r"hold nan. Put Impute\(\) before it"):
+        T.ZCA().fit(dataset([[1.0], [np.nan]]))
     with pytest.raises(ValueError, match="no values to be fitted on"):
         T.ZCA().fit(dataset([[1.0]]), [])
 
