@@ -19,8 +19,8 @@ def told_channels(row: Spec) -> list[bool]:
     if len(names) != ndim:
         names = [""] * ndim
     ends = [end for end in (0, ndim - 1) if ndim > 1 and names[end] in _CHANNEL_NAMES]
-    if not ends and row.kind == "signal" and ndim == 2:
-        ends = [int(names[0] == "time")]
+    if not ends and row.kind == "signal" and ndim > 1:
+        ends = [ndim - 1 if names[0] == "time" else 0]
     if ends or _SPATIAL_NAMES.issuperset(names) or (row.kind == "signal" and ndim == 1):
         return [axis in ends[:1] for axis in range(ndim)]
     return []

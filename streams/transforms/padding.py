@@ -66,7 +66,9 @@ class Pad(Builtin):
 
     def _axes(self, own: Spec) -> list[int]:
         told = told_channels(own) if own.kind == "signal" else []
-        usual = (told.index(False),) if told else self._varying or (0,)
+        times = [axis for axis, is_channel in enumerate(told) if not is_channel]
+        times = [axis for axis in times if own.axes[axis : axis + 1] == ("time",)] or times
+        usual = tuple(times[-1:]) or self._varying or (0,)
         axes = usual if self.axis is None else per_axis(self.axis, 1)
         if not all(-len(own.shape) <= axis < len(own.shape) for axis in axes):
             raise ValueError(
