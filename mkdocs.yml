@@ -7,7 +7,15 @@ nav:
   - index.md
   - guide.md
   - selections.md
+  - opening.md
   - data-files.md
+  - tables.md
+  - csv.md
+  - arrays.md
+  - cells.md
+  - shards.md
+  - sounds.md
+  - windows.md
   - builds.md
   - transforms.md
   - loading.md
