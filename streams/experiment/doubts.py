@@ -40,9 +40,8 @@ def warn_of_misfits(data: SemiSupervised) -> None:
 
 def _truth_in_the_pool(labeled: Side, pool: Side) -> None:
     """Warn of the pool's inputs whose names say that they are labels."""
-    inputs = (
-        set(inputs_of(pool.dataset)) - {"features"} if "targets" in labeled.dataset.spec else ()
-    )
+    shown = inputs_of(pool.dataset) if "targets" in labeled.dataset.spec else ()
+    inputs = {n for n in shown if n != "features" and not pool.dataset.spec[n].categories}
     if named := sorted(filter(_sounds_like_truth, inputs)):
         warn(
             f"The unlabeled side shows {listed(named, 5)}, which may give its labels away. "

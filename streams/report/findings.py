@@ -63,7 +63,8 @@ def _last_batch(facts: Facts) -> Iterator[str]:
 def _values(facts: Facts) -> Iterator[str]:
     for split, sources in facts["sources"].items():
         for name, source in sources.items():
-            if name != "targets" and not source["finite"]:
+            is_filled = "Impute(" in facts["keys"]["evaluation"].get(name, "")
+            if name != "targets" and not source["finite"] and not is_filled:
                 yield f"Source {name!r} of {split} has NaN or infinite values."
             own, trained = source["shape"], facts["sources"]["train"].get(name, source)["shape"]
             is_table = len(own) == len(trained) == 1 and None not in own + trained
