@@ -1,18 +1,12 @@
-"""AnnData's `.h5ad` files: a cell is a row."""
+"""AnnData's `.h5ad` files: where each version keeps names and categories."""
 
 import h5py
 
-from streams.formats.entries import AmbiguousFileError, Entry, Found, Location, Locations, listing
+from streams.formats.annotated import NoLabelsError as NoLabelsError
+from streams.formats.annotated import gene_table
+from streams.formats.entries import Entry
 from streams.formats.hdf5.contents import entry_at
-from streams.formats.names import TARGETS
 from streams.spec import text, texts
-
-_CELL_TYPES = ("cell_type", "celltype", "cell_types")
-_GENES = {"X": "var", "raw/X": "raw/var", "raw.X": "raw.var"}
-
-
-class NoLabelsError(AmbiguousFileError):
-    """No column has a name for labels, though one of the others may hold some."""
 
 
 def is_anndata(file: h5py.File) -> bool:
@@ -37,40 +31,8 @@ def index_of(file: h5py.File, frame: str) -> str | None:
 
 def genes_of(file: h5py.File, path: str) -> str | None:
     """Return the path of the names of the columns of the matrix at `path`, if they are genes."""
-    frame = "var" if path.startswith("layers/") else _GENES.get(path)
+    frame = gene_table(path)
     return index_of(file, frame) if frame else None
-
-
-def anndata_splits(file: h5py.File) -> Found:
-    """Return `X` as the features, and as targets a column of `obs` only if its name says so."""
-    matrices = [entry for path in _GENES if (entry := entry_at(file, path))]
-    matrices += _members(file, "layers") + _members(file, "obsm")
-    index = index_of(file, "obs")
-    columns = [entry for entry in _members(file, "obs") if entry.path != index]
-    classes = [entry for entry in columns if entry.is_text or categories(file, entry)]
-    named = [entry for entry in columns if _column(entry) in TARGETS]
-    types = [entry for entry in columns if _column(entry) in _CELL_TYPES]
-    if not named and len(classes) == 1 and classes[0] in types:
-        named = classes
-
-    call = {"features": matrices[0].path if matrices else "PATH"}
-    if named or classes:
-        call["targets"] = (named or types or classes)[0].path
-    held = f"Its matrices are {listing(matrices)}, and its columns {listing(columns)}."
-    sources: Locations = {}
-    if matrices and matrices[0].path == "X":
-        sources["features"] = matrices[0].problem or Location("X")
-    else:
-        sources["features"] = AmbiguousFileError(f"{file.filename} has no X. {held}", call)
-    if len(named) == 1:
-        sources["targets"] = named[0].problem or Location(named[0].path)
-    elif named or classes:
-        sources["targets"] = (AmbiguousFileError if named or types else NoLabelsError)(
-            f"{file.filename} is ambiguous: any column of obs could be the targets, or none, if "
-            f"you name only the features. {held}",
-            call,
-        )
-    return {"train": sources}
 
 
 def categories(file: h5py.File, entry: Entry) -> tuple[str, ...]:
@@ -86,13 +48,3 @@ def categories(file: h5py.File, entry: Entry) -> tuple[str, ...]:
     else:
         names = None
     return () if names is None else texts(names[()])
-
-
-def _members(file: h5py.File, path: str) -> list[Entry]:
-    node = file.get(path, ())
-    names = (node.dtype.names or ()) if isinstance(node, h5py.Dataset) else node
-    return [entry for name in names if (entry := entry_at(file, f"{path}/{name}"))]
-
-
-def _column(entry: Entry) -> str:
-    return entry.path.removeprefix("obs/").lower()

@@ -1,0 +1,66 @@
+"""Which axis of a MATLAB array counts the examples.
+
+MATLAB stores every array with its axes reversed. Rows come out as MATLAB shows them: its users
+keep a table with one example in each row, but a stack of images with the examples last.
+"""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from streams.errors import NeedsOption, Option
+from streams.formats.entries import Entry, Order, listing
+
+RowAxis = Literal["first", "last"]
+
+
+def orders(
+    entries: Mapping[str, Entry], row_axis: RowAxis | None, where: str, like: Order | None = None
+) -> dict[str, Order]:
+    """Return how each of a split's MATLAB sources is stored, so that their rows line up.
+
+    Where the shapes allow either axis, they are stored `like` the training split's features.
+    """
+    shapes = {source: entry.shape[::-1] for source, entry in entries.items() if entry.matlab}
+    vectors = {source: shape for source, shape in shapes.items() if len(shape) == 2 and 1 in shape}
+    matrices = [shape for source, shape in shapes.items() if source not in vectors]
+    stated = row_axis == "first" if row_axis else like and like is Order.MATLAB_ROWS_FIRST
+    if vectors:
+        guide = vectors.get("targets") or next(iter(vectors.values()))
+        count, usually_first = max(guide), guide[0] >= guide[1]
+    elif matrices:
+        firsts_agree = len({shape[0] for shape in matrices}) == 1
+        lasts_agree = len({shape[-1] for shape in matrices}) == 1
+        usually_first = firsts_agree or not lasts_agree
+        if firsts_agree and lasts_agree and stated is None and max(map(len, matrices)) > 2:
+            raise _ambiguous(entries, where)
+        if stated is not None and (row_axis or firsts_agree == lasts_agree):
+            usually_first = stated
+        count = max(matrices, key=len)[0 if usually_first else -1]
+
+    def rows_first(source: str, shape: tuple[int, ...]) -> bool:
+        if source in vectors:
+            return shape[0] > shape[1]
+        fits_one_way = (shape[0] == count) != (shape[-1] == count)
+        if row_axis and not (fits_one_way and len(shape) < max(map(len, matrices))):
+            return row_axis == "first"
+        if fits_one_way:
+            return shape[0] == count
+        if stated is None and len(shape) > 2 and shape[0] == count:
+            raise _ambiguous(entries, where)
+        return stated if stated is not None and (vectors or len(shape) > 2) else usually_first
+
+    return {
+        source: Order.MATLAB_ROWS_FIRST if rows_first(source, shape) else Order.MATLAB_ROWS_LAST
+        for source, shape in shapes.items()
+    }
+
+
+def _ambiguous(entries: Mapping[str, Entry], where: str) -> NeedsOption:
+    return NeedsOption(
+        f"{where} is ambiguous: in MATLAB's {listing(entries.values())}, the examples may lie "
+        "along the first axis or the last. Use ",
+        Option("row_axis", "first", "open_dataset"),
+        " or ",
+        Option("row_axis", "last"),
+        ".",
+    )
