@@ -10,6 +10,7 @@ import numpy as np
 from streams.compat import Recipe
 from streams.datasets.column import Column, Take
 from streams.datasets.columnar import ColumnDataset
+from streams.datasets.sparse import MatrixColumn, is_sparse
 from streams.errors import warn
 from streams.spec import Array, Batch, Rows, Spec, as_array, fresh, is_ragged, native, ragged
 
@@ -69,7 +70,8 @@ class ArrayDataset(ColumnDataset):
 
     The arrays are not copied, so leave them unchanged. A list of rows of different shapes is a
     ragged source. In a masked array of targets, the masked rows have no label; a batch that shows
-    such a row holds the value under its mask. A data frame's columns keep their names.
+    such a row holds the value under its mask. A data frame's columns keep their names. A SciPy
+    sparse matrix stays sparse until a batch is made.
     """
 
     _learned, _derived = ("spec",), ("columns", "title")
@@ -81,21 +83,37 @@ class ArrayDataset(ColumnDataset):
                 f"{type(arrays).__name__}. Pass {{'features': X, 'targets': y}}."
             )
         values = dict(arrays)
-        columns = {source: ArrayColumn(array, source) for source, array in values.items()}
+        columns = {source: column_of(array, source) for source, array in values.items()}
         super().__init__(columns, "the arrays")
         _warn_of_other_orders(values)
         self._whole = {
-            source: values[source] if np.ma.isMaskedArray(values[source]) else column.array
+            source: column.array
+            if isinstance(column, ArrayColumn) and not np.ma.isMaskedArray(values[source])
+            else values[source]
             for source, column in columns.items()
         }
 
     def whole(self, source: str) -> Array:
-        view = self._whole[self._known([source])[0]].view()
+        if is_sparse(values := self._whole[self._known([source])[0]]):
+            return super().whole(source)
+        view = values.view()
         view.flags.writeable = False
         return view
 
     def _arguments(self) -> dict[str, Any]:
         return {"arrays": self._whole}
+
+
+def column_of(values: Any, source: str = "features") -> Column:
+    """Return the column of an array, a list of rows or a SciPy sparse matrix."""
+    if not is_sparse(values):
+        return ArrayColumn(values, source)
+    if values.ndim > 2:
+        raise TypeError(
+            f"Source {source!r} is a sparse array of the shape {values.shape}. Give it flat rows, "
+            f"with .reshape({values.shape[0]}, -1)."
+        )
+    return MatrixColumn(values) if values.ndim == 2 else ArrayColumn(values.toarray(), source)
 
 
 def in_memory(blocks: Iterable[Batch]) -> ArrayDataset:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streams.datasets.column import Column, Extents, Take
+from streams.datasets.sparse import PickedRows, SparseRows, sparse_rows
 from streams.spec import Array, Rows, Spec, native, ragged, text
 
 
@@ -33,6 +34,11 @@ class Derived(Column):
     def extents(self) -> Extents | None:
         return self.parts[0].extents()
 
+    def sparse(self) -> SparseRows | None:
+        """The rows stay sparse if `convert` can convert sparse rows, with its method `sparse`."""
+        rows = sparse_rows(self.parts[0]) if hasattr(self.convert, "sparse") else None
+        return None if rows is None else self.convert.sparse(rows)  # type: ignore[attr-defined]
+
 
 class Picked(Column):
     """The listed `rows` of `base`, numbered from 0."""
@@ -52,6 +58,10 @@ class Picked(Column):
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         return self.parts[0].address(self.rows[rows])
+
+    def sparse(self) -> SparseRows | None:
+        rows = sparse_rows(self.parts[0])
+        return None if rows is None else PickedRows(rows, self.rows)
 
     def lengths(self) -> Array | None:
         lengths = self.parts[0].lengths()
