@@ -12,6 +12,7 @@ from streams.datasets.base import Dataset, Reader, SourceColumn
 from streams.datasets.column import Column
 from streams.datasets.columnar import ColumnDataset
 from streams.datasets.names import chained
+from streams.datasets.sparse import Chained, SparseRows, Sparsified, sparse_rows
 from streams.errors import NeedsOption, Option, listed
 from streams.spec import Array, Batch, Rows
 
@@ -132,6 +133,13 @@ class Concatenated(Recipe, Dataset):
 
 class ChainedColumn(SourceColumn):
     """One source of a `Concatenated`, whose `parts` follow each other."""
+
+    def sparse(self) -> SparseRows | None:
+        found = [sparse_rows(part) for part in self.parts]
+        if all(rows is None for rows in found):
+            return None
+        pairs = zip(self.parts, found, strict=True)
+        return Chained([Sparsified(part) if rows is None else rows for part, rows in pairs])
 
     def shapes(self) -> Array | None:
         each = [part.shapes() for part in self.parts if len(part)]
