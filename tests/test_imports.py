@@ -142,6 +142,7 @@ def test_only_formats_fuel_and_the_picture_import_a_storage_library():
         if any(other.split(".")[0] in STORAGE_LIBRARIES for other, _ in imports(tree, MODULES))
     }
     assert {name for name in users if package_of(name) not in ("formats", "fuel")} == {
+        "streams.datasets.sparse",  # For SciPy's matrices in memory.
         "streams.report.lettering",
         "streams.report.picture",
     }

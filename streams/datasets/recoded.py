@@ -12,6 +12,7 @@ from streams.datasets.base import Dataset, Reader
 from streams.datasets.column import Column
 from streams.datasets.computed import no_label
 from streams.datasets.derived import Derived
+from streams.datasets.sparse import Reordered, SparseRows, sparse_rows
 from streams.datasets.wrappers import Wrapper
 from streams.spec import Array, Batch, Rows, Spec, is_ragged, known, ragged, text
 
@@ -39,6 +40,12 @@ class Recoding(Recipe):
         if self.spec.ragged:
             return ragged(self._converted(rows)) if rows.ndim > 1 else rows
         return self._converted(rows).reshape(len(rows), *known(self.spec.shape))
+
+    def sparse(self, rows: SparseRows) -> SparseRows | None:
+        """Return what this makes of sparse `rows`, if their zeros stay zeros."""
+        is_plain = (self.values, self.categories) == (None, None) and self.spec.dtype.kind in "biuf"
+        is_whole = min(self.columns or [0]) >= 0 and len(self.spec.shape) == 1
+        return Reordered(rows, self.spec, self.columns) if is_plain and is_whole else None
 
     def _converted(self, rows: Array) -> Array:
         dtype = self.spec.dtype
@@ -103,14 +110,16 @@ class Recoded(Wrapper):
         self.spec, self.recodings, self.notes = spec, recodings, notes
 
     def _open(self, wanted: Mapping[str, str]) -> Reader:
-        read = self.base.reader(wanted)
         changes = {name: self.recodings[s] for name, s in wanted.items() if s in self.recodings}
+        found = {name: sparse_rows(self.stored_column(wanted[name])) for name in changes}
+        sparse = {name: rows.open() for name, rows in found.items() if rows is not None}
+        read = self.base.reader({name: s for name, s in wanted.items() if name not in sparse})
 
         def read_recoded(rows: Rows) -> Batch:
             batch = read(rows)
             for name, recoding in changes.items():
-                batch[name] = recoding(batch[name])
-            return batch
+                batch[name] = sparse[name](rows) if name in sparse else recoding(batch[name])
+            return {name: batch[name] for name in wanted} if sparse else batch
 
         return read_recoded if changes else read
 

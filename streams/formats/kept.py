@@ -16,11 +16,13 @@ from streams.datasets.base import Reader, SourceColumn
 from streams.datasets.columnar import ColumnDataset
 from streams.datasets.scanned import ScannedColumn
 from streams.datasets.sharing import Once
+from streams.datasets.sparse import Matrix, SparseRows, SparseTake, sparse_rows
 from streams.formats.blocks import block_rows
 from streams.formats.disk_cache import cached_copy, copy_path
 from streams.formats.local import StoredFile, Watch
 from streams.formats.maps import without_read_ahead
 from streams.formats.packing import pack, unpacking
+from streams.formats.sparse import kept_bytes, kept_rows
 from streams.progress import progress_bar
 from streams.settings import Allowance, cache_folder
 from streams.spec import Array, Batch, Rows, Spec, known, no_rows, ragged
@@ -57,6 +59,12 @@ class Keeper:
             self._columns[name] = KeptColumn(self, name, spec, length, scan, reason)
         return self._columns[name]
 
+    def sparse(self, name: str, rows: SparseRows) -> "KeptColumn":
+        """Return `rows`, to be joined into one matrix at their first read."""
+        if name not in self._columns:
+            self._columns[name] = KeptSparse(self, name, rows)
+        return self._columns[name]
+
 
 class KeptColumn(Column):
     """The rows of a scan, at the speed of memory where they fit, and of a memory map where not.
@@ -69,8 +77,8 @@ class KeptColumn(Column):
         self, keeper: Keeper, name: str, spec: Spec, length: int, scan: Scan, reason: str
     ) -> None:
         self.keeper, self.name, self.spec, self.length, self.scan = keeper, name, spec, length, scan
-        varies = spec.ragged or spec.dtype.hasobject
-        self.size = None if varies else length * (spec.nbytes or 0)
+        self.size = self._bytes()
+        varies = self.size is None
         self._fits = not self.size or keeper.allowance.admits(self.size)
         if self._fits:
             keeper.allowance.spend(self.size or 0)
@@ -90,6 +98,10 @@ class KeptColumn(Column):
     def __len__(self) -> int:
         return self.length
 
+    def _bytes(self) -> int | None:
+        varies = self.spec.ragged or self.spec.dtype.hasobject
+        return None if varies else self.length * (self.spec.nbytes or 0)
+
     def open(self) -> Take:
         return self._take.get(self._varying if self.size is None else self._fixed)
 
@@ -106,7 +118,7 @@ class KeptColumn(Column):
         with progress_bar(f"Decoding {self.name!r}", self.length) as bar:
             for block in self.scan():
                 yield block
-                bar.update(len(block))
+                bar.update(block.shape[0])
         for file in self.keeper.files:
             file.check_path()
 
@@ -152,6 +164,26 @@ class KeptColumn(Column):
                 fill(file := stack.enter_context(tempfile.TemporaryFile(dir=self._folder)))
                 file.flush()
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+class KeptSparse(SparseRows, KeptColumn):
+    """Sparse `rows` as one matrix, whichever files and orders of columns they came in."""
+
+    def __init__(self, keeper: Keeper, name: str, rows: SparseRows) -> None:
+        self.rows, self.stored = rows, rows.stored
+        super().__init__(keeper, name, rows.spec, len(rows), rows.blocks, rows.reason or "")
+        self.storage = f"sparse rows made dense for each batch; {self.storage}"
+        self._part += " sparse"
+
+    def _bytes(self) -> int:
+        return kept_bytes(self.rows)
+
+    def matrices(self) -> SparseTake:
+        on_disk = None if self._fits else self._on_disk
+        return self._take.get(lambda: kept_rows(self.rows, self._blocks(), on_disk))
+
+    def blocks(self) -> Iterator[Matrix]:
+        return self._blocks()
 
 
 class Kept(Wrapper):
@@ -201,7 +233,11 @@ def kept(dataset: Dataset, keeper: Keeper, files: Sequence[StoredFile]) -> Datas
     for source in sorted(dataset.spec, key=lambda source: dataset.spec[source].nbytes or 0):
         stored = dataset.stored_column(source)
         scanned = [column for column in stored.innermost() if isinstance(column, ScannedColumn)]
-        if scanned:
+        if (rows := sparse_rows(stored)) is not None:
+            if rows.reason:
+                column = keeper.sparse(source, rows)
+                column.parts, columns[source] = (stored,), column
+        elif scanned:
             scan = partial(_scan, dataset, source)
             column = keeper.column(
                 source, dataset.spec[source], len(dataset), scan, scanned[0].reason
