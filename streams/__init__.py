@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from streams.cache import Cache
     from streams.datasets import ArrayDataset, Dataset
     from streams.experiment import SemiSupervised, semi_supervised
+    from streams.experiment.cutting import windows
     from streams.formats.sources import Source
     from streams.loader import Loader
     from streams.opening import open_dataset
@@ -55,6 +56,7 @@ __all__ = [
     "select",
     "semi_supervised",
     "transforms",
+    "windows",
 ]
 
 # A module loads when one of its names is first used. So a worker process or a command pays only
@@ -64,6 +66,7 @@ _HOMES = {
     "stream.combination": ["combine"],
     "datasets": ["ArrayDataset", "Dataset"],
     "experiment": ["SemiSupervised", "semi_supervised"],
+    "experiment.cutting": ["windows"],
     "stream.functions": ["from_function"],
     "stream.generators": ["from_generator"],
     "formats.sources": ["Source"],

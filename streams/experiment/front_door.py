@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from streams.cache import Cache
-from streams.datasets import inputs_of
+from streams.datasets import Dataset, inputs_of
 from streams.errors import NeedsOption, Option, hearing, plainly, warn, whole_number
-from streams.experiment.arguments import advising, is_data, selection_for
+from streams.experiment.arguments import advising, is_data, selection_for, warn_of_unused
 from streams.experiment.data import TITLES, aligned_with, other_data, other_splits
 from streams.experiment.doubts import warn_of_misfits
 from streams.experiment.loaders import SemiSupervised
@@ -35,7 +35,7 @@ def semi_supervised(
     labeled: Any = None,
     unlabeled: Any = None,
     valid: Any = None,
-    test: Openable | None = None,
+    test: Any = None,
     selection: Selection | str | os.PathLike[str] | None = None,
     seed: int = 0,
     batch_size: int = 100,
@@ -66,12 +66,12 @@ def semi_supervised(
     Args:
         dataset: A built dataset's name, an HDF5 path, a mapping of arrays, or a Dataset.
         labeled: A count, a fraction, `{class: count}`, `per_class(n)`, `long_tailed(head, ratio)`,
-            or `None` for every row that has a label.
+            the path of a published list of names or rows, or `None` for every row with a label.
         unlabeled: The pool's size; a second dataset, which is then the whole pool; or `None` for
             all training rows.
         valid: A count, a fraction or `per_class(n)` to hold out; data of your own; or `None` for
             the file's split, if it has one.
-        test: Data of your own, or `None` for the file's split, if it has one.
+        test: Likewise. Rows that are held out take the place of the file's split.
         selection: A Selection or its path, in place of the counts above.
         seed: Fixes the selection, every order and every random draw.
         batch_size: Labeled rows in a step, over all ranks.
@@ -118,11 +118,6 @@ def semi_supervised(
         eval_transform=eval_transform,
         finish=finish,
     )
-    if test is not None and not is_data(test):
-        raise TypeError(
-            f"test={test!r} is not a dataset. Only valid= holds rows out; pass test= a file or "
-            "arrays, or leave it out for the file's own test split."
-        )
 
     with hearing() as doubts:
         # Open the data, and choose the rows.
@@ -142,20 +137,21 @@ def semi_supervised(
                     "too. To keep the training rows without this warning, pass unlabeled= the "
                     "pool's size."
                 )
-            chosen = selection_for(
-                training, selection, seed, labeled=labeled, unlabeled=unlabeled, valid=valid
-            )
+            parts = {"unlabeled": unlabeled, "valid": valid, "test": test}
+            chosen = selection_for(training, selection, seed, labeled=labeled, **parts)
             chosen = for_second_pool(chosen, is_data(unlabeled))
-            own_rows = {"unlabeled": chosen.pool} | (
-                {"valid": chosen.valid} if len(chosen.valid) else {}
-            )
+            held = {"valid": chosen.valid, "test": chosen.test}
+            own_rows = {"unlabeled": chosen.pool} | {k: v for k, v in held.items() if len(v)}
             others = {}
-            for name, given in {"unlabeled": unlabeled, "valid": valid, "test": test}.items():
+            for name, given in parts.items():
                 if is_data(given):
                     others[name] = other_data(name, given, wanted, training)
                 elif given is None and name not in own_rows and name in splits:
                     split = open_split(store, name, splits[name])
                     others.update({name: split} if len(split) else {})
+        if isinstance(dataset, Dataset):
+            unset = [name for name in parts if parts[name] is None and not len(held.get(name, ()))]
+            warn_of_unused(dataset, [name for name in unset if name in held or selection is None])
         training, others = aligned_with(training, others)
 
         # Give each side its order. Nothing so far has read a feature.

@@ -15,10 +15,12 @@ from streams.datasets.alignment import end_to_end
 from streams.datasets.computed import SparseTargets, beside, numbered
 from streams.errors import hearing, unknown_name
 from streams.experiment.pipeline import Pipeline
+from streams.labels.classes import class_indices
 from streams.loader import Loader
 from streams.schemes.base import hash_of
 from streams.schemes.orders import Sequential, Shuffled
 from streams.selection import Selection
+from streams.selection.selection import reading_of
 from streams.spec import Array, Rows, truth_in
 from streams.stream import Stream
 from streams.stream.combination import combine
@@ -138,36 +140,37 @@ class SemiSupervised(Recipe):
         chosen = Subset(numbered(Subset(dataset, sources=sources), "rows"), rows)
         return self._evaluation_loader(self._for_evaluation("in_order", chosen))
 
-    def arrays(self) -> tuple[Array, Array]:
-        """Return `(X, y)` for scikit-learn: each training row once, and none that is held out.
+    def arrays(self, split: str = "train") -> tuple[Array, Array]:
+        """Return `(X, y)` for scikit-learn, of the split "train", "valid" or "test".
 
-        `X` has flat rows, transformed as for evaluation. `y` has int64 class indices for the
-        labeled rows and -1 for the others. Both are in memory.
+        `X` has flat rows, transformed as for evaluation. `y` has int64 class indices, and -1 where
+        a row shows none of `classes`. Both are in memory. "train" has each labeled row and each
+        row of the pool once, and only the labeled ones show their class.
         """
-        indices = self.selection.labels(self.dataset).indices
-        if indices is None:
+        splits = ["train", *(name for name in ("valid", "test") if name in self.sides)]
+        if split not in splits:
+            raise unknown_name("split", split, splits, "this experiment")
+        labels = self.selection.labels(self.dataset)
+        if labels.indices is None:
             raise ValueError(
                 "arrays() gives class indices, and these targets are not classes. "
                 "Read data.in_order() and data.dataset yourself."
             )
-        rows, labeled = self._trained()
-        y = np.full(len(rows), -1, np.int64)
-        y[labeled] = indices[self.selection.labeled]
-        steps, features, start = self.pipeline.evaluation(rows.spec), None, 0
-        for block in rows.blocks():
-            if "features" not in (block := steps(block)):
-                raise unknown_name("source", "features", block, "the rows that arrays() reads")
-            flat = block["features"].reshape(len(block["features"]), -1)
-            if features is None:
-                features = np.empty((len(rows), flat.shape[1]), flat.dtype)
-            if flat.dtype == object or flat.shape[1] != features.shape[1]:
-                raise ValueError(
-                    "arrays() needs numeric rows of one size, and these features are not. "
-                    "Pad or resize them to a fixed shape with transform=."
-                )
-            features[start : start + len(flat)] = flat
-            start += len(flat)
-        return np.asarray(features), y
+        if split == "train":
+            rows, labeled = self._trained()
+            y = np.full(len(rows), -1, np.int64)
+            y[labeled] = labels.indices[self.selection.labeled]
+            return self._flat_features(rows), y
+        side = self.sides[split]
+        rows = self._rows_of(side, numbers=False)
+        if side.dataset is self.dataset:
+            y = labels.indices[side.rows].astype(np.int64)
+        elif "targets" in rows.spec:
+            column = reading_of(self.selection).column
+            y = class_indices(rows.whole("targets"), labels.classes, column)
+        else:
+            y = np.full(len(rows), -1, np.int64)
+        return self._flat_features(Subset(rows, sources=inputs_of(rows))), y
 
     def report(self, *, duplicates: bool = False) -> "Report":
         """Describe the data, the selection and the batches, with warnings of what spoils a run.
@@ -232,6 +235,23 @@ class SemiSupervised(Recipe):
     def _evaluation_loader(self, side: Side) -> Loader:
         stream = side.stream().map(BothSides(self.unlabeled_sides, self.pipeline.hidden))
         return Loader(stream, split=side.name, selection=self.selection, **self._loading)
+
+    def _flat_features(self, rows: Dataset) -> Array:
+        steps, features, start = self.pipeline.evaluation(rows.spec), None, 0
+        for block in rows.blocks():
+            if "features" not in (block := steps(block)):
+                raise unknown_name("source", "features", block, "the rows that arrays() reads")
+            flat = block["features"].reshape(len(block["features"]), -1)
+            if features is None:
+                features = np.empty((len(rows), flat.shape[1]), flat.dtype)
+            if flat.dtype == object or flat.shape[1] != features.shape[1]:
+                raise ValueError(
+                    "arrays() needs numeric rows of one size, and these features are not. "
+                    "Pad or resize them to a fixed shape with transform=."
+                )
+            features[start : start + len(flat)] = flat
+            start += len(flat)
+        return np.asarray(features)
 
     def _trained_rows(self) -> Rows:
         """The rows of `dataset` that are labeled or in the pool, ascending."""

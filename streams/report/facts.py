@@ -8,9 +8,10 @@ import numpy as np
 from streams.datasets import Dataset, inputs_of
 from streams.datasets.base import doubts_about
 from streams.datasets.recoded import Recoded
+from streams.datasets.windows import PARENT
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import Reading, read_classes, row_shape
-from streams.report.overlap import identical_rows, shared_rows
+from streams.report.overlap import identical_rows, shared_recordings, shared_rows
 from streams.selection.selection import Selection, doubts_of, reading_of
 from streams.spec import Array, Rows
 from streams.stream.side import Side
@@ -52,6 +53,7 @@ def gather(data: Experiment, duplicates: bool) -> Facts:
             "no_label": int(np.count_nonzero(~labels.known)),
             **{name: len(side.rows) for name, side in trained.items()},
             "held_out": len(selection.valid),
+            **({"held_out_to_test": len(selection.test)} if len(selection.test) else {}),
             **{name: len(side.rows) for name, side in evaluated.items()},
         },
         "sources": {
@@ -78,6 +80,7 @@ def gather(data: Experiment, duplicates: bool) -> Facts:
         },
         "follow_the_class": _following_the_class(labeled, pool, labels),
         "shared_rows": shared_rows(trained, evaluated),
+        "shared_recordings": shared_recordings(trained, evaluated),
         "identical_rows": identical_rows(trained, evaluated) if duplicates else None,
     }
 
@@ -98,7 +101,9 @@ def _following_the_class(labeled: Side, pool: Side, labels: Labels) -> list[str]
     if len(rows) < len(first) + _FEWEST_REPEATS:
         return []
     found, specs = [], labeled.dataset.spec
-    for source in (s for s in inputs_of(pool.dataset) if s != "features" and s in specs):
+    for source in (
+        s for s in inputs_of(pool.dataset) if s not in ("features", PARENT) and s in specs
+    ):
         spec = specs[source]
         if not spec.ragged and (spec.nbytes or 0) * len(rows) <= _SAMPLE_BYTES:
             values = labeled.dataset.read(rows, [source])[source]

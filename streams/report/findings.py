@@ -35,6 +35,14 @@ def _leaks(facts: Facts) -> Iterator[str]:
                 f"Held-out rows are trained on: of {total}, {shared['labeled']:,} are also labeled "
                 f"and {shared['pool']:,} are also in the pool. Scores on them will be too good."
             )
+        if (close := facts["shared_recordings"].get(split)) and close["parent"]:
+            overlap = f", and {close['overlap']:,} overlap one" * bool(close["overlap"])
+            yield (
+                f"Training sees the same recordings: of {total}, {close['parent']:,} have the "
+                f"parent of a training window{overlap}. Scores on them will be too good for new "
+                "recordings. Hold out whole ones, with selection=select(..., groups='parent'), "
+                "or with groups= of each window's subject."
+            )
         equal = (facts["identical_rows"] or {}).get(split, shared)
         if any(equal[side] > shared[side] for side in shared):
             yield (

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from streams.datasets import Dataset, Subset, inputs_of
-from streams.labels.values import BLOCK, as_text
+from streams.datasets.windows import Spans, spans
+from streams.labels.values import BLOCK, as_text, marked
 from streams.progress import progress_bar
 from streams.spec import Array, is_ragged
 from streams.stream.side import Side
@@ -29,7 +30,8 @@ def shared_rows(trained: Sides, evaluated: Sides) -> Counts:
 def _shared(trained: Side, held: Side) -> int:
     ours, theirs = trained.dataset.names, held.dataset.names
     # A file's own names for its rows, such as cells' barcodes, recur in unrelated files.
-    if ours is not None and theirs is not None and not trained.dataset.on_disk:
+    # So do the names of windows, whose parents may go by their numbers.
+    if ours is not None and theirs is not None and not trained.dataset.on_disk and not _spans(held):
         names = {ours[row] for row in trained.rows}
         return sum(theirs[row] in names for row in held.rows)
     address, other = (s.dataset.stored_column(_source(s.dataset)).address for s in (trained, held))
@@ -37,6 +39,40 @@ def _shared(trained: Side, held: Side) -> int:
         return 0
     blocks = (trained.rows[start : start + BLOCK] for start in range(0, len(trained.rows), BLOCK))
     return _count_among(other(held.rows)[1], (address(block)[1] for block in blocks))
+
+
+def shared_recordings(trained: Sides, evaluated: Sides) -> Counts:
+    """Count, for each evaluated split of windows, those that come close to a training window.
+
+    They share a `parent` with one, and some of those `overlap` one too. It reads no rows.
+    """
+    found, ours = {}, [span for side in trained.values() for span in _spans(side)]
+    for split, held in evaluated.items():
+        if counts := [_close(span, ours) for span in _spans(held)]:
+            found[split] = dict(zip(("parent", "overlap"), np.sum(counts, 0).tolist(), strict=True))
+    return found
+
+
+def _spans(side: Side) -> list[Spans]:
+    return list(spans(side.dataset.stored_column(_source(side.dataset)), side.rows))
+
+
+def _close(held: Spans, trained: Iterable[Spans]) -> tuple[int, int]:
+    """How many of the `held` windows share a parent with `trained` ones, and how many a place."""
+    parents, numbers = np.unique(held.parents, return_inverse=True)
+    related, overlapping = np.zeros((2, len(numbers)), bool)
+    for other in trained:
+        if other.store != held.store or not (shared := np.isin(other.parents, parents)).any():
+            continue
+        # Lay the parents end to end, so far apart that no window of one reaches another.
+        room = int(max(held.starts.max(), other.starts.max())) + held.size + other.size
+        theirs = parents.searchsorted(other.parents[shared])
+        starts, own = np.sort(theirs * room + other.starts[shared]), numbers * room + held.starts
+        related |= marked(theirs, len(parents))[numbers]
+        overlapping |= starts.searchsorted(own + held.size) > starts.searchsorted(
+            own - other.size, "right"
+        )
+    return int(related.sum()), int(overlapping.sum())
 
 
 def identical_rows(trained: Sides, evaluated: Sides) -> Counts:

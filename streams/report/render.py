@@ -134,6 +134,8 @@ def _selection_rows(facts: Facts) -> Iterator[list[str]]:
         yield ["pool", f"{size('pool', 'pool')}, with {shared} of the labeled ones"]
     if rows["held_out"]:
         yield ["held out", size("valid", "held_out")]
+    if "held_out_to_test" in rows:
+        yield ["test", f"{size('test', 'test')}, held out of the training split"]
     for split in ("valid", "test"):
         if split in facts["sources"]:
             yield [split, many(rows[split], "row")]

@@ -11,6 +11,7 @@ from streams.labels.classes import Labels, mistakable
 from streams.labels.reading import Reading, code_names, look_like_sentences, row_shape
 from streams.labels.values import column_blocks, marked
 from streams.selection.overrides import Overrides
+from streams.selection.settings import LISTED
 from streams.spec import Array, Rows, is_ragged
 
 SECOND_POOL = (
@@ -29,12 +30,13 @@ def label_doubts(
     overrides: Overrides | None,
 ) -> Iterator[str]:
     """The warnings for the labeled, pool and held-out `rows` of `dataset` and its `labels`."""
-    labeled, _, valid = rows
+    labeled, _, *held = rows
     yield from mistakable(reading.markers or (), code_names(dataset.spec["targets"]), "no_label=")
     if labels.suspects and reading.markers != ():
         # A list may leave such rows in the pool on purpose, while a budget could have drawn them.
-        counted = np.full(len(labels), settings.get("protocol") != "from_rows")
-        counted[labeled] = counted[valid] = True
+        is_list = str(settings.get("labeled")).startswith(LISTED)
+        counted = np.full(len(labels), settings.get("protocol") != "from_rows" and not is_list)
+        counted[np.concatenate([labeled, *held])] = True
         counted[overrides.rows if overrides else []] = False
         yield from _markers(labels, counted)
     if reading.markers is None and (below := _negative_class(dataset, labels)):

@@ -5,6 +5,9 @@ of rows is a list; a long one is a bitmap, deflated and in base64. A checksum co
 but not the layout, so a file survives reformatting and other line ends.
 
 `dataset.set_aside`, where it is present, has the other rows of the held-out groups.
+
+Version 2 adds the part `test`, lists of groups and `label_by`. A selection that has none of these
+is written as version 1, which earlier releases read.
 """
 
 import base64
@@ -17,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from streams.files import PathLike, replacing
-from streams.formats.text import LARGEST_FILE, read_text
+from streams.formats.text import LARGEST_FILE, read_bytes, read_text
 from streams.labels.classes import Classes
 from streams.labels.reading import Reading
 from streams.labels.values import marked
@@ -27,11 +30,11 @@ from streams.selection.overrides import Overrides
 from streams.spec import Rows
 
 FORMAT = "streams-selection"
-VERSION = 1
+VERSION = 2
 
-_PARTS = ("labeled", "pool", "valid")
-_FIELDS = ("fingerprint", "settings", "dataset", "counts", "groups", *_PARTS, "targets")
-_LONGEST_LIST = {"labeled": 5000, "pool": 100, "valid": 100}
+_PARTS = {1: ("labeled", "pool", "valid"), 2: ("labeled", "pool", "valid", "test")}
+_FIELDS = ("fingerprint", "settings", "dataset", "counts", "groups", *_PARTS[1], "targets")
+_LONGEST_LIST = {"labeled": 5000, "pool": 100, "valid": 100, "test": 100}
 _MOST_ROWS = 1 << 32
 
 
@@ -46,7 +49,9 @@ def write_selection(
     aside: Rows,
 ) -> None:
     """Save the parts of a selection, with one field on each line."""
-    parts = dict(zip(_PARTS, rows, strict=True))
+    is_newer = rows[3:] or "label_by" in settings or isinstance(settings.get("valid"), list)
+    version = 2 if is_newer else 1
+    parts = dict(zip(_PARTS[version], [*rows, np.zeros(0, np.int64)], strict=False))
     extra = (
         {"set_aside": _packed(aside, basis.length, _LONGEST_LIST["valid"])} if len(aside) else {}
     )
@@ -54,13 +59,13 @@ def write_selection(
         "fingerprint": fingerprint,
         "settings": settings,
         "dataset": {**_basis_fields(basis), **extra},
-        "counts": {part: len(parts[part]) for part in _PARTS},
+        "counts": {part: len(parts[part]) for part in parts},
         "groups": groups,
-        **{part: _packed(parts[part], basis.length, _LONGEST_LIST[part]) for part in _PARTS},
+        **{part: _packed(parts[part], basis.length, _LONGEST_LIST[part]) for part in parts},
         "targets": overrides
         and {"rows": overrides.rows.tolist(), "values": overrides.targets(basis)},
     }
-    document = {"format": FORMAT, "version": VERSION, **fields, "checksum": _checksum(fields)}
+    document = {"format": FORMAT, "version": version, **fields, "checksum": _checksum(fields)}
     lines = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in document.items())
     if len(lines) >= LARGEST_FILE or basis.length > _MOST_ROWS:
         raise ValueError(
@@ -74,17 +79,19 @@ def write_selection(
 def read_selection(path: PathLike, make: Callable[..., Any]) -> Any:
     """Load the selection in `path`, built by `make`."""
     document = _document(path)
+    names = _PARTS[int(document["version"])]
     try:
-        if missing := [field for field in (*_FIELDS, "checksum") if field not in document]:
+        if missing := [field for field in (*_FIELDS, *names, "checksum") if field not in document]:
             raise ValueError(f"it has no {missing[0]!r}")
-        if _checksum({field: document[field] for field in _FIELDS}) != document["checksum"]:
+        if _checksum({field: document[field] for field in _FIELDS + names}) != document["checksum"]:
             raise ValueError("its values don't match its checksum")
         basis = _basis(document["dataset"])
         overrides = None
         if (targets := document["targets"]) is not None:
             rows = distinct_rows(targets["rows"], basis.length, "targets")
             overrides = Overrides.checked(rows, targets["values"], basis)
-        parts = [_unpacked(document[part], basis.length, part) for part in _PARTS]
+        parts = [_unpacked(document[part], basis.length, part) for part in names]
+        parts[3:] = filter(len, parts[3:])
         aside = _unpacked(document["dataset"].get("set_aside", []), basis.length, "set_aside")
         selection = make(parts, basis, document["settings"], document["groups"], overrides, aside)
         if selection.fingerprint != document["fingerprint"]:
@@ -92,6 +99,11 @@ def read_selection(path: PathLike, make: Callable[..., Any]) -> Any:
     except (ValueError, TypeError, KeyError, RecursionError, zlib.error) as error:
         raise _damaged(path, error) from None
     return selection
+
+
+def is_saved_selection(path: PathLike) -> bool:
+    """Whether the file at `path` is a selection, whole or not, rather than a list of rows."""
+    return f'"{FORMAT}"' in read_bytes(path, "a list of rows").replace(b"\0", b"").decode("latin-1")
 
 
 def _document(path: PathLike) -> dict[str, Any]:

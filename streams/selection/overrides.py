@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from streams.compat import Recipe
-from streams.datasets import ArrayColumn, Dataset, Reader, Subset, Wrapper
+from streams.datasets import ArrayColumn, Column, Dataset, Reader, Subset, Wrapper
+from streams.datasets.base import SourceColumn
 from streams.labels.classes import Labels, class_values
 from streams.labels.reading import hash_values, row_shape
 from streams.labels.values import as_text, encode, is_blank
@@ -127,6 +128,11 @@ class Relabeled(Wrapper):
             return batch
 
         return read_with_new_targets
+
+    def stored_column(self, source: str) -> Column:
+        column = self.base.stored_column(source)
+        is_changed = source == "targets" and len(self.rows)
+        return SourceColumn(self, source, [column]) if is_changed else column
 
     def whole(self, source: str) -> Array:
         values = self.base.whole(source)

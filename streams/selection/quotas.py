@@ -19,6 +19,7 @@ from streams.labels.classes import Classes
 from streams.spec import Array
 
 _CLASSES_NAMED = 6
+_TRAINED = ("labeled", "unlabeled")
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,17 +92,18 @@ def checked_budget(name: str, budget: Any) -> Budget | None:
     if not _is_number(budget):
         shown = repr(budget) if np.isscalar(budget) else f"<{type(budget).__name__}>"
         rows = isinstance(budget, list | tuple | range | np.ndarray)
+        text = isinstance(budget, str)
         raise TypeError(
             f"{name}={shown} is not a budget. Pass a count, a fraction, {{class: count}}, "
             "per_class(n), long_tailed(head, ratio) or None."
-            + (" For a list of rows, use Selection.from_rows." if rows else "")
+            + " For a list of rows, use Selection.from_rows." * rows
+            + " A published list must be a file's path." * (name == "labeled" and text)
+            + f" For one group, pass [{shown}]." * (name in ("valid", "test") and text)
         )
     if isinstance(budget, numbers.Integral):
         return whole_number(name, budget)
     if not 0 < budget < 1:
-        everything = (
-            () if name.startswith("valid") else (", or ", Option(name, None), " for all rows")
-        )
+        everything = (", or ", Option(name, None), " for all rows") if name in _TRAINED else ()
         raise NeedsOption(
             Option(name, float(budget)),
             " is not a fraction strictly between 0 and 1. Pass a count as an int",

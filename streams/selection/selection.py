@@ -27,6 +27,7 @@ from streams.selection.units import read_groups, with_their_groups
 from streams.spec import Array, Rows
 
 _NO_ROWS = np.zeros(0, np.int64)
+_NO_ROWS.flags.writeable = False
 
 
 class Selection(Recipe):
@@ -67,8 +68,14 @@ class Selection(Recipe):
 
     @property
     def valid(self) -> Rows:
-        """The held-out rows; empty if there are none."""
+        """The rows held out for validation; empty if there are none."""
         return self._rows[2]
+
+    @property
+    def test(self) -> Rows:
+        """The rows held out for testing; empty if there are none."""
+        # Without them there are three parts, so that the fingerprint is as it was in version 1.
+        return self._rows[3] if self._rows[3:] else _NO_ROWS
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -77,7 +84,7 @@ class Selection(Recipe):
 
     @property
     def groups(self) -> dict[str, int]:
-        """How many groups `labeled`, `pool` and `valid` hold; empty without `groups=`."""
+        """How many groups each part holds, by its name; empty without `groups=`."""
         return dict(self._groups)
 
     @cached_property
@@ -99,6 +106,7 @@ class Selection(Recipe):
         *,
         pool: Any = None,
         valid: Any = None,
+        test: Any = None,
         names: Any = None,
         groups: Any = None,
         stratify: Any = AUTO,
@@ -113,7 +121,8 @@ class Selection(Recipe):
             dataset: A `Dataset`, a mapping of arrays, or the labels alone.
             labeled: The labeled rows. Each must have a label.
             pool: The pool, to which nothing is added; `None` for all rows that aren't held out.
-            valid: The held-out rows.
+            valid: The rows held out for validation.
+            test: The rows held out for testing.
             names: A source, or a list, with each row's name, in place of `dataset.names`.
             groups: As in `select`. The lists then name groups, and stand for their rows.
             stratify: As in `select`; here it only says how to read the targets.
@@ -122,13 +131,17 @@ class Selection(Recipe):
         dataset = as_dataset(dataset)
         lists = {"labeled": labeled, "pool": pool, "valid": () if valid is None else valid}
         with hearing() as heard:
-            found, owners = listed_rows(dataset, lists, names, groups)
+            found, owners = listed_rows(dataset, {**lists, "test": test}, names, groups)
         marks = {part: marked(rows, len(dataset)) for part, rows in found.items()}
-        marks.setdefault("pool", ~marks["valid"])
+        parts, held = list(lists), marks["valid"]
+        if len(found.get("test", ())):
+            parts, held = [*parts, "test"], held | marks["test"]
+            _check_test_apart(np.flatnonzero(marks["valid"] & marks["test"]))
+        marks.setdefault("pool", ~held)
         for part, side in (("labeled", "labeled"), ("pool", "unlabeled")):
             if part not in marks or not marks[part].any():
                 raise ValueError(f"{part}= has no rows, which leaves the {side} side empty.")
-        _check_apart(np.flatnonzero(marks["labeled"] & marks["valid"]))
+        _check_apart(np.flatnonzero(marks["labeled"] & held))
         parsed = Stratify.parse(stratify, no_label, dataset)
         labels, reading = parsed.labels(dataset)
         settings, counts = {"protocol": "from_rows"}, {}
@@ -136,13 +149,13 @@ class Selection(Recipe):
             settings["stratify"] = "multilabel"
         if owners is not None:
             settings["groups"] = groups if isinstance(groups, str) else "<array>"
-            counts = {part: len(np.unique(owners[marks[part]])) for part in lists}
+            counts = {part: len(np.unique(owners[marks[part]])) for part in parts}
             # A group with no label at all keeps its rows, and is refused for them.
             unknown = with_their_groups(labels.known, owners) & ~labels.known
-            for part in ("labeled", "valid"):
+            for part in set(parts) - {"pool"}:
                 marks[part] &= ~unknown
         _check_known(np.flatnonzero(marks["labeled"]), labels)
-        ordered = [marks[part] for part in lists]
+        ordered = [marks[part] for part in parts]
         return cls._of(dataset, labels, reading, ordered, settings, counts, heard, owners)
 
     @classmethod
@@ -178,16 +191,16 @@ class Selection(Recipe):
                 if self._second_pool and look_unrelated(new, stored):
                     warn(SECOND_POOL)
             overrides = new if overrides is None else overrides.then(new)
-        labeled, pool, valid = self._rows
+        labeled, pool, *held = self._rows
         was_labeled = marked(labeled, self._basis.length)
         if not was_labeled[pool].any():
             pool = pool[~marked(rows, self._basis.length)[pool]]
         added = self._settings.get("added", 0) + int(np.count_nonzero(~was_labeled[rows]))
         grown = Selection(
-            (np.union1d(labeled, rows), pool, valid),
+            (np.union1d(labeled, rows), pool, *held),
             self._basis,
             {**self._settings, "added": added},
-            {part: count for part, count in self._groups.items() if part == "valid"},
+            {part: count for part, count in self._groups.items() if part in ("valid", "test")},
             overrides,
         )
         grown._doubts = tuple(dict.fromkeys([*self._doubts, *heard]))
@@ -244,8 +257,8 @@ class Selection(Recipe):
         selection._last_read = weakref.ref(dataset), labels
         selection._doubts = tuple(doubts)
         if owners is not None:
-            held = np.flatnonzero(with_their_groups(selection.valid, owners))
-            selection._aside = np.setdiff1d(held, selection.valid, assume_unique=True)
+            held = np.flatnonzero(with_their_groups(selection._held_out, owners))
+            selection._aside = np.setdiff1d(held, selection._held_out, assume_unique=True)
         selection._review(dataset, labels)
         return selection
 
@@ -254,6 +267,10 @@ class Selection(Recipe):
         selection = cls(*arguments[:-1])
         selection._aside = arguments[-1]
         return selection
+
+    @property
+    def _held_out(self) -> Rows:
+        return np.concatenate(self._rows[2:])
 
     def _review(self, dataset: Dataset, stored: Labels) -> None:
         reading, settings = self._basis.reading, self._settings
@@ -280,7 +297,7 @@ class Selection(Recipe):
         return labels
 
     def _check_not_held_out(self, rows: Rows) -> None:
-        _check_apart(np.intersect1d(rows, self.valid, assume_unique=True))
+        _check_apart(np.intersect1d(rows, self._held_out, assume_unique=True))
         _check_groups_apart(np.intersect1d(rows, self._set_aside(), assume_unique=True))
 
     def _set_aside(self) -> Rows:
@@ -294,7 +311,7 @@ class Selection(Recipe):
         """Beside a cut pool, only the data can tell an older file which rows those are."""
         source = self._settings.get("groups")
         if self._settings.get("added") and source in dataset.spec and not len(self._aside):
-            held = with_their_groups(self.valid, read_groups(dataset, source)[1])
+            held = with_their_groups(self._held_out, read_groups(dataset, source)[1])
             _check_groups_apart(self.labeled[held[self.labeled]])
 
     def __eq__(self, other: object) -> bool:
@@ -311,10 +328,11 @@ class Selection(Recipe):
         return {**self.__dict__, "_last_read": None}
 
     def __repr__(self) -> str:
-        labeled, pool, valid = map(len, self._rows)
+        labeled, pool, valid, *test = map(len, self._rows)
+        held = f"{valid:,} held out" + "".join(f", {count:,} to test on" for count in test)
         return (
             f"<Selection {self.fingerprint} of {self._basis.length:,} rows: {labeled:,} labeled, "
-            f"{pool:,} in the pool, {valid:,} held out>"
+            f"{pool:,} in the pool, {held}>"
         )
 
 
@@ -354,6 +372,14 @@ def _check_apart(both: Rows) -> None:
         raise ValueError(
             f"Row {both[0]} is both labeled and held out ({len(both):,} in all), so validation "
             "would score what was trained on. Take such rows out of one of the two."
+        )
+
+
+def _check_test_apart(both: Rows) -> None:
+    if len(both):
+        raise ValueError(
+            f"Row {both[0]} is in both valid= and test= ({len(both):,} in all), so the test would "
+            "score what was tuned on. Take such rows out of one of the two."
         )
 
 

@@ -1,8 +1,10 @@
 """The arguments of `select`, checked before any row is read."""
 
 import numbers
+import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,22 +13,31 @@ from streams.errors import NeedsOption, Option, listed, whole_number
 from streams.selection.order import PROTOCOLS
 from streams.selection.quotas import Budget, Demand, checked_budget
 
-_BUDGETS = ("labeled", "unlabeled", "valid", "valid_unlabeled")
+LISTED = "<list> "  # How a selection records a published list, before the name of its file.
+
+_BUDGETS = ("labeled", "unlabeled", "valid", "test", "valid_unlabeled")
 _CHOICES = {
     "protocol": PROTOCOLS,
     "shares": ("balanced", "proportional"),
     "short": ("refuse", "take_all"),
     "pool_has_labeled": (True, False),
+    "label_by": ("group", "row"),
 }
 
 
 @dataclass
 class Settings:
-    """The arguments of `select` that don't depend on the data."""
+    """The arguments of `select` that don't depend on the data.
 
-    labeled: Budget | None
+    Attributes:
+        label_by: "row" where groups are kept together and labels counted in rows, or else `None`.
+        lists: The arguments that list rows or groups in place of a budget.
+    """
+
+    labeled: Any
     unlabeled: Budget | None
-    valid: Budget | None
+    valid: Any
+    test: Any
     valid_unlabeled: Budget | None
     seed: int
     protocol: str
@@ -35,13 +46,19 @@ class Settings:
     pool_has_labeled: bool
     classes: Iterable[Any] | None
     mismatch: float | None
+    label_by: str | None
+    grouped: InitVar[bool]
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, grouped: bool) -> None:
+        self.lists: dict[str, Any] = {}
+        self._set_lists_apart(grouped)
         for name in _BUDGETS:
             setattr(self, name, checked_budget(name, getattr(self, name)))
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise ValueError(f"{name}={value!r} is not known. Choose from {listed(choices)}.")
+        self.label_by = "row" if grouped and self.label_by == "row" else None
+        self.test = self.test or None
         self.pool_has_labeled = bool(self.pool_has_labeled)
         self.seed = whole_number("seed", self.seed)
         if self.seed >> 32:
@@ -59,7 +76,27 @@ class Settings:
 
     def recorded(self) -> dict[str, Any]:
         """The settings as JSON values, without those that were left out."""
-        return {name: _plain(value) for name, value in vars(self).items() if value is not None}
+        given = {**vars(self), **self.lists, "lists": None}
+        if "labeled" in self.lists:
+            given["labeled"] = LISTED + Path(self.lists["labeled"]).name
+        return {name: _plain(value) for name, value in given.items() if value is not None}
+
+    def _set_lists_apart(self, grouped: bool) -> None:
+        if is_path(self.labeled):
+            self.lists["labeled"], self.labeled = self.labeled, None
+        for name in ("valid", "test"):
+            given = getattr(self, name)
+            if not isinstance(given, Iterable) or isinstance(given, str | bytes | Mapping):
+                continue
+            if not grouped:
+                raise TypeError(
+                    f"{name}= is a list, which is not a budget. For a list of patients, "
+                    "pass groups= too. For a list of rows, use Selection.from_rows."
+                )
+            groups = sorted(given, key=str) if isinstance(given, set | frozenset) else given
+            if found := [one.item() if isinstance(one, np.generic) else one for one in groups]:
+                self.lists[name] = found
+            setattr(self, name, None)
 
     def _check_sides(self) -> None:
         for name, way_out in (
@@ -113,6 +150,13 @@ class Settings:
                 Option("mismatch"),
                 " out.",
             )
+
+
+def is_path(labeled: object) -> bool:
+    """Whether the argument `labeled` is meant as a file, which a count in quotes is not."""
+    if not isinstance(labeled, str):
+        return isinstance(labeled, os.PathLike)
+    return os.path.isfile(labeled) or "/" in labeled or Path(labeled).suffix[1:].isalpha()
 
 
 def _plain(value: object) -> object:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streams.datasets import ArrayDataset, Dataset
-from streams.errors import unknown_name
+from streams.errors import many, unknown_name, warn
 from streams.labels.reading import row_shape
 from streams.labels.values import column_blocks, encode, marked
 from streams.spec import Array
@@ -48,10 +48,13 @@ class Units:
         """Mark the rows of the `chosen` units."""
         return chosen if self.owners is None else chosen[self.owners]
 
+    def touched(self, rows: Array) -> Array:
+        """Mark the units of some `rows`, which are numbers or a mask."""
+        return marked(rows if self.owners is None else self.owners[rows], len(self))
+
     def count(self, rows: Array) -> int:
-        """How many units the marked `rows` touch."""
-        touched = rows if self.owners is None else marked(self.owners[rows], len(self))
-        return int(np.count_nonzero(touched))
+        """How many units some `rows` touch."""
+        return int(np.count_nonzero(self.touched(rows)))
 
     def only_class(self, indices: Array, counted: Array) -> Array | None:
         """Each unit's class among its `counted` rows, or `None` if some unit has two."""
@@ -120,6 +123,11 @@ def read_groups(dataset: Dataset, groups: Any) -> tuple[Array, Array]:
         raise ValueError(
             f"groups= has no value for row {missing[0]} ({len(missing):,} in all), so that row "
             "could leak across the validation cut. Give it a group, if only one of its own."
+        )
+    if dataset.spec[source].class_names and values.dtype.kind == "i" and values[0] < 0:
+        warn(
+            f"groups= has no category for {many(int((owners == 0).sum()), 'row')}. They count as "
+            "one group, and could leak across the validation cut. Give each row its group."
         )
     return values, owners
 

@@ -333,7 +333,7 @@ def test_a_pickled_loader_holds_no_rows_and_continues_in_a_new_process(path):
         ({"valid_batch_size": 0}, "valid_batch_size=0"),
         ({"labeled_sampling": "even"}, "'cycle' or 'balanced'"),
         ({"unlabeled_sides": 0}, "unlabeled_sides=0"),
-        ({"test": 10}, "Only valid="),
+        ({"test": 100}, "test=100 holds out every row"),
         ({"sources": ["targets"]}, "only 'targets'"),
         ({"test": {"X": [[0]], "y": [0]}}, "test= gives 'X', 'y', and none.*'features'"),
         (
