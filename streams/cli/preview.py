@@ -5,7 +5,12 @@ import json
 from typing import Any
 
 from streams.cli.file_options import add_files, file_options, sources_of, store_of
-from streams.cli.selection_options import BUDGETS, add_selection_options, budget, selection_options
+from streams.cli.selection_options import (
+    BUDGETS,
+    add_selection_options,
+    budget_or_list,
+    selection_options,
+)
 from streams.errors import printable
 from streams.experiment import SemiSupervised, semi_supervised
 from streams.formats.store import Store
@@ -14,7 +19,7 @@ from streams.report.render import Grid
 from streams.selection import select
 from streams.spec import Spec
 
-_FRONT_DOOR = {"labeled", "unlabeled", "valid"}
+_FRONT_DOOR = {"labeled", "unlabeled", "valid", "test"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,13 +27,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--labeled",
-        type=budget,
+        type=budget_or_list,
         default=argparse.SUPPRESS,
         metavar="BUDGET",
-        help=f"{BUDGETS.replace('%', '%%')} (default: all)",
+        help=f"{BUDGETS.replace('%', '%%')}; or a file that lists rows (default: all)",
     )
     add("--selection", metavar="FILE", help="a saved selection, in place of the budgets")
-    add("--test", metavar="DATASET", help="data to test on, in place of the file's own split")
     add("--seed", type=int, default=0, help="fixes the selection and the order (default: 0)")
     add("--batch-size", type=int, default=100, metavar="N", help="labeled rows in a step")
     add("--unlabeled-batch-size", type=int, metavar="N", help="rows of the pool in a step")

@@ -6,7 +6,12 @@ import re
 from pathlib import Path
 
 from streams.cli.file_options import add_files, sources_of, stem_of, store_of
-from streams.cli.selection_options import BUDGETS, add_selection_options, budget, selection_options
+from streams.cli.selection_options import (
+    BUDGETS,
+    add_selection_options,
+    budget_or_list,
+    selection_options,
+)
 from streams.datasets import Dataset
 from streams.errors import printable
 from streams.labels.classes import Classes
@@ -21,11 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--labeled",
-        type=budget,
+        type=budget_or_list,
         nargs="+",
         required=True,
         metavar="BUDGET",
-        help=f"one or several of: {BUDGETS.replace('%', '%%')}",
+        help=f"one or several of: {BUDGETS.replace('%', '%%')}; or a file that lists rows",
     )
     add("--seed", "--seeds", type=int, nargs="+", default=[0], help="one or several (default: 0)")
     add("--split", default="train", help="the split to choose from (default: train)")
@@ -64,8 +69,9 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"  {line}")
 
 
-def _path(arguments: argparse.Namespace, labeled: Budget | None, seed: int) -> Path:
-    word = re.sub(r"[^\w.]+", "_", "all" if labeled is None else str(labeled)).strip("_")[:100]
+def _path(arguments: argparse.Namespace, labeled: Budget | Path | None, seed: int) -> Path:
+    word = labeled.stem if isinstance(labeled, Path) else str(labeled or "all")
+    word = re.sub(r"[^\w.]+", "_", word).strip("_")[:100]
     output = arguments.output or "."
     filled = output.replace("{labeled}", word).replace("{seed}", str(seed))
     path = Path(filled).expanduser()
@@ -82,8 +88,8 @@ def _holds(path: Path, selection: Selection) -> bool:
 
 
 def _summary(selection: Selection) -> str:
-    parts = []
-    for part, name in (("labeled", "labeled"), ("pool", "in the pool"), ("valid", "held out")):
+    parts, names = [], {"labeled": "labeled", "pool": "in the pool", "valid": "held out"}
+    for part, name in (names | ({"test": "to test on"} if len(selection.test) else {})).items():
         groups = selection.groups.get(part)
         within = f" (groups: {groups:,})" if groups else ""
         parts.append(f"{len(getattr(selection, part)):,} {name}{within}")
@@ -94,7 +100,7 @@ def _class_lines(selection: Selection, dataset: Dataset) -> list[str]:
     labels = selection.labels(dataset)
     if labels.indices is None:
         return []
-    rows = {"labeled": selection.labeled, "pool": selection.pool, "valid": selection.valid}
+    rows = {part: getattr(selection, part) for part in ("labeled", "pool", "valid", "test")}
     rows = {part: numbers for part, numbers in rows.items() if len(numbers)}
     counts = {"train": labels.counts(), **{part: labels.counts(rows[part]) for part in rows}}
     classes = Classes.of(labels.classes, labels.names)

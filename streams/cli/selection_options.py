@@ -3,7 +3,8 @@
 import argparse
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 from streams.builders import NAMES
@@ -14,21 +15,22 @@ from streams.selection.quotas import Budget
 BUDGETS = "100, 0.1, 10%, all, per_class:4, long_tailed:1500:100 or cat=5,dog=3"
 
 _OPTIONS = (
-    *("unlabeled", "valid", "valid_unlabeled", "protocol", "pool_has_labeled", "stratify"),
-    *("shares", "groups", "no_label", "short", "classes", "mismatch"),
+    *("unlabeled", "valid", "test", "valid_unlabeled", "protocol", "pool_has_labeled", "stratify"),
+    *("shares", "groups", "label_by", "no_label", "short", "classes", "mismatch"),
 )
 
 
 def add_selection_options(parser: argparse.ArgumentParser, *, or_data: bool = False) -> None:
     """Add the options of `select` but for the labeled budget and the seed.
 
-    With `or_data`, `--unlabeled` and `--valid` also take a dataset, which they give as text.
+    With `or_data`, `--unlabeled`, `--valid` and `--test` also take a dataset, given as text.
     """
     group = parser.add_argument_group("choosing rows", argument_default=argparse.SUPPRESS)
     add = group.add_argument
     for flag, parse, meaning in (
         ("--unlabeled", budget, "the pool (default: all rows)"),
-        ("--valid", _held_out, "rows with a label to hold out"),
+        ("--valid", _held_out, "rows with a label to hold out, or groups:A,B"),
+        ("--test", _held_out, "rows with a label to test on, or groups:A,B"),
     ):
         if or_data:
             add(flag, type=_or_data(parse), metavar="BUDGET|DATASET", help=f"{meaning}, or a file")
@@ -49,6 +51,7 @@ def add_selection_options(parser: argparse.ArgumentParser, *, or_data: bool = Fa
     )
     add("--shares", choices=("balanced", "proportional"), help="how classes split a count")
     add("--groups", metavar="SOURCE", help="keep each group together, and count in groups")
+    add("--label-by", choices=("group", "row"), help="what --labeled counts, with --groups")
     add(
         "--no-label",
         type=_marker,
@@ -65,7 +68,17 @@ def add_selection_options(parser: argparse.ArgumentParser, *, or_data: bool = Fa
 
 def selection_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the options that were given, as keywords for `select`."""
-    return {name: getattr(arguments, name) for name in _OPTIONS if name in arguments}
+    options = {name: getattr(arguments, name) for name in _OPTIONS if name in arguments}
+    for name in ("valid", "test"):
+        if isinstance(options.get(name), list) and "groups" not in options:
+            raise ValueError(f"--{name} lists groups. Name the source that has them with --groups.")
+    return options
+
+
+def budget_or_list(text: str) -> Budget | Path | None:
+    """Parse `--labeled`: a budget, or the path of a published list."""
+    parsed: Budget | str | None = _or_data(budget, names=())(text)
+    return Path(parsed).expanduser() if isinstance(parsed, str) else parsed
 
 
 def budget(text: str) -> Budget | None:
@@ -93,18 +106,20 @@ def budget(text: str) -> Budget | None:
         raise argparse.ArgumentTypeError(f"{text!r} is not a budget like {BUDGETS}") from None
 
 
-def _held_out(text: str) -> Budget | None:
+def _held_out(text: str) -> Budget | list[str] | None:
+    if text.lower().startswith("groups:"):
+        return _names(text.partition(":")[2])
     if (parsed := budget(text)) is None and text.strip().lower() != "none":
         raise argparse.ArgumentTypeError(f"{text!r} is every row. Hold out fewer, such as 20%")
     return parsed
 
 
-def _or_data(parse: Callable[[str], Budget | None]) -> Callable[[str], Budget | str | None]:
-    def either(text: str) -> Budget | str | None:
+def _or_data(parse: Callable[[str], Any], names: Collection[str] = NAMES) -> Callable[[str], Any]:
+    def either(text: str) -> Any:
         try:
             return parse(text)
         except argparse.ArgumentTypeError as error:
-            if text in NAMES or os.path.exists(os.path.expanduser(text)):
+            if text in names or os.path.exists(os.path.expanduser(text)):
                 return text
             raise argparse.ArgumentTypeError(f"{error}; and there is no such file") from None
 

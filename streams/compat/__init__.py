@@ -22,6 +22,8 @@ _HOMES = {
     "datasets.recoded": "Recoded Recoding",
     "datasets.elements": "ElementSpec",
     "datasets.names": "ListedNames",
+    "datasets.timelines": "Timeline",
+    "datasets.windows": "Windows",
     "datasets.wrappers": "Described Joined Named Subset",
     "experiment.pipeline": "Pipeline",
     "formats.hdf5.store": "HDF5Store",

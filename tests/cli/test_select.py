@@ -2,6 +2,8 @@ import argparse
 import shlex
 import warnings
 
+import h5py
+import numpy as np
 import pytest
 
 import streams
@@ -27,6 +29,24 @@ def test_it_saves_a_selection_and_prints_the_counts(capsys):
     assert Selection.load("a.json") == expected
     assert expected.fingerprint in lines[0]
     assert [line.split()[2] for line in lines[1:]] == ["labeled", *["3"] * 10, "30"]
+
+
+def test_it_holds_out_listed_groups_and_labels_by_row_or_from_a_list(tmp_path, capsys):
+    rows = {"features": np.zeros((40, 1)), "targets": np.arange(40) % 2}
+    with h5py.File("a.h5", "w") as file:
+        file.update(rows, subject=np.arange(40) // 5)
+    (tmp_path / "published.txt").write_text("0\n1\n")
+    flags = "a.h5 --source features --source targets --source subject --groups subject "
+    flags += "--test groups:3,4 --valid 1 --label-by row --labeled"
+    assert main(f"select {flags} 4 published.txt".split()) == 0
+    assert "10 to test on (groups: 2)" in capsys.readouterr().out
+    for name, labeled in (("4", 4), ("published", 2)):
+        chosen = Selection.load(f"a-{name}-seed0.json")
+        assert (len(chosen.labeled), chosen.test.tolist()) == (labeled, list(range(15, 25)))
+    assert main(f"preview {flags} published.txt".split()) == 0
+    assert "10 rows in 2 groups, held out of the training split" in capsys.readouterr().out
+    assert run("--labeled 10 --test groups:3") == 1
+    assert "with --groups" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
