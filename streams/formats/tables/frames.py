@@ -1,0 +1,143 @@
+"""A pandas frame as a table. Only columns that Arrow holds need pyarrow."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from streams.formats.blocks import block_rows
+from streams.formats.tables.table import Block, Coded, Field, Table, Values, refuse_repeats
+from streams.spec import Array, ragged
+
+Read = Callable[[Any], Values]
+
+_LIST_BLOCK_ROWS = 1024
+_NUMBERS = {
+    "integer": "Int64",
+    "boolean": "boolean",
+    **dict.fromkeys(["floating", "mixed-integer-float", "decimal", "integer-na"], "float64"),
+}
+
+
+class FrameTable(Table):
+    """The columns of `frame`, which is not copied. An index that only counts names no rows."""
+
+    reason = "a frame is stored by column"
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.title, self.length, self._frame = "the DataFrame", len(frame), frame
+        headings = [_heading(column) for column in frame.columns]
+        refuse_repeats(headings, self.title)
+        series = {name: frame.iloc[:, place] for place, name in enumerate(headings)}
+        if frame.index.names != [None] or not frame.index.equals(pd.RangeIndex(len(frame))):
+            for level, name in enumerate(frame.index.names):
+                name = f"__index_level_{level}__" if name is None or str(name) in series else name
+                series[str(name)] = pd.Series(frame.index.get_level_values(level))
+                self.index += (str(name),)
+        self._series = series
+        typed = {name: _typed(column) for name, column in series.items()}
+        self.fields = {name: field for name, (field, _) in typed.items()}
+        self._reads = {name: read for name, (_, read) in typed.items()}
+
+    @property
+    def place(self) -> Hashable:
+        return id(self._frame)
+
+    def scan(self, columns: Sequence[str]) -> Iterator[Block]:
+        step = max(block_rows(8 * len(columns)), _LIST_BLOCK_ROWS)
+        if any(self.fields[name].kind in ("list", "bytes") for name in columns):
+            step = _LIST_BLOCK_ROWS
+        for start in range(0, self.length, step):
+            rows = slice(start, start + step)
+            yield {name: self._reads[name](self._series[name].iloc[rows]) for name in columns}
+
+
+def _heading(column: object) -> str:
+    return "/".join(filter(None, map(str, column))) if isinstance(column, tuple) else str(column)
+
+
+def _typed(series: pd.Series) -> tuple[Field, Read]:
+    """The type of a column, and what turns a slice of it into a block."""
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        classes = tuple(map(str, dtype.categories))
+        return Field("category", classes=classes), partial(_codes, classes)
+    if isinstance(dtype, pd.ArrowDtype):
+        from streams.formats.tables import types
+
+        field = types.field_of(dtype.pyarrow_dtype)
+        return field, lambda rows: types.values_of(rows.array.__arrow_array__(), field)
+    if isinstance(dtype, pd.PeriodDtype):
+        return _converted(series, lambda rows: rows.dt.start_time)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return _converted(series, lambda rows: rows.dt.tz_convert(None))
+    if isinstance(dtype, pd.SparseDtype):
+        return _converted(series, lambda rows: rows.sparse.to_dense())
+    if dtype.kind in "mM":
+        return Field("date", dtype), pd.Series.to_numpy
+    if dtype.kind in "biuf" and isinstance(dtype, np.dtype):
+        return Field("number", dtype, gaps=None if dtype.kind == "f" else False), pd.Series.to_numpy
+    if dtype.kind in "biuf":
+        return Field("number", dtype.numpy_dtype), _masked
+    return _typed_objects(series)
+
+
+def _typed_objects(series: pd.Series) -> tuple[Field, Read]:
+    held = pd.api.types.infer_dtype(series, skipna=True)
+    if held == "string":
+        return Field("text"), lambda rows: Coded(*_listed(*pd.factorize(rows)))
+    given = series.dropna()
+    if given.empty:
+        return Field("empty"), _objects
+    if held == "bytes":
+        return Field("bytes"), _objects
+    if held in _NUMBERS:
+        return _converted(series, lambda rows: pd.Series(_objects(rows)).astype(_NUMBERS[held]))
+    if held in ("date", "datetime", "datetime64"):
+        return _converted(series, lambda rows: pd.to_datetime(rows, utc=True).dt.as_unit("us"))
+    kinds = set(map(type, given))
+    if kinds <= {list, tuple, np.ndarray}:
+        return _typed_lists(given)
+    names = sorted(kind.__name__ for kind in kinds)
+    return Field("other", what=f"Python's {' and '.join(names[:3])}"), _objects
+
+
+def _typed_lists(given: pd.Series) -> tuple[Field, Read]:
+    try:
+        rows = {(row.dtype, row.shape) for row in map(np.asarray, given)}
+    except ValueError:  # NumPy refuses lists of lists that differ in length.
+        return Field("other", what="uneven lists of lists"), _objects
+    dtypes = {dtype for dtype, shape in rows if all(shape)} or {np.dtype(np.float32)}
+    if all(dtype.kind in "biuf" for dtype in dtypes):
+        dtype = np.result_type(*dtypes)
+    elif all(isinstance(item, str) for row in given for item in row):
+        dtype = np.dtype(object)
+    else:
+        return Field("other", what="lists that are not all numbers or all text"), _objects
+    return Field("list", dtype), lambda part: ragged(
+        row if row is None else np.asarray(row, dtype) for row in _objects(part)
+    )
+
+
+def _converted(series: pd.Series, convert: Callable[[Any], Any]) -> tuple[Field, Read]:
+    field, read = _typed(convert(series.iloc[:0]))
+    return field, lambda rows: read(convert(rows))
+
+
+def _codes(classes: Sequence[str], rows: pd.Series) -> Coded:
+    return Coded(rows.cat.codes.to_numpy(np.int32), classes)
+
+
+def _listed(codes: Array, words: Any) -> tuple[Array, list[str]]:
+    return codes, words.tolist()
+
+
+def _masked(rows: pd.Series) -> Array:
+    dtype = rows.dtype.numpy_dtype
+    return np.ma.masked_array(rows.to_numpy(dtype, na_value=dtype.type(0)), rows.isna().to_numpy())
+
+
+def _objects(rows: pd.Series) -> Array:
+    return np.where(rows.isna().to_numpy(), None, rows.to_numpy(object))  # type: ignore[call-overload]

@@ -1,0 +1,97 @@
+"""The store of a table, or of one table for each split."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from streams.datasets import Column, Dataset
+from streams.datasets.alignment import end_to_end
+from streams.datasets.columnar import ColumnDataset
+from streams.errors import unknown_name
+from streams.formats.names import usual_split
+from streams.formats.sources import ALL, SourceMap
+from streams.formats.store import Store, split_list
+from streams.formats.tables.choice import CATEGORIES, Choice
+from streams.formats.tables.columns import Columns
+from streams.formats.tables.survey import Survey
+from streams.formats.tables.table import Table
+
+
+class TableStore(Store):
+    """Sources made of the columns of tables.
+
+    Args:
+        title: What messages call it.
+        tables: For each split, its table, or the parts of that.
+        names: The column that names the rows.
+        paths: The files or folders that were opened.
+        join: How the parts of a split are joined.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        tables: Mapping[str, Table | Sequence[Table]],
+        names: str | None = None,
+        paths: Sequence[Path] = (),
+        join: str | None = None,
+    ) -> None:
+        self.title, self.paths, self._names, self._join = title, paths, names, join
+        usual = list(map(usual_split, tables))
+        self.tables = {
+            name if usual.count(name) == 1 else split: [own] if isinstance(own, Table) else own
+            for name, (split, own) in zip(usual, tables.items(), strict=True)
+        }
+        self._surveys = {split: Survey(parts) for split, parts in self.tables.items()}
+
+    def meet(self, parts: Sequence[Store]) -> None:
+        """Survey the tables among `parts` as one."""
+        stores = [part for part in parts if isinstance(part, TableStore)]
+        for split in self.tables:
+            having = [store for store in stores if split in store.tables]
+            survey = Survey([table for store in having for table in store.tables[split]])
+            for store in having:
+                store._surveys[split] = survey
+
+    def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
+        found = {
+            split: tuple(dict.fromkeys(s for c in self._choices(split, sources) for s in c.held()))
+            for split in self.tables
+        }
+        return {split: held for split, held in found.items() if held}
+
+    def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
+        if not isinstance(split, str):
+            return end_to_end([self.dataset(name, sources) for name in split_list(split)])
+        split = split if split in self.tables else usual_split(split)
+        if split not in self.tables:
+            raise unknown_name("split", split, self.tables, self.title)
+        return end_to_end(list(map(_dataset, self._choices(split, sources))), self._join)
+
+    def _choices(self, split: str, sources: SourceMap) -> list[Choice]:
+        survey = self._surveys[split]
+        return [Choice(table, survey, sources, self._names) for table in self.tables[split]]
+
+
+def _dataset(choice: Choice) -> Dataset:
+    table, survey = choice.table, choice.survey
+    choice.check()
+    if table is survey.tables[0]:  # Once for all parts.
+        choice.warn()
+    make = Columns(table, survey)
+    columns: dict[str, Column] = {}
+    for source, own in choice.columns.items():
+        if isinstance(own, tuple):
+            coded = choice.coded(source)
+            if numbers := [column for column in own if column not in coded]:
+                columns[source] = make.numbers(numbers)
+            if coded:
+                columns[CATEGORIES] = make.categories(coded)
+        elif source != "targets":
+            columns[source] = make.lone(own)
+        elif choice.sources.paths or source in choice.held():
+            # Names of classes are matched where datasets meet, which knows other spellings too.
+            has_names = any(f.kind in ("text", "category") for f in survey.fields(own).values())
+            maker = Columns(table, Survey([table])) if has_names else make
+            columns[source] = maker.lone(own, is_truth=True)
+    names = make.names(choice.index) if choice.index else None
+    return ColumnDataset(columns, table.title, on_disk=True, names=names)
