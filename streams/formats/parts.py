@@ -164,6 +164,8 @@ def _together(parts: Sequence[Any], join: str | None, options: Mapping[str, Any]
             "Opening", zip(parts, kinds, strict=True), len(parts), "files"
         )
     ]
+    for store in {type(store): store for store in stores}.values():
+        store.meet(stores)
     return ListStore(stores, join, refuses_empty=True) if stores[1:] else stores[0]
 
 

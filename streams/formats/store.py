@@ -52,6 +52,9 @@ class Store(ABC):
         """The keywords with which `open_dataset` would open `sources` of other data alike."""
         return {"sources": sources.option} if sources.paths else {}
 
+    def meet(self, parts: Sequence["Store"]) -> None:  # noqa: B027
+        """Learn that `parts` are read as one. Only one of each class among them is told."""
+
     def files(self) -> Iterable[Path]:
         """The files that its rows come from."""
         inside = (sorted(path.rglob("*")) if path.is_dir() else [path] for path in self.paths)
