@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,9 +10,15 @@ from streams.datasets import inputs_of
 from streams.errors import listed, many, warn
 from streams.experiment.data import TITLES
 from streams.experiment.loaders import SemiSupervised
+from streams.labels.reading import row_shape
+from streams.loader import Loader
+from streams.schemes.orders import Sequential
 from streams.selection import Selection
+from streams.spec import Rows
 from streams.stream.origins import Run
 from streams.stream.side import Side
+from streams.transforms.images.companions import are_boxes
+from streams.transforms.images.geometric import IGNORED_TARGET
 from streams.transforms.names import Viewed
 
 _TRUTH = {"label", "target", "class", "classes", "superclass", "category", "categories"}
@@ -27,6 +34,7 @@ _TRUTH |= {
     "truth",
 }
 _NO_TRUTH = {"pseudo", "teacher", "pred", "predicted", "has", "is", "domain", "batch", "group"}
+_SAMPLE_ROWS, _SAMPLE_BYTES = 16, 8 << 20
 
 Shape = tuple[int | None, ...]
 
@@ -34,15 +42,16 @@ Shape = tuple[int | None, ...]
 def warn_of_misfits(data: SemiSupervised) -> None:
     """Warn of truth in the pool, of rows in other shapes, and of scored rows without a label."""
     _truth_in_the_pool(data.sides["labeled"], data.sides["unlabeled"])
+    _box_as_target(data.sides["labeled"], data.prepared["labeled"])
     _other_shapes(data.sides, data.prepared)
     _marker_in_scores(data.selection, data.sides)
 
 
 def _truth_in_the_pool(labeled: Side, pool: Side) -> None:
-    """Warn of the pool's inputs whose names say that they are labels."""
+    """Warn of the pool's inputs whose names or values say that they are labels."""
     shown = inputs_of(pool.dataset) if "targets" in labeled.dataset.spec else ()
     inputs = {n for n in shown if n != "features" and not pool.dataset.spec[n].categories}
-    if named := sorted(filter(_sounds_like_truth, inputs)):
+    if named := sorted(s for s in inputs if _sounds_like_truth(s) or _repeats_targets(labeled, s)):
         warn(
             f"The unlabeled side shows {listed(named, 5)}, which may give its labels away. "
             f"Withhold truth with sources={{..., {named[0]!r}: Source(hidden=True)}}. If it is an "
@@ -54,6 +63,43 @@ def _sounds_like_truth(source: str) -> bool:
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", source)}
     words |= {word.removesuffix("s") for word in words}
     return bool(words & _TRUTH) and not words & _NO_TRUTH
+
+
+def _repeats_targets(labeled: Side, source: str) -> bool:
+    """Whether in some labeled rows `source` has the targets' values, or a mask's foreground.
+
+    The report finds what follows the class, in the rows that have one.
+    """
+    specs = [labeled.dataset.spec.get(name) for name in (source, "targets")]
+    shapes = [row_shape(spec) for spec in specs if spec and spec.dtype.kind in "biuf"]
+    if len(shapes) < 2 or not shapes[0] or not _fit(*shapes):
+        return False
+    batch = labeled.dataset.read(_sample(labeled), [source, "targets"])
+    if any(own.size != truth.size for own, truth in zip(*batch.values(), strict=True)):
+        return False
+    own, truth = (np.concatenate([row.ravel() for row in rows]) for rows in batch.values())
+    if is_mask := len(shapes[0]) > 1:
+        own, truth = own[truth != IGNORED_TARGET], truth[truth != IGNORED_TARGET]
+    pairs = [(own, truth), *[(own != 0, truth != 0)] * is_mask]
+    return any(np.array_equal(a, b) and (b != b[:1]).any() for a, b in pairs)
+
+
+def _box_as_target(stored: Side, prepared: Side) -> None:
+    """A step that leaves a box behind knows it by its values, so show it a batch of such."""
+    spec = stored.dataset.spec.get("targets")
+    if not spec or spec.shape != (4,) or spec.dtype.kind not in "iuf" or spec.kind:
+        return
+    if prepared.steps.steps and are_boxes(
+        stored.dataset.read(_sample(stored), "targets")["targets"]
+    ):
+        rows = _sample(prepared)
+        Loader(replace(prepared, scheme=Sequential(rows, len(rows))).stream()).batch_at(0)
+
+
+def _sample(side: Side) -> Rows:
+    """Some rows from all over a side, and few where the targets may be large."""
+    size = side.dataset.spec["targets"].nbytes or _SAMPLE_BYTES // 4
+    return side.rows[:: -(-len(side.rows) // min(_SAMPLE_ROWS, -(-_SAMPLE_BYTES // size)))]
 
 
 def _other_shapes(stored: Mapping[str, Side], prepared: Mapping[str, Side]) -> None:

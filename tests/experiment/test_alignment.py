@@ -236,3 +236,29 @@ def test_numbers_that_are_their_own_codes_give_no_warning(tmp_path):
     signs = stored(as_csv, tmp_path / "signs", [-1, 1, -1, 1])
     data = experiment(signs, test=stored(as_csv, tmp_path / "ones", [1, 1]))
     assert whole(data.test)["targets_labeled"].ravel().tolist() == [1, 1]
+
+
+def test_columns_that_pandas_numbered_go_by_name_once_they_are_picked():
+    frame, labels = pd.DataFrame(np.arange(12.0).reshape(4, 3)), [0, 1, 0, 1]
+
+    def scored(training, test):
+        rows = {"features": training, "targets": labels}
+        return experiment(rows, test=rows | {"features": test}).test.batch_at(0)["features_labeled"]
+
+    assert scored(frame, frame[[2, 1, 0]])[0].tolist() == [0, 1, 2]
+    assert scored(frame[[2, 1]], frame)[0].tolist() == [2, 1]
+    for names in (["a", "b", "c"], [1, 2, 3]):
+        assert scored(frame, frame.set_axis(names, axis=1))[0].tolist() == [0, 1, 2]
+        assert scored(frame.set_axis(names, axis=1), frame)[0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("unnamed", [np.array, pd.DataFrame])
+def test_later_data_follows_the_first_that_has_names(unnamed):
+    frame = pd.DataFrame({"age": [1.0, 1.0], "mass": [2.0, 2.0]})
+    parts = [unnamed(frame.to_numpy()), frame, frame[["mass", "age"]]]
+    first, valid, test = parts = [{"features": part, "targets": [0, 1]} for part in parts]
+    joined = open_dataset(parts)
+    assert joined.whole("features").tolist() == [[1, 2]] * 6
+    assert joined.spec["features"].columns == ("age", "mass")
+    batch = experiment(first, valid=valid, test=test).test.batch_at(0)
+    assert batch["features_labeled"].tolist() == [[1, 2]] * 2

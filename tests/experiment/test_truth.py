@@ -81,6 +81,20 @@ def test_an_input_gives_no_warning(name):
     assert not data.report().warnings
 
 
+MASKS = np.random.default_rng(0).integers(0, 3, (20, 6, 6))
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("masks", MASKS[:, None]), ("instances", 7 * MASKS), ("m", MASKS > 0)]
+)
+def test_a_source_that_repeats_the_masks_warns_under_any_name(name, values):
+    arrays = {"features": np.ones((20, 6, 6)), "targets": MASKS, name: values}
+    with pytest.warns(UserWarning, match=rf"shows '{name}'.*hidden=True"):
+        streams.semi_supervised(arrays)
+    for other in (values[::-1], np.ones_like(values)):
+        streams.semi_supervised(arrays | {name: other})
+
+
 def test_the_report_finds_truth_of_any_name_that_follows_the_class():
     arrays = numbered_arrays(100, classes=4) | {"lineage": ["myeloid", "lymphoid"] * 50}
     (warning,) = streams.semi_supervised(arrays, labeled=4).report().warnings

@@ -216,6 +216,9 @@ def test_a_folder_called_labeled_holds_the_classes(root, top):
         (["JPEGImages/1.jpg", "SegmentationClass/1.png"], "images and their masks"),
         (["images/train/1.png", "annotations/train/1.png"], "images and their masks"),
         (["case1/ct/1.png", "case1/ground_truth/1.png"], "images and their masks"),
+        (["JPEGImages/1.jpg", "SegmentationClass/2.png"], "images and their masks"),
+        (["lung_images/1.png", "lung_masks/m1.png"], "images and their masks"),
+        (["photos/1.png", "leaf_masks/1_seg.png"], "images and their masks"),
         (["train_images/1.png", "train_masks/1.png"], "images and their masks"),
     ],
 )
@@ -317,6 +320,26 @@ def test_a_tiff_has_the_values_that_tifffile_reads_or_is_refused_by_name(root, d
             assert (dtype, bands) not in [("u1", 1), ("u1", 3), ("u2", 1)]
         else:
             np.testing.assert_array_equal(found, pixels)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+@pytest.mark.parametrize("packing", [None, "zlib"])
+def test_a_tiff_with_white_at_zero_keeps_its_values_and_warns(root, dtype, packing):
+    root.mkdir()
+    pixels = np.arange(42, dtype=dtype).reshape(6, 7)
+    tifffile.imwrite(root / "a.tif", pixels, photometric="miniswhite", compression=packing)
+    with pytest.warns(UserWarning, match=r"a\.tif, 0 stands for white"):
+        found = ImageStore([root]).dataset("train").whole("features")
+    np.testing.assert_array_equal(found[0, 0], tifffile.imread(root / "a.tif"))
+
+
+@pytest.mark.parametrize(
+    "classes", ["face_masks picture_frames shoes", "invoices photos shipping_labels"]
+)
+def test_classes_with_a_word_for_masks_or_images_stay_classes(root, classes):
+    for number, name in enumerate(classes.split()):
+        save(root, f"{name}/{number}.png")
+    assert class_names(converted(root)) == classes.split()
 
 
 def deep_png(colour_type, bands):

@@ -27,6 +27,12 @@ def loss(image: Any) -> str | None:
     return "has several bands of more than 8 bits" if is_deep else None
 
 
+def has_white_at_zero(image: Any) -> bool:
+    """Whether `image` is a grey TIFF that stores white as 0. Pillow inverts those of 8 bits."""
+    is_such = image.format == "TIFF" and image.tag_v2.get(Tag.PhotometricInterpretation) == 0
+    return is_such and _sample(image.tag_v2) not in ("uint1", "uint2", "uint4")
+
+
 def tiff_layout(path: str) -> str | None:
     """Say what the pixels are of a TIFF that Pillow doesn't open, if `path` is one."""
     with open(path, "rb") as file, suppress(SyntaxError, ValueError, OSError, struct.error):

@@ -18,6 +18,7 @@ _LABELED = re.compile(r"(un[ _-]?|non[ _-]?)?labell?ed", re.IGNORECASE)
 _FILLERS = {*FEATURES, "", "set", "dataset", "split", "dir", "folder"}
 _IMAGES = r"images?|imgs?|inputs?|photos|frames|scans|rgb"
 _MASKS = r"masks|labels|annotations?|anns?|gts?|ground.?truths?|seg(s|mentations?)?|trimaps?"
+_FORMS = r"jpe?g|png|tiff?|raw|original|binary|class|object|semantic|instance|fine|left|bit|aug"
 
 
 class Part(NamedTuple):
@@ -134,13 +135,23 @@ def _refuse_pairs(where: Path, held: Mapping[str, set[str]]) -> None:
     masks = [name for name in held if _has_word(f"{_MASKS}|mask|label", name)]
     for mask, other in itertools.product(masks, [name for name in held if name not in masks]):
         is_images = _has_word(_IMAGES, other)
-        is_paired = held[mask] & held[other] and (is_images or _has_word(_MASKS, mask))
-        if is_paired or (is_images and not _has_word(_IMAGES, mask)):
+        stems = held[mask] | {re.sub(r"[ _.-][^\W\d_]+$", "", stem) for stem in held[mask]}
+        is_paired = stems & held[other] and (is_images or _has_word(_MASKS, mask))
+        is_named = is_images and not _has_word(_IMAGES, mask) and _rest(mask) == _rest(other)
+        if is_paired or is_named:
             raise ValueError(
                 f"In {where}, {other!r} and {mask!r} look like images and their masks, which a "
                 "build cannot pair. Save them as the arrays images and labels of a .npz, or rename "
                 "the folders if they are classes."
             )
+
+
+def _rest(name: str) -> list[str]:
+    """What a folder's name says besides images or masks: `face` in `train_face_masks`."""
+    words = re.sub(rf"\b({_IMAGES}|{_MASKS}|mask|label|{_FORMS})\b", "", " ".join(_words(name)))
+    return [
+        word for word in words.split() if word not in _FILLERS and usual_split(word) not in SPLITS
+    ]
 
 
 def _warn_of_masks(root: Path, stems: Mapping[Folder, set[str]]) -> None:

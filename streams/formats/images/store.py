@@ -15,9 +15,9 @@ from PIL import ExifTags, Image, ImageOps
 
 from streams.datasets.names import ListedNames
 from streams.datasets.scanned import Scanned
-from streams.errors import warn, whole_number
+from streams.errors import many, warn, whole_number
 from streams.formats.blocks import block_rows
-from streams.formats.images.depths import AS_ARRAY, loss, tiff_layout
+from streams.formats.images.depths import AS_ARRAY, has_white_at_zero, loss, tiff_layout
 from streams.formats.images.folders import FORMATS, Picture, find_pictures, spelled
 from streams.formats.store import DatasetStore
 from streams.progress import tracked
@@ -65,7 +65,7 @@ class ImageStore(DatasetStore):
 
     def _survey(self) -> None:
         modes: dict[str, str] = {}
-        sizes = set()
+        sizes, negatives = set(), []
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
             for name, _ in tracked("Checking", self._pictures, len(self._pictures)):
@@ -74,10 +74,17 @@ class ImageStore(DatasetStore):
                     modes.setdefault(image.mode, path)
                     sizes.add(_upright_size(image))
                     lost = loss(image)
+                    negatives += [path] * has_white_at_zero(image)
                 if lost:
                     raise ValueError(
                         f"{path} {lost}, which Pillow cannot read as stored. {AS_ARRAY}"
                     )
+        if negatives:
+            warn(
+                f"In {many(len(negatives), 'TIFF')}, such as {negatives[0]}, 0 stands for white. "
+                "The rows hold the stored values, and so look like negatives. Invert them in a "
+                "transform, or save them with black as 0."
+            )
         self._most_pixels = max(height * width for height, width in [*sizes, self._size or (0, 0)])
         shape = self._size or (sizes.pop() if len(sizes) == 1 else (None, None))
         channels = 1 if modes.keys() <= _GREY_DTYPES.keys() else 3
@@ -106,7 +113,9 @@ class ImageStore(DatasetStore):
             data = file.read()
         with _opened(io.BytesIO(data), path) as image:
             _upright_size(image)  # Pillow then keeps to the orientation that the first pass saw.
-            pixels = self._pixels(ImageOps.exif_transpose(image))
+            is_inverted = image.mode == "L" and has_white_at_zero(image)
+            upright = ImageOps.exif_transpose(image)
+            pixels = self._pixels(ImageOps.invert(upright) if is_inverted else upright)
         return pixels, hashlib.md5(data, usedforsecurity=False).digest()
 
     def _pixels(self, image: Image.Image) -> Array:

@@ -1,11 +1,21 @@
 """Which sources lie over an image, as their specs tell."""
 
+import re
 from typing import Any
 
-from streams.spec import Spec
+import numpy as np
+
+from streams.spec import Array, Spec
 from streams.transforms.axes import CLASS_AXIS, told_channels
 from streams.transforms.images.layout import Layout
 from streams.transforms.specs import MOST_CHANNELS
+
+LIKE_BOXES = (
+    'looks like boxes. If it holds x1, y1, x2, y2, declare it in sources= as Source(kind="boxes")'
+)
+_POINTS = re.compile(r"points?$|landmarks?|joints|polygons?|(^|_)(kps?|kpts?)$", re.IGNORECASE)
+_COORDINATE = re.compile(r"(?:.*[\W_])?([xy])(?:_?(?:\d+|min|max|cent(?:er|re)))?", re.IGNORECASE)
+_FEWEST_BOXES = 4
 
 
 def is_mask(name: str, row: Spec) -> bool:
@@ -41,11 +51,41 @@ def doubt_about(name: str, row: Spec, sizes: tuple[Any, ...]) -> str | None:
     """Say why a source that stays may belong with an image of `sizes`, and how to declare that."""
     declare = "declare it in sources= as Source"
     if row.kind is None and len(sizes) == 2 and _may_be_boxes(name, row):
-        return f'looks like boxes. If it holds x1, y1, x2, y2, {declare}(kind="boxes")'
+        return LIKE_BOXES
+    if row.kind is None and len(sizes) == 2 and _may_be_points(name, row):
+        return "looks like points in it. If so, move both in a function of your own"
     if row.kind is None and _may_lie_over(row, sizes):
         signal = ', or kind="signal" for a second signal' * (len(sizes) == 1)
         return f'may lie over it. If so, {declare}(kind="mask"){signal}'
     return None
+
+
+def are_boxes(rows: Array, sizes: tuple[int, ...] | None = None) -> bool | None:
+    """Whether each of some rows of four numbers is a box in an image of `sizes`, in a usual form.
+
+    Classes, tags and probabilities never are. `None` if the rows are too few to tell.
+    """
+    rows = rows[np.isfinite(rows).all(1) & (rows != -1).any(1)].astype(float)
+    if len(rows) < _FEWEST_BOXES:
+        return None
+    if (rows < 0).any() or np.isin(rows, (0, 1)).all() or np.allclose(rows.sum(1), 1, atol=0.01):
+        return False
+    first, second = rows[:, :2], rows[:, 2:]
+    side = 1.01 if rows.max() <= 1 else max(sizes or [np.inf]) + 1
+    as_corners = (first < second).all() and second.max() <= side
+    # With a width and a height: from the centre in fractions, or else from a corner in pixels.
+    reach = np.abs(first - 0.5) + 0.5 + second / 2 if side < 2 else first + second
+    with_sizes = second.min() > 0 and reach.max() <= side and not 1 < rows.max() <= 10
+    return bool(as_corners or with_sizes)
+
+
+def _may_be_points(name: str, row: Spec) -> bool:
+    """Whether a source looks like places in an image, by its shape, its name or its columns."""
+    pairs = len(row.shape) == 2 and row.shape[1] == 2 and row.shape[0] not in (1, 2)
+    named = row.shape and _POINTS.search(name)
+    axes = [(found := _COORDINATE.fullmatch(c)) and found[1].lower() for c in row.columns]
+    headed = set(axes) == {"x", "y"} and len(axes) != 4
+    return row.dtype.kind in "iuf" and bool(pairs or named or headed)
 
 
 def _may_lie_over(row: Spec, sizes: tuple[Any, ...]) -> bool:

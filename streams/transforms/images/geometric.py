@@ -18,7 +18,15 @@ from streams.transforms.axes import CLASS_AXIS
 from streams.transforms.base import Transform
 from streams.transforms.builtin import Builtin, BuiltinStep, typed_fill
 from streams.transforms.images import boxes
-from streams.transforms.images.companions import alike, doubt_about, is_image, is_mask, lies_over
+from streams.transforms.images.companions import (
+    LIKE_BOXES,
+    alike,
+    are_boxes,
+    doubt_about,
+    is_image,
+    is_mask,
+    lies_over,
+)
 from streams.transforms.images.layout import Layout, OnImages
 from streams.transforms.names import INSIDE, check_inside_is_free
 from streams.transforms.specs import Specs
@@ -205,10 +213,22 @@ class Geometric(OnImages):
         sizes = layouts[self.source].sizes(spec[self.source].shape)
         for name, row in self._others(spec, sizes).items():
             if name not in layouts and (doubt := doubt_about(name, row, sizes)):
-                yield (
-                    f"{self!r} moves {self.source!r} but not {name!r}, which {doubt}. Otherwise "
-                    "list the sources that should move, as in move=()."
-                )
+                yield self._stays(name, doubt)
+
+    def _stays(self, name: str, doubt: str) -> str:
+        return (
+            f"{self!r} moves {self.source!r} but not {name!r}, which {doubt}. Otherwise list the "
+            "sources that should move, as in move=()."
+        )
+
+    def _unsure(self, spec: Specs, layouts: Mapping[str, Layout]) -> list[str]:
+        """Those of `layouts` that follow unasked, and of which only a row can tell the size."""
+        return [
+            name
+            for name, layout in layouts.items()
+            if self.move is None and name not in (self.source, "mask", "targets", INSIDE)
+            if spec[name].kind != "mask" and None in layout.sizes(spec[name].shape)
+        ]
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs, moved: Any = None) -> Batch:
         layouts, boxed = moved or (self._layouts(spec), self._boxes(spec))
@@ -222,9 +242,13 @@ class Geometric(OnImages):
             Moved(name, batch[name], layout, spec.get(name) or Spec.of(batch[name]))
             for name, layout in layouts.items()
         ]
-        for other in sources:
-            if other.sizes != image.sizes:
-                raise self._misfit(other.name, other.values.shape[1:], image.values.shape[1:])
+        made = {other.name: other.values for other in sources if other.sizes != image.sizes}
+        for name, values in made.items():
+            if name not in self._unsure(spec, layouts):
+                raise self._misfit(name, values.shape[1:], image.values.shape[1:])
+            doubt = "has another size in some rows. If it lies over it, give both one size"
+            self._warn_once(self._stays(name, doubt))
+            made[name], sources = values.copy(), [one for one in sources if one.name != name]
         if 0 in image.sizes:
             raise ValueError(
                 f"{self!r} got a row of {self.source!r} with shape {image.values.shape[1:]}, which "
@@ -232,7 +256,7 @@ class Geometric(OnImages):
             )
         keys = np.zeros(len(image.values), np.uint64) if keys is None else keys
         draws = self._draw(keys, image.sizes)
-        made = dict(zip(layouts, self._move(sources, draws), strict=True))
+        made |= zip((one.name for one in sources), self._move(sources, draws), strict=True)
         for name in boxed:
             warps = self._warp(draws, image.sizes).reshape(-1, 3, 3)
             made[name] = boxes.moved(name, batch[name], warps)
@@ -286,17 +310,33 @@ class Geometric(OnImages):
 
 
 class _GeometricStep(BuiltinStep):
-    """Images that get one size are stacked, even if the file leaves their channels uncounted."""
+    """Rows that get one size are stacked, also where their spec cannot promise that they will.
 
-    _stacks = False
+    That is so if the file leaves an image's channels uncounted, or another source may not fit it.
+    """
+
+    _stacks: tuple[str, ...] = ()
 
     def __init__(self, transform: Geometric, specs: Specs) -> None:
         super().__init__(transform, specs)
-        if (new := self.written.get(transform.source)) and new.ragged:
+        self._watches_targets = bool(self.written) and self._may_leave_a_box()
+        if (new := self.written.get(transform.source)) and specs[transform.source].ragged:
             layout = self._moved[0][transform.source]
             was_ragged = None in layout.sizes(specs[transform.source].shape)
             if was_ragged and None not in layout.sizes(new.shape):
-                self._stacks, self.trusted, self.after.exact = True, False, False
+                unsure = transform._unsure(specs, self._moved[0])
+                self.written |= {name: specs[name] for name in unsure}
+                self._stacks = (*[transform.source] * new.ragged, *unsure)
+        if self._stacks:
+            self.trusted, self.after.exact = False, False
+
+    def _may_leave_a_box(self) -> bool:
+        """Whether the targets are four numbers that stay, of which only the values can tell."""
+        row, step = self.before.get("targets"), self.transform
+        if not row or row.shape != (4,) or row.kind or row.class_names or CLASS_AXIS in row.axes:
+            return False
+        is_flat = len(self._moved[0][step.source].spatial) == 2
+        return is_flat and step.move is None and step._moves and row.dtype.kind in "iuf"
 
     @cached_property
     def _moved(self) -> tuple[dict[str, Layout], list[str]]:
@@ -304,9 +344,17 @@ class _GeometricStep(BuiltinStep):
 
     def run(self, batch: Batch, keys: Keys | None) -> Batch:
         made = self._made(batch, keys)
-        images = made[self.transform.source]
-        if self._stacks and len({image.shape for image in images}) == 1:
-            made[self.transform.source] = np.stack(list(images))
+        source, layouts = self.transform.source, self._moved[0]
+        for name in self._stacks if len(batch[source]) else ():
+            sizes = {layouts[one].sizes(made[one][0].shape) for one in (source, name)}
+            if len(sizes) == len({row.shape for row in made[name]}) == 1:
+                made[name] = np.stack(list(made[name]))
+        if self._watches_targets and len(batch[source]):
+            sizes = None if self.before[source].ragged else batch[source].shape[1:]
+            found = are_boxes(batch["targets"], sizes)
+            self._watches_targets = found is None
+            if found:
+                self.transform._warn_once(self.transform._stays("targets", LIKE_BOXES))
         return batch | made
 
     def _stacked(self, batch: Batch, keys: Any) -> Batch:

@@ -1,6 +1,7 @@
 """Files whose stored numbers are not their rows, and refusals that name the true cause."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -18,10 +19,14 @@ from streams.errors import hearing
 from tests.formats.hdf5.helpers import flip_a_bit, numbered, numbers, write, write_matlab
 
 
-def write_netcdf(path, dtype="i2", fill=None, **attributes):
+def netcdf():
     with mock.patch.dict(os.environ):  # It points HDF5_PLUGIN_PATH at filters that h5py can't use.
         import netCDF4
-    with netCDF4.Dataset(path, "w") as file:
+    return netCDF4
+
+
+def write_netcdf(path, dtype="i2", fill=None, **attributes):
+    with netcdf().Dataset(path, "w") as file:
         file.createDimension("time", 4), file.createDimension("place", 3)
         variable = file.createVariable("kelvin", dtype, ("time", "place"), fill_value=fill)
         variable.setncatts(attributes)
@@ -44,6 +49,20 @@ def test_attributes_that_change_nothing_give_no_warning(tmp_path):
     with hearing() as heard:
         open_dataset(path)
     assert heard == []
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"])
+@pytest.mark.parametrize("values", [np.arange(50) % 3, np.arange(50) * 1.5])
+def test_labels_that_netcdf_left_unwritten_warn_and_can_be_left_out(tmp_path, dtype, values):
+    with netcdf().Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("row", 60), file.createDimension("place", 3)
+        file.createVariable("X", "f4", ("row", "place"))[:] = 1
+        file.createVariable("y", dtype, ("row",))[:50] = values
+    rows = open_dataset(tmp_path / "a.nc")
+    with pytest.warns(UserWarning, match="in 10 rows from row 50") as caught:
+        streams.select(rows, labeled=None)
+    marker = int(re.search(r"no_label=(-?\d+)", str(caught[0].message))[1])
+    assert streams.select(rows, labeled=None, no_label=marker).labeled.tolist() == [*range(50)]
 
 
 MATRIX = scipy.sparse.csr_matrix(np.eye(6))

@@ -149,10 +149,33 @@ def test_a_source_that_may_lie_over_the_image_but_stays_is_warned_of(shape):
         assert bound(T.Flip(), seg=Spec(shape, "uint8")).writes == ("features",)
 
 
-def test_ragged_rows_that_turn_out_not_to_fit_are_refused():
+def test_a_ragged_mask_that_turns_out_not_to_fit_is_refused():
     images, others = (ragged([np.ones((6, 7)), np.ones((8, width))]) for width in (9, 5))
-    with pytest.raises(ValueError, match=r"cannot move 'other'.*move=\(\)"):
-        run(T.Flip(), images, other=others)
+    for step, name in [(T.Flip(), "mask"), (T.Flip(move="other"), "other")]:
+        with pytest.raises(ValueError, match=rf"cannot move '{name}'.*move=\(\)"):
+            run(step, images, **{name: others})
+
+
+@pytest.mark.parametrize("steps", [*MOVES, [T.Resize(6), T.Flip()]], ids=str)
+@pytest.mark.parametrize("cache", [None, True])
+@pytest.mark.parametrize("channels", [(), (3,)])
+def test_an_unrelated_source_beside_images_of_mixed_sizes_stays(steps, cache, channels):
+    images = [pictures(1, (3, 8 + n % 3, 10 + n % 2), n)[0] for n in range(ROWS)]
+    others = [pictures(1, (*channels, 5 + n % 2, 6 + n % 3), n)[0] for n in range(ROWS)]
+    arrays = {"features": images, "other": others}
+    with pytest.warns(UserWarning, match=r"not 'other'.*move=\(\)"):
+        data = experiment(arrays, augment=steps, with_rows=True, cache=cache)
+        batch = data.train.batch_at(0)
+    for row, other in zip(batch["rows_unlabeled"], batch["other_unlabeled"], strict=True):
+        np.testing.assert_array_equal(other, others[row])
+
+
+def test_a_source_of_the_same_mixed_sizes_becomes_one_array_with_the_image():
+    rows = [pictures(1, (8 + n % 3, 10 + n % 2), n)[0] for n in range(ROWS)]
+    data = experiment({"features": rows, "edges": rows}, augment=[T.Crop(7), T.Flip()])
+    batch = data.train.batch_at(0)
+    assert batch["edges_labeled"].shape[1:] == (7, 7)
+    np.testing.assert_array_equal(batch["edges_labeled"], batch["features_labeled"], strict=True)
 
 
 SIGNAL = Spec((6, 20), "float32", kind="signal")
@@ -184,6 +207,49 @@ def test_a_mask_and_a_second_signal_follow_a_signal():
 def test_undeclared_boxes_that_stay_are_warned_of(name, shape):
     with pytest.warns(UserWarning, match=f"not '{name}'.*kind=\"boxes\""):
         bound(T.Flip(), **{name: Spec(shape, "float32")})
+
+
+@pytest.mark.parametrize(
+    ("name", "spec"),
+    [
+        ("keypoints", Spec((5, 2), "f4")),
+        ("joints", Spec((None, 3), "f4")),
+        ("landmarks", Spec((10,), "f4")),
+        ("targets", Spec((68, 2), "i8")),
+        ("targets", Spec((2,), "f4", columns=["nose_x", "nose_y"])),
+    ],
+)
+def test_points_that_stay_are_warned_of(name, spec):
+    with pytest.warns(UserWarning, match=f"not '{name}', which looks like points"):
+        bound(T.Flip(), **{name: spec})
+
+
+CORNERS = np.array([[n % 5, n % 3, 9 + n % 7, 8 + n % 4] for n in range(ROWS)])
+
+
+@pytest.mark.parametrize(
+    "boxes", [CORNERS, CORNERS / 16, CORNERS[:, [2, 1, 0, 3]] + [0, 0, 1, 0], CORNERS[:, ::-1] / 32]
+)
+def test_targets_whose_four_values_are_a_box_are_warned_of(boxes):
+    arrays = {"features": pictures(ROWS, (3, 16, 24)), "targets": boxes + 1 / 64 * (boxes < 1)}
+    with pytest.warns(UserWarning, match="not 'targets', which looks like boxes"):
+        data = experiment(arrays, augment=T.Flip())
+    assert len(data.report().warnings) == 1
+    experiment(arrays, augment=T.Flip(move=())).train.batch_at(0)
+
+
+@pytest.mark.parametrize(
+    "targets",
+    [
+        np.eye(4)[np.arange(ROWS) % 4],
+        np.tile([[0, 0, 1, 1], [1, 1, 1, 1]], (ROWS // 2, 1)),
+        np.eye(4)[np.arange(ROWS) % 4] * 0.9 + 0.025,
+        np.random.default_rng(0).random((ROWS, 4)),
+        np.random.default_rng(0).integers(1, 6, (ROWS, 4)),
+    ],
+)
+def test_four_classes_tags_or_scores_are_no_box(targets):
+    experiment({"features": pictures(ROWS), "targets": targets}, augment=T.Flip()).train.batch_at(0)
 
 
 def test_a_matrix_and_a_vector_of_four_are_no_boxes():
