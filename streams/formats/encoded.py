@@ -9,19 +9,22 @@ A new kind of file is one entry in `CODECS`.
 
 import io
 import math
+import time
 import tokenize
+import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from streams.datasets.column import Column, Take
-from streams.errors import many, printable
-from streams.formats.waves import decode_sound, sound_spec
+from streams.datasets.sharing import Once, Pace, Threads
+from streams.errors import NeedsOption, Option, many, printable
+from streams.formats.waves import decode_mono, decode_sound, mono_spec, sound_spec
 from streams.progress import tracked
+from streams.settings import thread_count
 from streams.spec import Array, Rows, Spec, fresh, known, ragged
 
 
@@ -34,7 +37,9 @@ class Codec:
         header: Describes the row in an open file, reading as little as it can.
         decode: From the bytes to a fresh row, and its rate if it has one.
         steady: How many leading axes are the same in all rows, such as the channels.
-        compressed: Whether rows of one size in bytes may still differ in shape.
+        compressed: Whether decoding is worth threads, and rows of one size may differ in shape.
+        packed: What an HDF5 file that keeps the bytes calls it. Without this, it keeps the rows.
+        remedy: The option that settles rows whose steady axes differ, where a store has one.
     """
 
     what: str
@@ -42,6 +47,8 @@ class Codec:
     decode: Callable[[bytes], tuple[Any, int | None]]
     steady: int = 0
     compressed: bool = False
+    packed: str = ""
+    remedy: Option | None = None
 
 
 def _array_spec(file: BinaryIO) -> Spec:
@@ -65,6 +72,10 @@ def _decode_array(data: bytes) -> tuple[Array, None]:
     return fresh(np.load(io.BytesIO(data), allow_pickle=False)), None
 
 
+def _text_spec(file: BinaryIO) -> Spec:
+    return Spec((), object)
+
+
 def _decode_text(data: bytes) -> tuple[str, None]:
     try:
         return str(data, "utf-8-sig"), None
@@ -72,9 +83,10 @@ def _decode_text(data: bytes) -> tuple[str, None]:
         raise ValueError("it is not in UTF-8") from None
 
 
-SOUND = Codec("a sound", sound_spec, decode_sound, steady=1, compressed=True)
+SOUND = Codec("a sound", sound_spec, decode_sound, steady=1, compressed=True, packed="sound")
+MONO = replace(SOUND, header=mono_spec, decode=decode_mono, packed="mono")
 ARRAY = Codec("a NumPy array", _array_spec, _decode_array)
-TEXT = Codec("text", lambda _: Spec((), object), _decode_text)
+TEXT = Codec("text", _text_spec, _decode_text)
 
 CODECS = {
     "wav": replace(SOUND, compressed=False),
@@ -83,6 +95,9 @@ CODECS = {
     "txt": TEXT,
     "text": TEXT,
 }
+
+# One set for all columns, since a dataset may have a thousand parts.
+_threads: "weakref.WeakValueDictionary[int, Threads]" = weakref.WeakValueDictionary()
 
 
 def codec_of(name: str) -> Codec | None:
@@ -103,7 +118,8 @@ class EncodedColumn(Column):
         name: Gives what messages call a row, such as `"'a.wav' in shard-0.tar"`.
         sizes: The bytes in each row, where those are known.
         peek: Opens a row as a file. With it, every header is read now, so that odd rows are refused
-            at once and `lengths` knows the rows.
+            at once and `shapes` knows the rows.
+        headers: The spec of any row and the shape of each, where those are stored apart.
         address: As `Column.address`, where other columns may read the same stored rows.
     """
 
@@ -116,20 +132,24 @@ class EncodedColumn(Column):
         *,
         sizes: Sequence[int] | Array | None = None,
         peek: Callable[[int], BinaryIO] | None = None,
+        headers: tuple[Spec, Array] | None = None,
         address: Callable[[Rows], tuple[Hashable, Rows]] | None = None,
     ) -> None:
         self.codec, self.length, self.fetch, self.name = codec, length, fetch, name
         self.storage = f"each row stored as {codec.what}, and decoded on reading"
-        self._address = address
-        self._lengths: Array | None = None
-        self._model = 0  # A row that fits the spec, for messages.
-        if peek is not None:
-            self.spec = self._surveyed(peek)
-            return
-        self.spec = first = self._header(0, io.BytesIO(fetch(0)))
-        if sizes is None or codec.compressed or np.ptp(sizes):
-            varying = (None,) * (len(first.shape) - codec.steady)
-            self.spec = replace(first, shape=first.shape[: codec.steady] + varying)
+        self.sizes, self._address = sizes, address
+        self._helpers: Once[tuple[Threads, Pace]] = Once()
+        self._shapes: Array | None = None
+        if headers := self._surveyed(peek) if peek else headers:
+            first, self._shapes = headers
+            shape = [axis[0] if len(axis) and not np.ptp(axis) else None for axis in self._shapes.T]
+        else:
+            first = self._parsed(0, codec.header, io.BytesIO(fetch(0)))
+            are_alike = sizes is not None and not codec.compressed and not np.ptp(sizes)
+            shape = [
+                n if are_alike or a < codec.steady else None for a, n in enumerate(first.shape)
+            ]
+        self.spec = replace(first, shape=tuple(shape))
 
     def __len__(self) -> int:
         return self.length
@@ -141,81 +161,80 @@ class EncodedColumn(Column):
         """The bytes of `rows` as they are stored, in an object array."""
         return ragged(bytes(self.fetch(row)) for row in rows.tolist())
 
+    def shapes(self) -> Array | None:
+        return self._shapes if self.spec.ragged else None
+
     def lengths(self) -> Array | None:
-        return self._lengths
+        shapes = self.shapes()
+        return None if shapes is None else shapes[:, self.spec.shape.index(None)]
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         return self._address(rows) if self._address else super().address(rows)
 
     def _take(self, rows: Rows) -> Array:
-        spec = self.spec
+        spec, numbers = self.spec, rows.tolist()
         shape, dtype = ((), object) if spec.ragged else (known(spec.shape), spec.dtype)
         batch = np.empty((len(rows), *shape), dtype)
-        for place, row in enumerate(rows.tolist()):
-            batch[place] = self._row(row)
+
+        def fill(place: int) -> None:
+            batch[place] = self._row(numbers[place])
+
+        if not self.codec.compressed or len(rows) < 2:
+            for place in range(len(rows)):
+                fill(place)
+            return batch
+        threads, pace = self._helpers.get(
+            lambda: (_threads.setdefault(thread_count(), Threads()), Pace())
+        )
+        threaded, began = pace.threaded(), time.perf_counter()
+        threads.each(fill, range(len(rows)), alone=not threaded)
+        pace.record(threaded, (time.perf_counter() - began) / len(rows))
         return batch
 
     def _row(self, row: int) -> Any:
-        data, spec = self.fetch(row), self.spec
-        with self._naming(row):
-            value, rate = self.codec.decode(data)
+        (value, rate), spec = self._parsed(row, self.codec.decode, self.fetch(row)), self.spec
         if isinstance(value, np.ndarray) and not (
             (rate, value.dtype, value.ndim) == (spec.rate, spec.dtype, len(spec.shape))
             and all(size in (None, own) for size, own in zip(spec.shape, value.shape, strict=True))
         ):
-            raise self._odd(
-                row, replace(spec, shape=value.shape, dtype=value.dtype, rate=rate), spec
-            )
+            raise self._odd(row, Spec(value.shape, value.dtype, rate=rate), 0, spec)
         return value
 
-    def _header(self, row: int, file: BinaryIO) -> Spec:
-        with file, self._naming(row):
-            return self.codec.header(file)
-
-    def _surveyed(self, peek: Callable[[int], BinaryIO]) -> Spec:
-        kinds: dict[Spec, int] = {}
-        rows = tracked("Checking", range(self.length), self.length, "files")
-        codes = np.array([kinds.setdefault(self._header(r, peek(r)), len(kinds)) for r in rows])
-        specs, counts = list(kinds), Counter[Hashable]()
-        for spec, count in zip(specs, np.bincount(codes).tolist(), strict=True):
-            counts[self._traits(spec)] += count
-        [(usual, _)] = counts.most_common(1)
-        fits = np.array([self._traits(spec) == usual for spec in specs])[codes]
-        self._model = int(fits.argmax())
-        model = specs[codes[self._model]]
-        if not fits.all():
-            row = int(fits.argmin())
-            raise self._odd(row, specs[codes[row]], model, int((~fits).sum()))
-        shapes = np.array([spec.shape for spec in specs])
-        varies = (shapes != shapes[0]).any(axis=0)
-        if varies.any():
-            self._lengths = shapes[codes, varies.argmax()]
-        return replace(model, shape=np.where(varies, None, shapes[0]))  # type: ignore[call-overload]
-
-    def _traits(self, spec: Spec) -> Hashable:
-        """What all rows must share."""
-        return spec.rate, spec.dtype, len(spec.shape), spec.shape[: self.codec.steady]
-
-    def _odd(self, row: int, own: Spec, usual: Spec, count: int = 1) -> ValueError:
-        """The refusal of a `row` that is unlike the usual ones, as `count` rows are."""
-        if own.rate != usual.rate:
-            has, others = f"has {own.rate:,} samples a second", f"has {usual.rate:,}"
-            advice = "Resample the sounds to one rate."
-        elif own.rate and own.shape[0] != usual.shape[0]:
-            has, others = f"has {many(own.shape[0] or 0, 'channel')}", f"has {usual.shape[0]}"
-            advice = "Save the sounds with the same channels."
-        else:
-            has, others, advice = f"is {own}", f"is {usual}", "Save the rows alike."
-        tally = f" In all, {count:,} of {self.length:,} are unlike that one." * (count > 1)
-        message = f"{self.name(row)} {has}, but {self.name(self._model)} {others}.{tally} {advice}"
-        return ValueError(printable(message))
-
-    @contextmanager
-    def _naming(self, row: int) -> Iterator[None]:
+    def _parsed(self, row: int, parse: Callable[[Any], Any], stored: bytes | BinaryIO) -> Any:
         try:
-            yield
+            return parse(stored)
         except (ValueError, EOFError) as error:
-            cause = str(error).partition("\n")[0][:200]
-            cause = cause if len(self.fetch(row)) else "it is empty"
+            cause = str(error).partition("\n")[0][:200] if len(self.fetch(row)) else "it is empty"
             message = f"{self.name(row)} cannot be read as {self.codec.what} ({cause})."
             raise ValueError(printable(f"{message} Replace it, or leave it out.")) from None
+
+    def _surveyed(self, peek: Callable[[int], BinaryIO]) -> tuple[Spec, Array]:
+        """Read every header, and refuse the rows that are unlike most."""
+        specs = []
+        for row in tracked("Checking", range(self.length), self.length, "files"):
+            with peek(row) as file:
+                specs.append(self._parsed(row, self.codec.header, file))
+        traits = [(s.rate, s.dtype, len(s.shape), s.shape[: self.codec.steady]) for s in specs]
+        [(usual, count)] = Counter(traits).most_common(1)
+        model = traits.index(usual)
+        if count < self.length:
+            row = next(row for row, own in enumerate(traits) if own != usual)
+            raise self._odd(row, specs[row], model, specs[model], self.length - count)
+        return specs[model], np.array([spec.shape for spec in specs], np.int64)
+
+    def _odd(self, row: int, own: Spec, model: int, usual: Spec, count: int = 1) -> ValueError:
+        """The refusal of a `row` that is unlike `model`, as `count` rows are."""
+        advice: list[str | Option] = []
+        if own.rate != usual.rate:
+            has, others = f"has {own.rate:,} samples a second", f"has {usual.rate:,}"
+            advice += ["Resample the sounds to one rate."]
+        elif own.rate and own.shape[0] != usual.shape[0]:
+            has, others = f"has {many(own.shape[0] or 0, 'channel')}", f"has {usual.shape[0]}"
+            remedy = self.codec.remedy
+            advice += ["Save the sounds with the same channels"]
+            advice += [", or average each one's with ", remedy, "."] if remedy else ["."]
+        else:
+            has, others, advice = f"is {own}", f"is {usual}", ["Save the rows alike."]
+        tally = f"In all, {count:,} of {self.length:,} are unlike that one. " * (count > 1)
+        cause = f"{self.name(row)} {has}, but {self.name(model)} {others}. {tally}"
+        return NeedsOption(printable(cause), *advice)

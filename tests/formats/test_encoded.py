@@ -1,4 +1,5 @@
 import io
+import itertools
 
 import numpy as np
 import pytest
@@ -11,6 +12,13 @@ def sound(samples, rate=8000, format="WAV", **options):
     file = io.BytesIO()
     soundfile.write(file, np.asarray(samples).T, rate, format=format, **options)
     return file.getvalue()
+
+
+def annotated(wave):
+    """With a chunk of an odd size before the samples, as editors save it."""
+    notes = b"iXML" + (3001).to_bytes(4, "little") + b"x" * 3001 + b"\0"
+    body = wave[8:36] + notes + wave[36:]
+    return b"RIFF" + len(body).to_bytes(4, "little") + body
 
 
 def array(values):
@@ -95,6 +103,9 @@ def test_text_and_lone_numbers_are_rows():
         ("wav", b"<html>Not found</html>", "not recognised"),
         ("wav", sound(noise(1, 5000))[:-2], "cut off"),
         ("wav", sound(noise(1, 5000), subtype="FLOAT")[:3000], "cut off"),
+        ("wav", sound(noise(1, 5000), format="RF64")[:3000], "cut off"),
+        ("wav", sound(noise(1, 5000), format="NIST")[:3000], "cut off"),
+        ("wav", annotated(sound(noise(1, 5000)))[:-2], "cut off"),
         ("wav", sound(noise(1, 5000))[:30], "cannot be read"),
         ("wav", sound(noise(1, 0)), "no samples"),
         ("flac", sound(noise(1, 9000), format="FLAC")[:-100], "cannot be read"),
@@ -118,3 +129,30 @@ def test_a_sound_that_was_written_to_a_pipe_is_not_cut_off():
     whole = sound(noise(1, 100))
     piped = whole[:4] + b"\xff" * 4 + whole[8:40] + b"\xff" * 4 + whole[44:]
     np.testing.assert_array_equal(*read(column("wav", [whole, piped]), 0, 1))
+
+
+def test_notes_before_and_after_the_samples_are_no_samples():
+    whole = sound(noise(2, 100))
+    noted = annotated(whole) + b"LIST\4\0\0\0INFO"
+    assert soundfile.info(io.BytesIO(noted)).frames == 100
+    np.testing.assert_array_equal(*read(column("wav", [whole, noted]), 0, 1))
+
+
+def test_a_changed_byte_in_a_header_gives_soundfiles_samples_or_a_refusal():
+    whole = sound(noise(2, 100))
+    for place, value in itertools.product(range(44), (0, 1, 3, 255)):
+        changed = whole[:place] + bytes([value]) + whole[place + 1 :]
+        try:
+            [found] = read(column("wav", [changed]), 0)
+            expected = soundfile.read(io.BytesIO(changed), dtype="float32", always_2d=True)[0]
+        except (ValueError, soundfile.LibsndfileError):
+            continue
+        np.testing.assert_array_equal(found, expected.T)
+
+
+def test_threads_keep_the_order_of_the_rows(monkeypatch):
+    monkeypatch.setenv("STREAMS_THREADS", "3")
+    sounds = column("flac", [sound(noise(1, n + 1), format="FLAC") for n in range(20)])
+    rows = np.random.default_rng(0).integers(20, size=50)
+    for _ in range(3):
+        assert [row.size - 1 for row in read(sounds, *rows)] == rows.tolist()
