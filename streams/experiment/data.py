@@ -1,13 +1,18 @@
 """Opening the data of an experiment's sides, and aligning it with the training data."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from streams.datasets import Dataset, Subset, Wrapper, inputs_of
 from streams.datasets.alignment import aligned
-from streams.datasets.base import doubts_about, joins_inner
-from streams.errors import hearing, listed, warn
+from streams.datasets.base import joins_inner
+from streams.errors import NeedsOption, Option, hearing, listed, warn
+from streams.experiment.lookup import offered
+from streams.formats import store_of_object
+from streams.formats.annotated import NoLabelsError
+from streams.formats.entries import AmbiguousFileError
 from streams.formats.opened import Opened
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
@@ -40,32 +45,43 @@ def other_splits(store: Store, sources: SourceMap) -> dict[str, SourceMap]:
 
 def other_data(option: str, given: Any, sources: SourceMap, training: Dataset) -> Dataset:
     """Open the data of another `option`, as the training files were if that gives such rows."""
-    with hearing(quiet=True):
-        alike = _opened_alike(option, given, sources, training)
-    if alike is None:
-        return _opened(option, given, sources, training)
-    for doubt in doubts_about(alike):
-        warn(doubt)
-    return alike
+    is_at_hand = isinstance(given, Dataset | Mapping) and not store_of_object(given)
+    for own, options in () if is_at_hand else _ways(sources, training):
+        with hearing(quiet=True) as doubts:
+            try:
+                alike = _opened(option, given, own, training, **options)
+            except (ValueError, KeyError, TypeError):  # It is stored in another way.
+                continue
+        if _has_such_rows(alike, training, option):
+            for doubt in dict.fromkeys(doubts):
+                warn(doubt)
+            return alike
+    return _opened(option, given, sources, training)
 
 
-def _opened_alike(option: str, given: Any, sources: SourceMap, training: Dataset) -> Dataset | None:
+def _ways(sources: SourceMap, training: Dataset) -> list[tuple[SourceMap, dict[str, Any]]]:
+    """The sources and options with which the training files were opened, and then fewer options."""
     opened = training
     while isinstance(opened, Wrapper) and not isinstance(opened, Opened):
         opened = opened.base
-    if not isinstance(opened, Opened) or isinstance(given, Dataset | Mapping):
-        return None
+    if not isinstance(opened, Opened):
+        return []
     options = opened.options()
     own = SourceMap.of(options.pop("sources", None))
-    if not options and (sources.paths or not own.paths):
-        return None
-    try:
-        alike = _opened(option, given, sources if sources.paths else own, training, **options)
-        needed = inputs_of(training) if option == "unlabeled" else training.sources
-        fits = all(len(alike.spec[s].shape) == len(training.spec[s].shape) for s in needed)
-    except (ValueError, KeyError, TypeError):  # They are stored in another way.
-        return None
-    return alike if fits else None
+    options.pop("index", None)  # It lists the training files.
+    names = {"names": options.pop("names")} if "names" in options else {}
+    ways: list[dict[str, Any]] = []
+    for way in (options | names, options, names, {}):
+        if way not in ways and (way or (own.paths and not sources.paths)):
+            ways.append(way)
+    return [(sources if sources.paths else own, way) for way in ways]
+
+
+def _has_such_rows(dataset: Dataset, training: Dataset, option: str) -> bool:
+    """Whether the sources that both have agree in their number of axes. A pool's truth needn't."""
+    compared = inputs_of(training) if option == "unlabeled" else training.sources
+    pairs = ((dataset.spec[s].shape, training.spec[s].shape) for s in compared if s in dataset.spec)
+    return all(len(own) == len(other) or {own, other} == {(), (1,)} for own, other in pairs)
 
 
 def _opened(
@@ -73,31 +89,37 @@ def _opened(
 ) -> Dataset:
     """Open the split that has the name of `option`, or the only one that `given` has.
 
-    Each of `sources` is taken from the path that it names, or else under its own name. The data may
-    lack some, such as the targets.
+    The data may lack some of `sources`, such as the targets.
     """
     with open_store(given, **options) as store:
-        offered: dict[str, dict[str, Any]] = {}
-        for tried in (replace(sources, paths={name: name for name in sources.paths}), sources):
-            for split, held in store.splits(tried).items() if sources.paths else ():
-                offered.setdefault(split, {}).update(tried.within(held).paths)
-        splits = list(offered or store.splits() or ["train"])
+        splits = offered(store, sources, training)
+        splits = splits or dict.fromkeys(store.splits() or ["train"], replace(sources, paths={}))
         usual = [option, "train"] if option == "unlabeled" else [option]
-        split = next((split for split in usual if split in splits), splits[0])
+        split = next((split for split in usual if split in splits), next(iter(splits)))
         if split not in usual and len(splits) > 1:
-            raise ValueError(
-                f"{option}={given!r} has the splits {listed(splits)}, and none is {option!r}. "
-                f"Say which you mean, as in {option}=open_dataset({given!r}, {splits[-1]!r})."
+            shown = repr(os.fspath(given)) if isinstance(given, str | os.PathLike) else "..."
+            call = f"{option}=open_dataset({shown}, {[*splits][-1]!r})"
+            raise NeedsOption(
+                f"{store.title} has the splits {listed(splits)}, and none is {option!r}. Give ",
+                Option(option),
+                " data with such a split, or with only one.",
+                call=f"Or say which you mean, as in {call}.",
             )
-        paths = {
-            name: offered[split][name] for name in sources.paths if name in offered.get(split, ())
-        }
-        dataset = open_split(store, split, replace(sources, paths=paths))
+        try:
+            dataset = open_split(store, split, splits[split])
+        except AmbiguousFileError as error:
+            inputs = [name for name in store.splits(splits[split])[split] if name != "targets"]
+            # A pool needs no labels, and no data needs those of a column that is not called so.
+            if not inputs or not (option == "unlabeled" or isinstance(error, NoLabelsError)):
+                raise
+            rest = splits[split].within(inputs) if splits[split].paths else SourceMap.of(inputs)
+            dataset = open_split(store, split, rest)
     if inputs_of(training) and set(inputs_of(training)).isdisjoint(dataset.sources):
-        raise ValueError(
-            f"{option}= gives {listed(dataset.sources)}, and none of the training data's inputs: "
-            f"{listed(inputs_of(training))}. Give its sources the same names, in a mapping of "
-            "arrays or with open_dataset(..., sources={name: path})."
+        raise NeedsOption(
+            Option(option),
+            f" gives {listed(dataset.sources)}, and none of the training data's inputs: "
+            f"{listed(inputs_of(training))}. Give its sources the same names.",
+            call="Do that in a mapping of arrays, or with open_dataset(..., sources={name: path}).",
         )
     # A side whose dataset is the training one reads rows of the selection, and this side doesn't.
     return Subset(dataset) if dataset is training else dataset
