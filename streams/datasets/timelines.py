@@ -33,6 +33,11 @@ class Timeline(Recipe):
     axes: dict[str, int]
     shapes: dict[str, tuple[int | None, ...]]
 
+    @property
+    def lead(self) -> str:
+        """The main input, in whose axes the user counts."""
+        return next(iter(self.axes))
+
     @classmethod
     def of(cls, dataset: Dataset, axis: Any, size: int) -> "Timeline":
         """Find `axis` of the main input, or else its time, along which `size` has to fit.

@@ -6,43 +6,25 @@ nothing is stored for each window:
     lengths 10, 3, 7; size 4, stride 3  ->  (0, 0) (0, 3) (0, 6) (2, 0) (2, 3)
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader, SourceColumn
 from streams.datasets.column import Column
 from streams.datasets.concatenated import ChainedColumn
+from streams.datasets.cuts import Cut
 from streams.datasets.derived import Derived, Picked
 from streams.datasets.names import Names
 from streams.datasets.timelines import Timeline, annotates
 from streams.errors import hearing
-from streams.spec import Array, Batch, Rows, Spec, fresh, known, no_rows, truth_in
+from streams.spec import Array, Batch, Rows, Spec, fresh, truth_in
 
 PARENT = "parent"
-
-_FETCH_BYTES = 32 << 20  # Of whole parents at once, where they cannot be read in part.
-_WORTH_A_GATHER = 32  # Windows of one parent, which are otherwise copied one by one.
-
-Cutter = Callable[[Rows, Rows], Array]
-
-
-class Cut(NamedTuple):
-    """What a window takes of one source: `size` places of `axis`, or one and not the axis.
-
-    It lies `offset` places after the window's start, and gives rows of `spec`.
-    """
-
-    axis: int
-    offset: int
-    size: int | None
-    spec: Spec
 
 
 class Windows(Recipe, Dataset):
@@ -66,7 +48,7 @@ class Windows(Recipe, Dataset):
         counts = np.maximum((timeline.lengths - (size or 1)) // stride + 1, 0)
         self._firsts = np.concatenate([[0], counts.cumsum()])
         self._cuts = {source: self._cut(source) for source in timeline.axes}
-        cut_specs = {source: cut.spec for source, cut in self._cuts.items()}
+        cut_specs = {source: cut.spec() for source, cut in self._cuts.items()}
         self.spec = {**base.spec, **cut_specs, PARENT: Spec((), np.int64)}
         self.names = Names(len(self), partial(_names, base.names, self._firsts, size, stride))
         self.label_column = None if "targets" in self._cuts else base.label_column
@@ -81,7 +63,8 @@ class Windows(Recipe, Dataset):
         return parents, (rows - self._firsts[parents]) * self.stride
 
     def _open(self, wanted: Mapping[str, str]) -> Reader:
-        cutters = {name: self._cutter(s) for name, s in wanted.items() if s in self._cuts}
+        cuts = self._cuts
+        cutters = {name: cuts[s].open(self.base) for name, s in wanted.items() if s in cuts}
         repeated = {n: s for n, s in wanted.items() if n not in cutters and s != PARENT}
         read_repeated = self.base.reader(repeated) if repeated else None
 
@@ -101,12 +84,11 @@ class Windows(Recipe, Dataset):
         stored, (parents, starts) = self.base.whole(source), self.places(np.arange(len(self)))
         if source not in self._cuts:
             return stored[parents]
-        cut = self._cuts[source]
-        mask = _sliding(np.ma.getmaskarray(stored), cut)[parents, starts]
+        mask = self._cuts[source].sliding(np.ma.getmaskarray(stored))[parents, starts]
         return np.ma.masked_array(super().whole(source), mask)
 
     def split(self, name: str) -> Dataset:
-        axis = next(iter(self.timeline.axes.values()))
+        axis = self.timeline.axes[self.timeline.lead]
         return cut(self.base.split(name), self.size, self.stride, axis, self.centred)
 
     def _siblings(self) -> tuple[str, ...]:
@@ -129,77 +111,12 @@ class Windows(Recipe, Dataset):
         return self._known([source]) == ("targets",) and np.ma.is_masked(self.base.whole(source))
 
     def _cut(self, source: str) -> Cut:
-        row, axis = self.base.spec[source], self.timeline.axes[source]
-        is_centred = (
-            self.centred and annotates(source, row) and source != next(iter(self.timeline.axes))
-        )
-        size = None if is_centred else self.size
-        shape, axes = [*self.timeline.shapes[source]], [*row.axes]
-        columns = row.columns if axis < len(shape) - 1 else ()
-        shape[axis] = size
-        kind = row.kind
-        if size is None:
-            del shape[axis], axes[axis : axis + 1]
-            kind = kind if shape and kind != "signal" else None
-        spec = replace(row, shape=tuple(shape), axes=tuple(axes), columns=columns, kind=kind)
-        return Cut(axis, (self.size or 0) // 2 if is_centred else 0, size, spec)
-
-    def _cutter(self, source: str) -> Cutter:
-        """The quickest way to copy windows of `source`, and no more than its storage forces."""
-        cut, row, column = (
-            self._cuts[source],
-            self.base.spec[source],
-            self.base.stored_column(source),
-        )
-        is_as_stored = (column.spec.shape, column.spec.dtype) == (row.shape, row.dtype)
-        rows = column.in_place() if is_as_stored else None
-        if isinstance(rows, np.ndarray):
-            windows, dtype = _sliding(rows, cut), cut.spec.dtype
-            return lambda parents, starts: np.ascontiguousarray(windows[parents, starts], dtype)
-        if rows is not None:
-            return partial(self._by_parent, source, partial(map, rows))
-        largest = int(self.timeline.lengths.max()) * (cut.spec.nbytes or 0) // (cut.size or 1)
-        at_once = max(1, _FETCH_BYTES // largest) if largest else 1
-        return partial(self._by_parent, source, _Fetcher(self.base.reader({"": source}), at_once))
-
-    def _by_parent(
-        self,
-        source: str,
-        fetch: Callable[[list[int]], Iterator[Array]],
-        parents: Rows,
-        starts: Rows,
-    ) -> Array:
-        """Cut the windows of one parent after another, each of which `fetch` gives once."""
-        axis, offset, size, spec = cut = self._cuts[source]
-        if not len(parents):
-            return no_rows(spec)
-        order = parents.argsort(kind="stable")
-        edges = [0, *(np.flatnonzero(np.diff(parents[order])) + 1).tolist(), len(order)]
-        distinct = parents[order[edges[:-1]]].tolist()
-        batch = np.empty(len(order), object) if spec.ragged else _blank(len(order), spec)
-        before, is_ragged = (slice(None),) * axis, spec.ragged
-        slots, begins = order.tolist(), (starts + offset).tolist()
-        for parent, row, (low, high) in zip(
-            distinct, fetch(distinct), pairwise(edges), strict=True
-        ):
-            if row.shape[axis] != self.timeline.lengths[parent]:
-                raise self._other_length(source, parent, row.shape[axis])
-            if high - low >= _WORTH_A_GATHER and not is_ragged:
-                own = order[low:high]
-                batch[own] = _sliding(row[None], cut)[0][starts[own]]
-                continue
-            for slot in slots[low:high]:
-                begin = begins[slot]
-                part = row[(*before, begin if size is None else slice(begin, begin + size))]
-                batch[slot] = np.array(part, spec.dtype, order="C") if is_ragged else part
-        return batch
-
-    def _other_length(self, source: str, parent: int, length: int) -> ValueError:
-        return ValueError(
-            f"Row {parent} of {source!r} has the length {length:,}, but had "
-            f"{self.timeline.lengths[parent]:,} when its windows were counted. A dataset must give "
-            "the same row at every read."
-        )
+        timeline, row = self.timeline, self.base.spec[source]
+        whole = replace(row, shape=timeline.shapes[source])
+        cut = Cut(source, whole, timeline.lengths, timeline.axes[source], self.size)
+        if self.centred and source != timeline.lead and annotates(source, row):
+            return replace(cut, size=None, offset=(self.size or 0) // 2)
+        return cut
 
 
 def cut(base: Dataset, size: int | None, stride: int, axis: Any, centred: bool) -> Windows:
@@ -253,37 +170,6 @@ class WindowColumn(SourceColumn):
     """One source of some windows, by which the report finds where each lies."""
 
     dataset: Windows
-
-
-class _Fetcher:
-    """Reads whole parents, so many `at_once`. It keeps the last, for a pass in order."""
-
-    def __init__(self, read: Reader, at_once: int) -> None:
-        self.read, self.at_once = read, at_once
-        self.last: tuple[int, Any] = (-1, None)
-
-    def __call__(self, parents: list[int]) -> Iterator[Array]:
-        last, row = self.last
-        if parents[0] == last:
-            yield row
-            parents = parents[1:]
-        for start in range(0, len(parents), self.at_once):
-            some = parents[start : start + self.at_once]
-            rows = self.read(np.array(some, np.int64))[""]
-            self.last = some[-1], rows[-1]
-            yield from rows
-
-
-def _sliding(rows: Array, cut: Cut) -> Array:
-    """A view of equally long `rows`, in which `[parent, start]` is what `cut` takes."""
-    axis = cut.axis + 1
-    if cut.size is None:
-        return np.moveaxis(rows, axis, 1)[:, cut.offset :]
-    return np.moveaxis(sliding_window_view(rows, cut.size, axis), (axis, -1), (1, axis + 1))
-
-
-def _blank(count: int, spec: Spec) -> Array:
-    return np.empty((count, *known(spec.shape)), spec.dtype)
 
 
 def _once_each(read: Reader, parents: Rows, on_disk: bool) -> Batch:
