@@ -156,8 +156,10 @@ def _together(parts: Sequence[Any], join: str | None, options: Mapping[str, Any]
             raise NeedsOption(
                 Option(name), f" doesn't apply to {where}, {kinds[0][1]}. Leave it out."
             )
-    if list(makers) == [HDF5.store]:  # It shares its memory out among its files.
-        return makers[kinds[0][0]](parts, **taken[kinds[0][0]])
+    first = kinds[0][0]
+    # HDF5 shares its memory out among its files, and shards read a batch in one go.
+    if len(makers) == 1 and (first == HDF5.store or getattr(makers[first], "takes_lists", False)):
+        return makers[first](parts, **taken[first])
     stores = [
         makers[maker]([part] if isinstance(part, Path) else part, **taken[maker])
         for part, (maker, _) in tracked(
