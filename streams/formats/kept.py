@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -94,6 +94,7 @@ class KeptColumn(Column):
         self._part = ascii([name, spec, length, [str(file.path) for file in keeper.files]])
         self._folder = cache_folder().absolute() / "decoded"
         self._take: Once[Take] = Once()
+        self._in_place: Any = None
 
     def __len__(self) -> int:
         return self.length
@@ -110,6 +111,13 @@ class KeptColumn(Column):
 
     def lengths(self) -> Array | None:
         return self.parts[0].lengths() if self.parts else None
+
+    def shapes(self) -> Array | None:
+        return self.parts[0].shapes() if self.parts else None
+
+    def in_place(self) -> Any:
+        self.open()
+        return self._in_place
 
     def _blocks(self) -> Iterator[Array]:
         """Scan, and make sure that the files stood still meanwhile."""
@@ -128,6 +136,7 @@ class KeptColumn(Column):
             rows, start = np.empty(shape, dtype), 0
             for block in self._blocks():
                 rows[start : (start := start + len(block))] = block
+            self._in_place = rows
             return gathering(rows)
 
         def fill(file: BinaryIO) -> None:
@@ -135,7 +144,7 @@ class KeptColumn(Column):
                 file.write(np.ascontiguousarray(block, dtype).reshape(-1).view(np.uint8).data)
 
         mapping = self._on_disk(fill)
-        rows = np.ndarray(shape, dtype, mapping)
+        rows = self._in_place = np.ndarray(shape, dtype, mapping)
         return without_read_ahead(gathering(rows), mapping, 0, rows)
 
     def _varying(self) -> Take:
@@ -149,9 +158,12 @@ class KeptColumn(Column):
                     break
             else:
                 keeper.allowance.spend(size)
-                take = gathering(np.concatenate(held) if held else no_rows(self.spec))
+                take = gathering(rows := np.concatenate(held) if held else no_rows(self.spec))
+                self._in_place = rows.__getitem__
                 return partial(_copies, take) if self.spec.ragged else take
         mapping = self._on_disk(partial(pack, self.spec, itertools.chain(held, blocks)))
+        views = unpacking(self.spec, self.length, mapping, copy=False)
+        self._in_place = lambda row: views(np.array([row]))[0]
         return unpacking(self.spec, self.length, mapping)
 
     def _on_disk(self, fill: Callable[[BinaryIO], None]) -> mmap.mmap:

@@ -39,14 +39,15 @@ def _packed(spec: Spec, row: Any) -> bytes:
     ).encode(errors="surrogatepass")
 
 
-def unpacking(spec: Spec, length: int, mapping: mmap.mmap) -> Take:
+def unpacking(spec: Spec, length: int, mapping: mmap.mmap, copy: bool = True) -> Take:
     """Return what reads the rows that `pack` wrote."""
     width = 1 + len(spec.shape)
     table = np.ndarray((length, width), np.int64, mapping, len(mapping) - 8 * length * width)
 
     def unpacked(start: int, end: int, *shape: int) -> Any:
         if not spec.dtype.hasobject:
-            return np.frombuffer(mapping, spec.dtype, math.prod(shape), start).reshape(shape).copy()
+            row = np.frombuffer(mapping, spec.dtype, math.prod(shape), start).reshape(shape)
+            return row.copy() if copy else row
         data = mapping[start + 1 : end]
         value = data if mapping[start] == ord("b") else json.loads(data)
         return ragged(value).reshape(shape) if shape else value
