@@ -15,6 +15,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -25,7 +26,9 @@ from streams.errors import NeedsOption, Option, many, printable
 from streams.formats.waves import decode_mono, decode_sound, mono_spec, sound_spec
 from streams.progress import tracked
 from streams.settings import thread_count
-from streams.spec import Array, Rows, Spec, fresh, known, ragged
+from streams.spec import Array, Rows, Spec, known, ragged
+
+_NPY_START = 12  # An npy file has told the length of its header by here.
 
 
 @dataclass(frozen=True)
@@ -52,24 +55,40 @@ class Codec:
 
 
 def _array_spec(file: BinaryIO) -> Spec:
+    start = file.read(_NPY_START)
+    header = start + file.read(max(0, _header_length(start) - _NPY_START))
+    return _array_layout(header, file.seek(0, io.SEEK_END))[0]
+
+
+def _decode_array(data: bytes) -> tuple[Array, None]:
+    start = _header_length(data)
+    spec, stored, order = _array_layout(data[:start], len(data))
+    row = np.ndarray(spec.shape, stored, data, start, order=order)  # type: ignore[arg-type]
+    return row.astype(spec.dtype, order="C"), None
+
+
+def _header_length(start: bytes) -> int:
+    end = 10 if start[6:7] == b"\x01" else _NPY_START
+    return end + min(int.from_bytes(start[8:end], "little"), 1 << 16)
+
+
+@lru_cache(4096)
+def _array_layout(header: bytes, size: int) -> tuple[Spec, np.dtype[Any], Any]:
+    """Parsing a header takes far longer than copying a small row, and most are alike."""
+    file = io.BytesIO(header)
     try:
-        is_first = np.lib.format.read_magic(file) == (1, 0)
-        shape, _, dtype = getattr(np.lib.format, f"read_array_header_{2 - is_first}_0")(file)
+        version = 1 if np.lib.format.read_magic(file) == (1, 0) else 2
+        shape, by_columns, dtype = getattr(np.lib.format, f"read_array_header_{version}_0")(file)
     except (SyntaxError, RuntimeError, tokenize.TokenError):
         raise ValueError("its header is damaged") from None
     if dtype.hasobject:
         raise ValueError("it holds pickled Python objects, which are not safe to load")
     if dtype.kind not in "biufc":
         raise ValueError(f"it holds {dtype}, not numbers")
-    declared, held = math.prod(shape) * dtype.itemsize, -file.tell() + file.seek(0, io.SEEK_END)
+    declared, held = math.prod(shape) * dtype.itemsize, size - len(header)
     if held < declared:
         raise ValueError(f"it is cut off after {held:,} of {declared:,} bytes")
-    return Spec(shape, dtype)
-
-
-def _decode_array(data: bytes) -> tuple[Array, None]:
-    _array_spec(io.BytesIO(data))  # NumPy would first take the memory that the header declares.
-    return fresh(np.load(io.BytesIO(data), allow_pickle=False)), None
+    return Spec(shape, dtype), dtype, "F" if by_columns else "C"
 
 
 def _text_spec(file: BinaryIO) -> Spec:
