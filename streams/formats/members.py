@@ -1,0 +1,163 @@
+"""How the members of a shard are read, by their extension: as files, numbers or fields of JSON."""
+
+import gzip
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from streams.errors import listed
+from streams.formats import IMAGES
+from streams.formats.encoded import ARRAY, CODECS, Codec, codec_of
+from streams.spec import Spec
+
+_NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
+_JSON = ("json", "jsn")
+_PICKLES = ("pth", "pt", "pyd", "pkl", "pickle")
+_OTHER_SOUNDS = ("mp3", "ogg", "opus", "m4a")
+
+
+@dataclass(frozen=True)
+class Member:
+    """What a source takes of each row: the member with `extension`, or a `field` within it."""
+
+    extension: str
+    field: str = ""
+
+    @classmethod
+    def at(cls, path: str) -> "Member":
+        """Read a path such as `json/label`."""
+        extension, _, field = path.partition("/")
+        return cls(extension.lower().lstrip("."), field)
+
+    def __str__(self) -> str:
+        return f"{self.extension}/{self.field}" if self.field else self.extension
+
+    @property
+    def suffix(self) -> str:
+        """The end of the extension that says how it is encoded: `npy`, of `left.npy.gz`."""
+        return self.extension.removesuffix(".gz").rpartition(".")[2]
+
+    @property
+    def is_number(self) -> bool:
+        return self.suffix in _NUMBERS
+
+    @property
+    def is_json(self) -> bool:
+        return self.suffix in _JSON
+
+    @property
+    def role(self) -> str | None:
+        """If it may be the features, what it shares with others that can stand in for it."""
+        codec = codec_of(self.suffix)
+        if f".{self.suffix}" in IMAGES.holds:
+            what = "image"
+        elif self.suffix in _OTHER_SOUNDS or (codec and codec.steady):
+            what = "sound"
+        else:
+            return self.extension if self.suffix == "npy" else None
+        return what.join(self.extension.rsplit(self.suffix, 1))
+
+    def codec(self, title: object, dtype: Any = None) -> Codec:
+        """Return what reads it, or refuse. Numbers in text are read as `dtype`."""
+        codec = codec_of(self.suffix)
+        if self.is_json or (self.is_number and not self.field):
+            what = "JSON" if self.is_json else "a label"
+            return Codec(what, self._header, partial(self._decode, dtype))
+        if self.suffix == "npz" and self.field:
+            codec = _within(ARRAY, partial(_npz_array, self.field))
+        elif codec is None or self.field:
+            raise ValueError(f"The {self.extension!r} members of {title} {self._hindrance()}")
+        return _within(codec, _gunzipped) if self.extension.endswith(".gz") else codec
+
+    def value(self, data: bytes) -> Any:
+        """A number, text or a list of numbers; `None` for none. All else becomes JSON's text."""
+        data = _gunzipped(data) if self.extension.endswith(".gz") else data
+        value = json.loads(data) if self.is_json else _label(str(data, "utf-8-sig").strip())
+        for name in self.field.split("/") if self.field else ():
+            if isinstance(value, list) and name.isdecimal():
+                value = value[int(name)] if int(name) < len(value) else None
+            else:
+                value = value.get(name) if isinstance(value, dict) else None
+        if value is None or value in ("", []):
+            return None
+        if isinstance(value, str | float) or _are_numbers(value):
+            return value
+        return json.dumps(value, ensure_ascii=False)
+
+    def _header(self, file: BinaryIO) -> Spec:
+        return spec_of(self.value(file.read()))
+
+    def _decode(self, dtype: Any, data: bytes) -> tuple[Any, None]:
+        value = self.value(data)
+        return value if isinstance(value, str) else np.array(value, dtype), None
+
+    def _hindrance(self) -> str:
+        if self.suffix in _PICKLES:
+            return "are pickles, which are not safe to load. Write them as 'npy' or 'json'."
+        if self.suffix == "npz":
+            return f"hold several arrays. Name one, as in '{self.extension}/features'."
+        if codec_of(self.suffix):
+            return f"have no fields. Leave out '/{self.field}'."
+        if f".{self.suffix}" in IMAGES.holds:
+            return "are images, which shards don't give yet. Write their pixels as 'npy'."
+        known = [*CODECS, "npz", "json", "cls"]
+        return f"cannot be read. Write them as one of {listed(known)}."
+
+
+def spec_of(value: Any) -> Spec:
+    """Describe what `Member.value` gave."""
+    array = np.asarray(value, object if isinstance(value, str) else None)
+    return Spec(array.shape, array.dtype)
+
+
+def _label(word: str) -> Any:
+    """WebDataset writes `str(label)`, whatever the label is."""
+    with suppress(ValueError):
+        return int(word)
+    if word.lower() in ("none", "nan"):
+        return None
+    with suppress(ValueError):
+        return json.loads({"True": "true", "False": "false"}.get(word, word))
+    return word
+
+
+def _are_numbers(value: Any) -> bool:
+    with suppress(ValueError):  # Lists of uneven lengths.
+        return np.asarray(value).dtype.kind in "bif"
+    return False
+
+
+def _within(codec: Codec, unpack: Callable[[bytes], bytes]) -> Codec:
+    """Return `codec` for the files that `unpack` takes out of others."""
+    return replace(
+        codec,
+        header=lambda file: codec.header(io.BytesIO(unpack(file.read()))),
+        decode=lambda data: codec.decode(unpack(data)),
+        packed="",
+    )
+
+
+def _gunzipped(data: bytes) -> bytes:
+    try:
+        return gzip.decompress(data)
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(error) from None
+
+
+def _npz_array(name: str, data: bytes) -> bytes:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            names = [own.removesuffix(".npy") for own in archive.namelist()]
+            if name not in names:
+                raise ValueError(f"it has no {name!r}, but {listed(names, 8)}")
+            return archive.read(archive.namelist()[names.index(name)])
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(error) from None

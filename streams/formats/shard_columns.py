@@ -1,0 +1,220 @@
+"""One source of many shards as one column."""
+
+import copy
+import hashlib
+import itertools
+import json
+import sys
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streams.datasets import Column, Take
+from streams.datasets.arrays import ArrayColumn
+from streams.datasets.computed import no_label, with_room_for_none
+from streams.datasets.scanned import ScannedColumn
+from streams.formats.blocks import BLOCK_BYTES
+from streams.formats.encoded import EncodedColumn
+from streams.formats.members import Member
+from streams.formats.shard_index import Headers, ShardIndex, Survey
+from streams.formats.tars import fetch, unzipped
+from streams.progress import tracked
+from streams.spec import Array, Rows, Spec, known, ragged
+
+
+class Gathered:
+    """`members` of each row of `shards` that has one, in the order of the rows.
+
+    They stand in for each other, as `wav` and `flac` do. With `labels`, JSON's values are held.
+
+    Attributes:
+        rows: The row of each, counted over all shards.
+    """
+
+    def __init__(
+        self, shards: Sequence[ShardIndex], members: Sequence[Member], *, labels: bool
+    ) -> None:
+        self.shards, self.members = shards, members
+        self.starts = np.cumsum([0, *(shard.length for shard in shards)])
+        self._surveys: list[Survey] = []
+        rows = []
+        for start, shard in zip(self.starts, tracked("Opening", shards, len(shards), "files")):  # noqa: B905
+            for member in members:
+                if member.extension in shard.members:
+                    self._surveys.append(survey := shard.survey(member, labels=labels))
+                    rows.append(survey.members.rows.astype(np.int64) + start)
+        self.rows = np.concatenate(rows)
+        self._order = np.argsort(self.rows, kind="stable") if members[1:] else slice(None)
+        self.rows = self.rows[self._order]
+
+    def column(self) -> Column:
+        """Return their values. Refuses members that are unlike the others, and reads none."""
+        member, headers, dtype = self.members[0], self._headers(), None
+        if (member.is_json or member.is_number) and all(k.dtype != object for k in headers.kinds):
+            dtype = np.result_type(*(kind.dtype for kind in headers.kinds))  # 1 is as good as 1.0.
+            headers = self._headers(dtype)
+        owners = self.starts[1:].searchsorted(self.rows, "right").astype(np.int32)
+        offsets = self._joined([survey.members.offsets for survey in self._surveys])
+        sizes = self._joined([survey.members.sizes for survey in self._surveys])
+        files = [shard.file for shard in self.shards]
+        codecs = [member.codec(self.shards[0].title, dtype) for member in self.members]
+        fits = headers.codes == np.bincount(headers.codes).argmax()
+        usual, odd = int(fits.argmax()), np.flatnonzero(~fits).tolist()
+        column = EncodedColumn(
+            max(codecs, key=lambda codec: codec.compressed),
+            len(self.rows),
+            lambda place: fetch(files[owners[place]], offsets.item(place), sizes.item(place)),
+            self.name,
+            sizes=sizes,
+            headers=(headers.spec(usual), headers.shapes.astype(np.int64)),
+            address=self._address,
+        )
+        if odd:
+            raise column._odd(odd[0], headers.spec(odd[0]), usual, headers.spec(usual), len(odd))
+        if self._surveys[0].values:
+            values = itertools.chain(*(json.loads(survey.values) for survey in self._surveys))
+            return ArrayColumn(_as_rows(values, column.spec))
+        if not any(shard.is_gzipped for shard in self.shards):
+            return column
+        scanned = ScannedColumn(
+            column.spec,
+            len(column),
+            lambda: self._scan(column, owners, offsets, sizes),
+            "a gzipped shard can only be read in order",
+        )
+        return _Scanned(scanned, column)
+
+    def name(self, place: int) -> str:
+        """What messages call one of them."""
+        shard, row = self.locate(self.rows[place])
+        return shard.name(row, next(e for e in extensions_of(shard, row) if e in self._extensions))
+
+    def locate(self, row: int) -> tuple[ShardIndex, int]:
+        """The shard that has `row`, and the row's number there."""
+        owner = int(self.starts[1:].searchsorted(row, "right"))
+        return self.shards[owner], int(row - self.starts[owner])
+
+    @property
+    def _extensions(self) -> list[str]:
+        return [member.extension for member in self.members]
+
+    def _joined(self, arrays: Sequence[Array]) -> Array:
+        return np.concatenate(arrays)[self._order]
+
+    def _headers(self, dtype: Any = None) -> Headers:
+        each = [survey.headers for survey in self._surveys]
+        kinds: dict[Spec, int] = {}
+        codes, shapes, width = [], [], max(own.shapes.shape[1] for own in each)
+        for own in each:
+            alike = (replace(kind, dtype=dtype or kind.dtype) for kind in own.kinds)
+            table = np.array([kinds.setdefault(kind, len(kinds)) for kind in alike], np.int32)
+            codes.append(table[own.codes])
+            shapes.append(np.zeros((len(own.codes), width), own.shapes.dtype))
+            shapes[-1][:, : own.shapes.shape[1]] = own.shapes
+        return Headers(list(kinds), self._joined(codes), self._joined(shapes))
+
+    def _scan(
+        self, column: EncodedColumn, owners: Array, offsets: Array, sizes: Array
+    ) -> Iterator[Array]:
+        bounds = owners.searchsorted(np.arange(len(self.shards) + 1)).tolist()
+        for shard, (low, high) in zip(self.shards, itertools.pairwise(bounds), strict=True):
+            if low == high:
+                continue
+            with unzipped(shard.file) as stream:
+
+                def from_stream(place: int, stream: Any = stream) -> Any:
+                    stream.seek(offsets.item(place))
+                    return stream.read(sizes.item(place))
+
+                decoder = copy.copy(column)
+                decoder.fetch = from_stream
+                step = max(1, BLOCK_BYTES // (int(sizes[low:high].max()) + 512))
+                for start in range(low, high, step):
+                    yield decoder.open()(np.arange(start, min(start + step, high)))
+
+    def _address(self, places: Rows) -> tuple[Hashable, Rows]:
+        """Two lists of shards share the rows of the shards that are in both."""
+        rows = self.rows[places]
+        return "tar shards", rows + self._shifts[self.starts[1:].searchsorted(rows, "right")]
+
+    @cached_property
+    def _shifts(self) -> Array:
+        digests = (hashlib.sha256(bytes(s.file.path.resolve())).hexdigest() for s in self.shards)
+        return np.array([int(digest[:15], 16) for digest in digests]) - self.starts[:-1]
+
+
+def extensions_of(shard: ShardIndex, row: int) -> list[str]:
+    """The members that one row has."""
+    return [extension for extension, members in shard.members.items() if row in members.rows]
+
+
+def _as_rows(values: Any, spec: Spec) -> Array:
+    if spec.dtype.hasobject:
+        return ragged(map(sys.intern, values))
+    if spec.ragged:
+        return ragged(np.array(value, spec.dtype) for value in values)
+    return np.array(list(values), spec.dtype)
+
+
+class _Scanned(Column):
+    """The rows of `scanned`, of which `known` tells the lengths and the places."""
+
+    def __init__(self, scanned: ScannedColumn, known: Column) -> None:
+        self.parts, self.spec, self.storage = (scanned,), scanned.spec, scanned.storage
+        self._known = known
+
+    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
+        return self._known.address(rows)
+
+    def lengths(self) -> Array | None:
+        return self._known.lengths()
+
+    def shapes(self) -> Array | None:
+        return self._known.shapes()
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def open(self) -> Take:
+        return self.parts[0].open()
+
+
+class WithGaps(Column):
+    """`length` rows, of which only `rows` are in `column`.
+
+    The others hold no label if the source is truth, and otherwise NaN or empty text.
+    """
+
+    def __init__(self, column: Column, rows: Rows, length: int, *, is_truth: bool) -> None:
+        dtype = column.spec.dtype
+        if is_truth or column.spec.ragged:
+            dtype = with_room_for_none(dtype) if is_truth else dtype
+        elif dtype.kind in "biu":
+            dtype = np.dtype(np.float64)
+        self.parts, self.rows, self.length = (column,), rows, length
+        self.spec, self.storage = replace(column.spec, dtype=dtype), column.storage
+
+    def __len__(self) -> int:
+        return self.length
+
+    def open(self) -> Take:
+        take, given, spec = self.parts[0].open(), self.rows, self.spec
+        shape, dtype = known(spec.shape), spec.dtype
+
+        def take_given(rows: Rows) -> Array:
+            places = np.minimum(given.searchsorted(rows), len(given) - 1)
+            is_given = given[places] == rows
+            found = take(places[is_given])
+            if spec.ragged:
+                own = iter(found)
+                return ragged(
+                    next(own).astype(dtype) if has else np.empty(shape, dtype) for has in is_given
+                )
+            batch = np.full((len(rows), *shape), no_label(dtype), dtype)
+            batch[is_given] = found
+            return batch
+
+        return take_given

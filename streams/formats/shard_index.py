@@ -1,0 +1,209 @@
+"""What opening learns of one shard, kept in the cache folder so that it is scanned only once."""
+
+import base64
+import io
+import json
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from streams.formats.disk_cache import cached_copy
+from streams.formats.encoded import Codec
+from streams.formats.local import StoredFile
+from streams.formats.members import Member, spec_of
+from streams.formats.tars import Members, is_gzipped, listing, unzipped
+from streams.settings import cache_folder
+from streams.spec import Array, Spec
+
+_VERSION = 1
+
+
+class Headers(NamedTuple):
+    """What the headers of many members say, without an object for each.
+
+    Attributes:
+        kinds: The distinct specs, with 0 for each size that may differ between rows.
+        codes: The kind of each member.
+        shapes: The shape of each, filled up with zeros.
+    """
+
+    kinds: list[Spec]
+    codes: Array
+    shapes: Array
+
+    @classmethod
+    def of(cls, codec: Codec, specs: Sequence[Spec]) -> "Headers":
+        distinct: dict[Spec, int] = {}
+        places = np.array([distinct.setdefault(spec, len(distinct)) for spec in specs], np.int64)
+        kinds: dict[Spec, int] = {}
+        codes = np.zeros(len(distinct), np.int64)
+        shapes = np.zeros((len(codes), max((len(s.shape) for s in distinct), default=0)), np.int64)
+        for place, spec in enumerate(distinct):
+            shape = tuple(size if a < codec.steady else 0 for a, size in enumerate(spec.shape))
+            codes[place] = kinds.setdefault(replace(spec, shape=shape), len(kinds))
+            shapes[place, : len(shape)] = spec.shape
+        return cls(list(kinds), codes[places], shapes[places])
+
+    def spec(self, place: int) -> Spec:
+        kind = self.kinds[self.codes[place]]
+        return replace(kind, shape=tuple(self.shapes[place, : len(kind.shape)]))
+
+
+class Survey(NamedTuple):
+    """The members of a shard that have a value for one source.
+
+    Attributes:
+        members: Where they are.
+        headers: What they hold.
+        values: Where they are labels, a list of them all as JSON.
+    """
+
+    members: Members
+    headers: Headers
+    values: str
+
+
+class ShardIndex:
+    """The rows of the shard at `path`. The first scan also surveys the usual sources."""
+
+    path = "index"
+
+    def __init__(self, path: Path) -> None:
+        self.title, self.file = str(path), StoredFile(path)
+        self.files = [self.file]
+        found = self._remembered("members", self._scanned)
+        self.length: int = found["length"]
+        self.is_gzipped: bool = found["gzipped"]
+        self.members = {name: Members(*arrays) for name, arrays in found["members"].items()}
+        self._keys, self._surveys = found["keys"], found["surveys"]
+
+    def keys(self) -> list[str]:
+        """The name of each row."""
+        return list(json.loads(zlib.decompress(self._keys)))
+
+    def name(self, row: int, extension: str) -> str:
+        """What messages call a member."""
+        return f"{self.keys()[row] + '.' + extension!r} in {self.title}"
+
+    def survey(self, member: Member, *, labels: bool = False) -> Survey:
+        """Describe `member` of each row that has it. With `labels`, keep the values of JSON too."""
+        keeps = member.is_number or (labels and member.is_json)
+        part = f"{member} {keeps}"
+
+        def surveyed() -> Any:
+            with self._tar() as tar:
+                return self._surveyed(tar, self.members[member.extension], member, keeps)
+
+        if part not in self._surveys:
+            self._surveys[part] = self._remembered(part, surveyed)
+        found = self._surveys[part]
+        if "cause" in found:
+            raise ValueError(
+                f"{self.name(found['row'], member.extension)} cannot be read as "
+                f"{member.codec(self.title).what} ({found['cause']}). Replace it, or leave it out."
+            )
+        members = self.members[member.extension]
+        if "given" in found:
+            members = Members(*(array[found["given"]] for array in members))
+        kinds = [Spec(**fields) for fields in found["kinds"]]
+        return Survey(members, Headers(kinds, found["codes"], found["shapes"]), found["values"])
+
+    @contextmanager
+    def _tar(self) -> Iterator[tarfile.TarFile]:
+        with unzipped(self.file) as stream:
+            yield tarfile.TarFile(fileobj=stream, encoding="utf-8")
+        self.file.check_path()
+
+    def _scanned(self) -> Any:
+        with self._tar() as tar:
+            keys, members = listing(tar, self.title)
+            surveys = {}
+            for member in map(Member, members):
+                if member.role or member.extension == "cls":
+                    with suppress(ValueError):  # What has no codec is refused once it is wanted.
+                        own = self._surveyed(tar, members[str(member)], member, member.is_number)
+                        surveys[f"{member} {member.is_number}"] = own
+        return {
+            "length": len(keys),
+            "gzipped": is_gzipped(self.file),
+            "keys": np.frombuffer(zlib.compress(json.dumps(keys).encode()), np.uint8),
+            "members": members,
+            "surveys": surveys,
+        }
+
+    def _surveyed(self, tar: tarfile.TarFile, members: Members, member: Member, keeps: bool) -> Any:
+        codec, specs, values, given = member.codec(self.title), [], [], []
+        for row, offset, size in zip(*(array.tolist() for array in members), strict=True):
+            file = _opened(tar, offset, size)
+            try:
+                if member.is_number or member.is_json:
+                    given.append((value := member.value(file.read())) is not None)
+                    specs += [spec_of(value)] * given[-1]
+                    values += [value] * (keeps and given[-1])
+                else:
+                    specs.append(codec.header(file))
+            except (ValueError, EOFError, RecursionError) as error:
+                cause = str(error).partition("\n")[0][:200]
+                return {"row": row, "cause": cause if size else "it is empty"}
+        kinds, codes, shapes = Headers.of(codec, specs)
+        return {
+            "kinds": [asdict(kind) | {"dtype": kind.dtype.str} for kind in kinds],
+            "codes": codes,
+            "shapes": shapes,
+            "values": json.dumps(values, separators=",:") if keeps else "",  # type: ignore[arg-type]
+            **({} if all(given) else {"given": np.flatnonzero(given)}),
+        }
+
+    def _remembered(self, part: str, make: Callable[[], Any]) -> Any:
+        """Return what `make` gives, as JSON and arrays. One process makes it, and others wait."""
+        made: list[bytes] = []
+
+        def packed() -> bytes:
+            made[:] = made or [zlib.compress(json.dumps(make(), default=_as_json).encode(), 1)]
+            return made[0]
+
+        def fill(file: BinaryIO) -> None:
+            file.write(packed())
+
+        # Writing a copy lists its folder, so thousands are spread over several.
+        digits = f"{zlib.crc32(bytes(self.file.path.resolve())) % 256:02x}"
+        folder = cache_folder() / "shards" / digits
+        with suppress(OSError):  # Without a cache, opening only takes longer.
+            path = cached_copy(folder, self, f"{part} {_VERSION}", None, fill)
+            try:
+                return _unpacked(path.read_bytes())
+            except zlib.error:
+                path.unlink()
+        return _unpacked(packed())
+
+
+def _opened(tar: tarfile.TarFile, offset: int, size: int) -> Any:
+    """Open a member as a file, so that the header of a large one can be read alone."""
+    if size <= io.DEFAULT_BUFFER_SIZE:
+        tar.fileobj.seek(offset)  # type: ignore[union-attr]
+        return io.BytesIO(tar.fileobj.read(size))  # type: ignore[union-attr]
+    member = tarfile.TarInfo()
+    member.offset_data, member.size = offset, size
+    return tar.extractfile(member)
+
+
+def _as_json(array: Array) -> Any:
+    """Describe counts, in the narrowest dtype that holds them."""
+    array = array.astype(np.min_scalar_type(array.max(initial=0)))
+    return {"/array": [array.dtype.str, array.shape, base64.b64encode(array.tobytes()).decode()]}
+
+
+def _unpacked(data: bytes) -> Any:
+    def restored(found: dict[str, Any]) -> Any:
+        if "/array" not in found:
+            return found
+        dtype, shape, text = found["/array"]
+        return np.frombuffer(base64.b64decode(text), dtype).reshape(shape)
+
+    return json.loads(zlib.decompress(data), object_hook=restored)

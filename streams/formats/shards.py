@@ -1,0 +1,151 @@
+"""Tar shards in WebDataset's convention: a row for each key, read where it lies."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streams.datasets import Column, Dataset
+from streams.datasets.columnar import ColumnDataset
+from streams.datasets.names import Names
+from streams.datasets.wrappers import Named
+from streams.errors import NeedsOption, Option, listed, unknown_name
+from streams.formats.members import Member
+from streams.formats.shard_columns import Gathered, WithGaps, extensions_of
+from streams.formats.shard_index import ShardIndex
+from streams.formats.sources import ALL, SourceMap
+from streams.formats.store import Store, split_list, title_of
+from streams.formats.tars import unzipped
+from streams.progress import tracked
+
+
+class ShardStore(Store):
+    """The rows of the shards at `paths` in turn. `names` is a member to name them, for the keys."""
+
+    takes_lists = True
+
+    def __init__(self, paths: Sequence[Path], names: str | None = None) -> None:
+        self.paths, self.title, self._names = paths, title_of(paths), names
+        self._shards = list(map(ShardIndex, tracked("Opening", paths, len(paths), "files")))
+        self._length = sum(shard.length for shard in self._shards)
+        self._holders: dict[str, ShardIndex] = {}  # The first shard that has each extension.
+        for shard in self._shards:
+            for extension in shard.members:
+                self._holders.setdefault(extension, shard)
+
+    def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
+        paths = self._paths(sources)
+        held = tuple(name for name, path in paths.items() if self._has(name, path))
+        return {"train": held} if held else {}
+
+    def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
+        for name in set(split_list(split)) - {"train"}:
+            raise unknown_name("split", name, ["train"], self.title)
+        columns = {
+            name: self._column(name, path, hidden=sources.traits.get(name, {}).get("hidden", False))
+            for name, path in self._paths(sources).items()
+        }
+        keys = Names(self._length, lambda: [key for s in self._shards for key in s.keys()])  # noqa: SIM118
+        dataset = ColumnDataset(columns, self.title, on_disk=True, names=keys)
+        if self._names is None:
+            return dataset
+        return Named(dataset, self._column("names", self._names, hidden=False))
+
+    def _paths(self, sources: SourceMap) -> dict[str, Any]:
+        usual = ["features", *["targets"] * self._has("targets", "targets")]
+        for name, path in sources.in_a_file().paths.items():
+            if not isinstance(path, str):
+                raise ValueError(
+                    f"The members {listed(path)} of {self.title} cannot go side by side as "
+                    f"{name!r}. Make each one a source of its own."
+                )
+        return dict(sources.paths) or {name: name for name in usual}
+
+    def _members(self, path: str) -> list[Member]:
+        """What `path` takes of a row. Several members stand in for each other."""
+        if path == "features":
+            return [member for member in map(Member, self._holders) if member.role]
+        member = Member.at("cls" if path == "targets" else path)
+        return [member] * (member.extension in self._holders)
+
+    def _has(self, name: str, path: str) -> bool:
+        members = self._members(path)
+        if not members or not (members[0].is_json or members[0].is_number):
+            return bool(members)
+        having = (shard for shard in self._shards if members[0].extension in shard.members)
+        return any(
+            shard.survey(members[0], labels=_is_held(name)).headers.kinds for shard in having
+        )
+
+    def _column(self, name: str, path: str, *, hidden: bool) -> Column:
+        members = self._members(path)
+        if len({member.role for member in members}) > 1 or (path == "features" and not members):
+            raise self._no_features(members)
+        if not members:
+            raise unknown_name(
+                "member", "cls" if path == "targets" else path, self._holders, self.title
+            )
+        for member in members:
+            member.codec(self._holders[member.extension].title)
+        found = Gathered(self._shards, members, labels=_is_held(name))
+        if not len(found.rows):
+            raise self._no_values(members[0])
+        if len(twice := found.rows[1:][np.diff(found.rows) == 0]):
+            raise self._odd_row(found, twice[0], "has more than one member for", name)
+        if len(found.rows) == self._length:
+            return found.column()
+        is_truth = hidden or name == "targets"
+        if not is_truth and (name in ("features", "names") or not members[0].field):
+            row = np.setdiff1d(np.arange(self._length), found.rows, assume_unique=True)[0]
+            raise self._odd_row(found, row, f"has no {str(members[0])!r} for", name)
+        return WithGaps(found.column(), found.rows, self._length, is_truth=is_truth)
+
+    def _no_features(self, members: Sequence[Member]) -> ValueError:
+        extensions = [str(member) for member in members] or list(self._holders)
+        first = next((extension for extension in extensions if extension != "cls"), "cls")
+        example = {"features": first} | ({"targets": "cls"} if "cls" in self._holders else {})
+        cause = "Any of these could be the features" if members else "None is a sound or an 'npy'"
+        return NeedsOption(
+            f"The rows of {self.title} have the members {listed(extensions, 8)}. {cause}. "
+            + _DOTS * any("." in extension.removesuffix(".gz") for extension in extensions)
+            + "Say which one is, with ",
+            Option("sources", example),
+            ".",
+        )
+
+    def _no_values(self, member: Member) -> Exception:
+        shard, fields = self._holders[member.extension], []
+        if member.field and not member.extension.endswith(".gz"):
+            _, offsets, sizes = shard.members[member.extension]
+            with unzipped(shard.file) as stream:
+                stream.seek(offsets.item(0))
+                fields = _fields(json.loads(stream.read(sizes.item(0))), member.extension)
+        if fields and str(member) not in fields:
+            return unknown_name("field", str(member), fields, self.title)
+        return ValueError(f"No row of {self.title} has a value in {str(member)!r}. Leave it out.")
+
+    def _odd_row(self, found: Gathered, row: int, fault: str, name: str) -> ValueError:
+        shard, row = found.locate(row)
+        extensions = extensions_of(shard, row)
+        return ValueError(
+            f"The key {shard.keys()[row]!r} in {shard.title} {fault} {name!r}: its members are "
+            f"{listed(extensions, 8)}. "
+            + _DOTS * any("." in extension.removesuffix(".gz") for extension in extensions)
+            + "Write the shard again with one for each key, and without other files."
+        )
+
+
+_DOTS = "A key ends at the first dot of a file's name. "
+
+
+def _is_held(name: str) -> bool:
+    """Labels and names are read as a whole, so the index keeps them."""
+    return name in ("targets", "names")
+
+
+def _fields(value: Any, path: str) -> list[str]:
+    if not isinstance(value, dict):
+        return [path]
+    return [field for name in value for field in _fields(value[name], f"{path}/{name}")]
