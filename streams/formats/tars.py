@@ -73,7 +73,7 @@ def listing(tar: tarfile.TarFile, title: object) -> tuple[list[str], dict[str, M
     rows: dict[str, int] = {}
     found: dict[str, dict[int, tuple[int, int]]] = defaultdict(dict)
     for name, place in _files(tar, title):
-        stem, _, extension = name.rpartition("/")[2].partition(".")
+        extension = name.rpartition("/")[2].partition(".")[2]
         if extension and not _NO_ROW.match(name):
             key = name[: -len(extension) - 1]
             row, places = rows.setdefault(key, len(rows)), found[extension.lower()]
