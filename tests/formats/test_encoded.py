@@ -150,8 +150,7 @@ def test_a_changed_byte_in_a_header_gives_soundfiles_samples_or_a_refusal():
         np.testing.assert_array_equal(found, expected.T)
 
 
-def test_threads_keep_the_order_of_the_rows(monkeypatch):
-    monkeypatch.setenv("STREAMS_THREADS", "3")
+def test_threads_keep_the_order_of_the_rows():
     sounds = column("flac", [sound(noise(1, n + 1), format="FLAC") for n in range(20)])
     rows = np.random.default_rng(0).integers(20, size=50)
     for _ in range(3):

@@ -17,8 +17,9 @@ from streams.datasets.names import ListedNames
 from streams.datasets.scanned import Scanned
 from streams.errors import many, warn, whole_number
 from streams.formats.blocks import block_rows
+from streams.formats.folders.places import Placed, spelled
 from streams.formats.images.depths import AS_ARRAY, has_white_at_zero, loss, tiff_layout
-from streams.formats.images.folders import FORMATS, Picture, find_pictures, spelled
+from streams.formats.images.folders import FORMATS, find_pictures
 from streams.formats.store import DatasetStore
 from streams.progress import tracked
 from streams.settings import thread_count
@@ -95,7 +96,7 @@ class ImageStore(DatasetStore):
                 "For batches that are one array, pass a size such as --size 224x224."
             )
 
-    def _batches(self, pictures: Sequence[Picture]) -> Iterator[Batch]:
+    def _batches(self, pictures: Sequence[Placed]) -> Iterator[Batch]:
         count = min(max(block_rows(3 * self._most_pixels), thread_count()), 1024)
         with ThreadPoolExecutor(thread_count()) as threads:
             for start in range(0, len(pictures), count):
@@ -107,7 +108,7 @@ class ImageStore(DatasetStore):
                     "targets": np.array([[self._codes.get(p.label or "", -1)] for p in block]),
                 }
 
-    def _read(self, picture: Picture) -> tuple[Array, bytes]:
+    def _read(self, picture: Placed) -> tuple[Array, bytes]:
         path = f"{self._root}/{picture.name}"
         with open(path, "rb") as file:
             data = file.read()

@@ -1,11 +1,11 @@
-"""What the folders above an image say of it: its split, and its class or that it has none.
+"""What the folders above a file say of it: its split, and its class or that it has none.
 
 A name is judged among its neighbours: `train` is a split beside `test`, and a class beside `bus`.
 """
 
 import itertools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,14 +15,27 @@ from streams.formats.names import FEATURES, SPLITS, parse, usual_split
 Folder = tuple[str, ...]
 
 _LABELED = re.compile(r"(un[ _-]?|non[ _-]?)?labell?ed", re.IGNORECASE)
-_FILLERS = {*FEATURES, "", "set", "dataset", "split", "dir", "folder"}
-_IMAGES = r"images?|imgs?|inputs?|photos|frames|scans|rgb"
-_MASKS = r"masks|labels|annotations?|anns?|gts?|ground.?truths?|seg(s|mentations?)?|trimaps?"
-_FORMS = r"jpe?g|png|tiff?|raw|original|binary|class|object|semantic|instance|fine|left|bit|aug"
+FILLERS = {*FEATURES, "", "set", "dataset", "split", "dir", "folder"}
+
+
+class Contents(NamedTuple):
+    """A kind of file that folders hold.
+
+    Attributes:
+        noun: What messages call one.
+        verb: How messages say to pass a folder.
+        plain: The names of folders that are no classes, if all beside them are such too.
+        check: Refuses a folder, given the stems of the files directly in each of its own.
+    """
+
+    noun: str
+    verb: str
+    plain: str = ""
+    check: Callable[[Path, Mapping[str, set[str]]], None] | None = None
 
 
 class Part(NamedTuple):
-    """What a folder's images are. `labeled` is `None` unless a folder's name says which."""
+    """What a folder's files are. `labeled` is `None` unless a folder's name says which."""
 
     split: str | None = None
     labeled: bool | None = None
@@ -40,12 +53,12 @@ class _Name(NamedTuple):
     def of(cls, name: str) -> "_Name":
         mark = _LABELED.search(name)
         parsed = parse(re.sub(r"\d+", "_", _LABELED.sub("_", name)))
-        rest = "_".join(word for word in _words(parsed.leaf) if word not in _FILLERS)
+        rest = "_".join(word for word in words_of(parsed.leaf) if word not in FILLERS)
         return cls(parsed.split, None if mark is None else not mark[1], rest)
 
 
-def lay_out(root: Path, stems: Mapping[Folder, set[str]]) -> dict[Folder, Part]:
-    """Give each folder its part, from the `stems` of the images directly in each."""
+def lay_out(root: Path, stems: Mapping[Folder, set[str]], kind: Contents) -> dict[Folder, Part]:
+    """Give each folder its part, from the `stems` of the files directly in each."""
     tree: dict[Folder, dict[str, None]] = {}
     for folder in sorted(stems):
         for depth, name in enumerate(folder):
@@ -54,32 +67,36 @@ def lay_out(root: Path, stems: Mapping[Folder, set[str]]) -> dict[Folder, Part]:
     for above, names in tree.items():
         where = root.joinpath(*above)
         held = {name: stems.get((*above, name), set()) for name in names}
-        _refuse_pairs(where, held)
-        inner = _parts(where, parts[above], held)
+        if kind.check:
+            kind.check(where, held)
+        inner = _parts(where, parts[above], held, kind.plain)
         parts.update({(*above, name): part for name, part in inner.items()})
-    _warn_of_masks(root, stems)
     for above, names in tree.items():
         outer = parts[above[:-1]]
         if outer.label and not outer.split and parts[above].split and len(names) > 1:
             warn(
-                f"The images in {root.joinpath(*above)} have the class {outer.label!r}. If the "
-                f"classes are {listed(names, 3)}, give --from the folder that holds the splits."
+                f"The {kind.noun}s in {root.joinpath(*above)} have the class {outer.label!r}. If "
+                f"the classes are {listed(names, 3)}, {kind.verb} the folder that holds the splits."
             )
             break
     return parts
 
 
-def _parts(where: Path, outer: Part, held: Mapping[str, Collection[str]]) -> dict[str, Part]:
-    """The part of each folder in `where`, given the images that each has `held` directly."""
+def _parts(
+    where: Path, outer: Part, held: Mapping[str, Collection[str]], plain: str
+) -> dict[str, Part]:
+    """The part of each folder in `where`, given the files that each has `held` directly."""
     names = {folder: _Name.of(folder) for folder in held}
     splits = _splits(where, outer, names, held)
+    others = [f for f, name in names.items() if f not in splits and name.labeled is None]
+    are_classes = not (plain and all(re.fullmatch(plain, f, re.IGNORECASE) for f in others))
     parts = {}
     for folder, name in names.items():
         part = outer._replace(split=name.split) if folder in splits else outer
         is_marked = name.labeled is False or (name.labeled and (folder in splits or not name.rest))
         if is_marked or (name.labeled and _has_unlabeled_twin(name, names.values())):
             part = part._replace(labeled=name.labeled, label=part.label if name.labeled else None)
-        elif folder not in splits and part.labeled is not False:
+        elif folder not in splits and part.labeled is not False and are_classes:
             part = part._replace(label=part.label or folder)
         parts[folder] = part
     return parts
@@ -130,44 +147,7 @@ def _splits(
     return list(found)
 
 
-def _refuse_pairs(where: Path, held: Mapping[str, set[str]]) -> None:
-    """Refuse `images` beside `masks`, but not the classes `mask` and `no_mask`."""
-    masks = [name for name in held if _has_word(f"{_MASKS}|mask|label", name)]
-    for mask, other in itertools.product(masks, [name for name in held if name not in masks]):
-        is_images = _has_word(_IMAGES, other)
-        stems = held[mask] | {re.sub(r"[ _.-][^\W\d_]+$", "", stem) for stem in held[mask]}
-        is_paired = stems & held[other] and (is_images or _has_word(_MASKS, mask))
-        is_named = is_images and not _has_word(_IMAGES, mask) and _rest(mask) == _rest(other)
-        if is_paired or is_named:
-            raise ValueError(
-                f"In {where}, {other!r} and {mask!r} look like images and their masks, which a "
-                "build cannot pair. Save them as the arrays images and labels of a .npz, or rename "
-                "the folders if they are classes."
-            )
-
-
-def _rest(name: str) -> list[str]:
-    """What a folder's name says besides images or masks: `face` in `train_face_masks`."""
-    words = re.sub(rf"\b({_IMAGES}|{_MASKS}|mask|label|{_FORMS})\b", "", " ".join(_words(name)))
-    return [
-        word for word in words.split() if word not in _FILLERS and usual_split(word) not in SPLITS
-    ]
-
-
-def _warn_of_masks(root: Path, stems: Mapping[Folder, set[str]]) -> None:
-    ending = re.compile(rf"(.+)[ _.-](?:{_MASKS}|mask|label)", re.IGNORECASE)
-    for folder, own in stems.items():
-        if masks := [s for s in own if (match := ending.fullmatch(s)) and match[1] in own]:
-            return warn(
-                f"In {root.joinpath(*folder)}, files such as {min(masks)!r} look like the masks of "
-                "others, but count as images. Move them out of the folder."
-            )
-
-
-def _has_word(pattern: str, name: str) -> bool:
-    return re.search(rf"\b({pattern})\b", " ".join(_words(name))) is not None
-
-
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
+    """The words in a folder's name, in lower case."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
     return re.findall(r"[^\W\d_]+", spaced.lower())
