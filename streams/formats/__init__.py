@@ -106,7 +106,7 @@ FORMATS = [
         "a Parquet file",
         f"{_HERE}.tables.parquet:ParquetStore",
         _endings("parquet pq"),
-        markers=("*=*/**/*.parquet",),
+        markers=("*=*/**/*.parquet", "train*/*=*/**/*.parquet"),
     ),
     Format(
         "arrow",
@@ -139,6 +139,8 @@ OBJECTS: dict[tuple[str, str], Maker] = {
             ("pyarrow", "RecordBatch"),
             ("datasets", "Dataset"),
             ("datasets", "DatasetDict"),
+            ("datasets", "IterableDataset"),
+            ("datasets", "IterableDatasetDict"),
         ],
         f"{_HERE}.tables.objects:open_table",
     ),
