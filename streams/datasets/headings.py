@@ -75,8 +75,9 @@ class Headings:
         """Return a matched `spec` with the categories of all, and in a list with the columns."""
         if spec.shape[-1:] != (len(self.columns),):
             return spec
-        if spec.categories and self._categories:
-            spec = replace(spec, categories=tuple(known.names() for known in self._categories))
+        if self._categories and spec.dtype.kind in "iu":  # Bare numbers are taken as codes.
+            names = tuple(known.names() for known in self._categories)
+            spec = replace(spec, columns=spec.columns or self.columns, categories=names)
         return replace(spec, columns=self.columns) if self.as_one else spec
 
     def _places(self, own: tuple[str, ...], title: str) -> list[int] | None:

@@ -18,6 +18,7 @@ from streams.spec import Spec, enum_names, text
 # Text that means no label. NumPy writes the last two where -1 and NaN share a list with names.
 _NO_LABEL = ("", "-1", "nan")
 _FEW_CLASSES = 100
+_TRUTHS = {"false": 0, "no": 0, "true": 1, "yes": 1}
 _WHOLE_NUMBER = re.compile(r"\s*[+-]?\d{1,18}(\.0*)?\s*")
 _NUMBER = re.compile(r"\s*[+-]?\d{1,18}(\.\d*)?\s*")
 
@@ -93,6 +94,8 @@ class Coding:
         elif all(map(_WHOLE_NUMBER.fullmatch, codes)):
             new = {name: int(_number(name, own)) for name in codes}
             new = new if is_text or new == codes else self._numbers(codes, new, own, title)
+        elif self.spec.dtype.kind == "b" and set(map(loosely, codes)) <= set(_TRUTHS):
+            new = {name: _TRUTHS[loosely(name)] for name in codes}
         else:
             self._unmatched(title, self.title, codes)
             return self._like_the_others(dataset, title, notes)
@@ -184,6 +187,10 @@ class Coding:
     def _unnamed(self, dataset: Dataset, title: str, notes: list[str]) -> Recoding:
         """Bare numbers are codes, unless the classes' names are numbers that suit them better."""
         own = dataset.spec[self.source]
+        if own.dtype.kind == "b":
+            truths = {_TRUTHS.get(loosely(name)): code for name, code in self.codes.items()}
+            if set(truths) == {0, 1} and truths != {0: 0, 1: 1}:
+                return Recoding(_holding(own, truths.values()), truths)
         if not self.codes or own.dtype.kind not in "iuf" or not len(dataset):
             return Recoding(own)
         numbers = {name: _number(name, own) for name in self.codes if _NUMBER.fullmatch(name)}
@@ -241,10 +248,11 @@ class Coding:
         return Recoding(replace(own, dtype=np.dtype(object), class_names=()), values)
 
     def _spelled(self, value: Any, spec: Spec) -> str:
-        if isinstance(value, str) or (
-            type(value) is bool and matched([str(value)], self._spellings)
-        ):
-            return str(value)
+        if isinstance(value, str):
+            return value
+        if isinstance(value, bool):
+            words = (word for word in self._spellings if _TRUTHS.get(loosely(word)) == value)
+            return next(words, str(int(value)))
         is_whole = float(value).is_integer()
         return str(int(value) if is_whole else spec.dtype.type(value))
 

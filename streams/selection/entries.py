@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from streams.formats.cells import cells_of
+from streams.formats.names import SPLITS, usual_split
 from streams.selection.names import EXTENSION, NUMBER, Names, stem_of
 
 _SAMPLE = 50
@@ -108,12 +109,12 @@ class Lines:
         """Whether `line` is blank or a comment. Where names hold a #, it may begin one."""
         if not _NOTHING.match(line):
             return False
-        if not re.match(r'"?#[^\s#]', line) or not self.index.mentions("#"):
+        if not re.match(r'"?#.', line) or not self.index.mentions("#"):
             return True
         first = self._cells(line)[0]
         if self.index.exactly(first):
             return False
-        is_like_a_name = first[1:2].isdigit() or stem_of(first) != first
+        is_like_a_name = first[1:2].isdigit() or (" " not in first and stem_of(first) != first)
         return not is_like_a_name or self.index.exactly(first[1:])
 
     def _heading_end(self, lines: dict[int, str]) -> int:
@@ -129,7 +130,9 @@ class Lines:
             cells = self._cells(line)
             if not (numbers and self.numbers_first) and any(map(self._is_entry, cells)):
                 break
-            title = number + 1 not in lines and (unlike or len(words) > 2)
+            title = number + 1 not in lines and (
+                unlike or (len(words) > 2 and not self.index.mentions(" "))
+            )
             usual = self._is_usual(line, cells) and not any(map(NUMBER.fullmatch, cells))
             first = unlike and number - 1 not in lines and not re.search(r"\d", line)
             if title or usual or first:
@@ -149,8 +152,13 @@ class Lines:
     def _only_heads(self, cell: str) -> bool:
         words = [word.lower() for word in _HEADING_WORD.findall(cell)]
         usual = (len(w) > 1 and (self._meaning(w) or _QUALIFIER.fullmatch(w)) for w in words)
-        is_source = cell.lower() == self.source.lower()
-        return bool(self._meaning(cell)) and (is_source or len(cell) == 1 or all(usual))
+        if cell.lower() == self.source.lower() or len(cell) == 1:
+            return bool(self._meaning(cell))
+        # `sample_test` may well be one of `sample_a` and `sample_b`.
+        is_another = (
+            words[1:] and usual_split(words[-1]) in SPLITS and self.index.mentions(words[0])
+        )
+        return bool(self._meaning(cell)) and all(usual) and not is_another
 
     def _is_entry(self, cell: str) -> bool:
         if stem_of(cell) != cell and not self._only_heads(cell):
@@ -212,13 +220,14 @@ class Lines:
         meaning = meanings[best].replace("label", "")
         frame = heading and not titles[best] and all(meanings[n] == "label" for n in others)
         rows = meaning == "row" or frame or (meaning and not self.index.names)
-        shortened = [] if best or heading[1:] else self._uncut(texts, body)
+        shortened = [] if best else self._uncut(texts, body, len(heading))
         return Entries(places, texts, meaning, bool(others) and not rows, shortened)
 
-    def _uncut(self, texts: list[str], body: list[str]) -> list[tuple[str, str]]:
+    def _uncut(self, texts: list[str], body: list[str], width: int) -> list[tuple[str, str]]:
         """Put back in `texts` the lines that were cut within a name, as `Anna Li` after `Anna`.
 
-        Where every line goes on with a word, that may be a column. Return those still in doubt.
+        Where every line goes on with a word, that may be a column, and a heading of that `width`
+        settles it. Return the lines that are still in doubt.
         """
         rests = list(map(str.removeprefix, body, texts))
         cut = [n for n, rest in enumerate(rests) if _FURTHER_WORD.match(rest)]
@@ -227,11 +236,12 @@ class Lines:
             n
             for n in cut
             if stem_of(texts[n]) == texts[n]
+            and not len(rests[n].split()) < width
             and not (_ID.fullmatch(texts[n]) and (is_column or not self.index.mentions(" ")))
             and not self.is_class(rests[n].strip())
             and not self.is_class(rests[n].split()[0])
         ]
-        if is_column and body[1:] and not self.index.mentions(" "):
+        if is_column and body[1:] and not width and not self.index.mentions(" "):
             return [(body[n], texts[n]) for n in doubts]
         for n in doubts:
             texts[n] = body[n]
@@ -273,6 +283,7 @@ class Lines:
             space
             and delimiter != "\t"
             and not self.index.mentions(" ")
+            and (_ID.fullmatch(first) or not _FURTHER_WORD.match(line[len(first) :]))
             and self.index.exactly(first)
         ):
             return self._words(line)  # What follows a name, such as a transcript, may have commas.

@@ -106,6 +106,13 @@ def test_numbers_beside_text_are_spelled_in_full():
         scored(labels(["cat", "dog"]), labels([0, 1]))
 
 
+def test_booleans_go_by_the_words_for_them():
+    assert scored(labels([0, 1], ["yes", "no"]), labels([True, False])) == [0, 1]
+    assert scored(labels(["Yes", "No"]), labels([False, True])) == ["No", "Yes"]
+    assert scored(labels([True, False]), labels(["TRUE", "FALSE", ""])) == [1, 0, -1]
+    assert scored(labels([True, False]), labels([0, 1], ["true", "false"])) == [1, 0]
+
+
 def test_named_classes_follow_each_other_where_the_first_has_none():
     with pytest.warns(UserWarning, match="cannot be matched"):
         found = scored(labels([0, 1]), labels([0], ["ant", "bee"]), labels([0], ["bee"]))
@@ -166,6 +173,13 @@ def test_new_categories_come_last_and_cost_nothing_where_the_rest_agree():
         assert side.spec["categories"].categories == (("red", "blue", "amber"),)
         assert not side.recodings
     assert side.notes == ["'eyes' has the further 'amber', coded from 2"]
+
+
+def test_bare_numbers_are_taken_as_the_codes_of_categories_but_a_list_refuses_them():
+    parts = [table(eyes=["red", "blue"]), ArrayDataset({"categories": [[1]]})]
+    assert cells(end_to_end(aligned(parts, "ab"))) == {"eyes": ["red", "blue", "blue"]}
+    with pytest.raises(ValueError, match="dataset 1 has numbers without names"):
+        end_to_end(parts)
 
 
 @pytest.mark.parametrize("other", [{}, {"hair": ["red"]}])

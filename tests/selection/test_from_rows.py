@@ -361,13 +361,14 @@ PATIENTS = named(["patient_aa", "patient_bb", "case_c", "scan_d.nii.gz"])
     [
         "patient_xx\npatient_bb",
         "case_x\ncase_c",
+        "case_test\ncase_c",
         "name\npatient_xx\npatient_bb",
         "patient_xx,cat\npatient_bb,dog",
         "scan_x.nii.gz\nscan_d.nii.gz",
     ],
 )
 def test_a_wrong_first_entry_is_no_heading(tmp_path, text):
-    with pytest.raises(ValueError, match=r"_x.*names no row"):
+    with pytest.raises(ValueError, match=r"_(x|test).*names no row"):
         rows_of(PATIENTS, text, tmp_path)
 
 
@@ -389,6 +390,19 @@ def test_an_absent_name_of_two_words_is_not_its_first_word(tmp_path, others, lin
         Selection.from_rows(people, lines)
 
 
+@pytest.mark.parametrize(
+    ("other", "text"),
+    [
+        ("Bob", "name,label\nAnna Li,1\nBob,0"),
+        ("Bob", "name label\nAnna Li 1\nBob 0"),
+        ("Bob Ray Jr", "Anna de Li\n\nBob Ray Jr"),
+    ],
+)
+def test_an_absent_name_of_two_words_is_refused_in_a_table_too(tmp_path, other, text):
+    with pytest.raises(ValueError, match=r"Li.*names no row"):
+        rows_of(named(["Anna", other]), text, tmp_path)
+
+
 def test_a_word_after_each_name_is_its_class(tmp_path):
     people = {"targets": ["cat", "dog", "cat"], "who": ["Anna", "Bob", "Cy Young"]}
     assert rows_of(people, "Anna cat\nCy Young cat", tmp_path, names="who") == [0, 2]
@@ -399,7 +413,8 @@ def test_a_word_after_each_name_is_its_class(tmp_path):
 
 def test_a_name_that_begins_like_a_comment_is_read(tmp_path):
     tagged = named(["a/#1.jpg", "a/2.jpg", "a/3.jpg"])
-    assert rows_of(tagged, "# seed 1\n#1.jpg 0\n2.jpg 1\n#3.jpg 0", tmp_path) == [0, 1]
+    assert rows_of(tagged, "# from a.txt\n#1.jpg 0\n2.jpg 1\n#3.jpg 0", tmp_path) == [0, 1]
+    assert rows_of(named(["# 1.jpg", "2.jpg"]), "# 1.jpg\n2.jpg", tmp_path) == [0, 1]
     with pytest.raises(ValueError, match=r"'#9.jpg', which names no row"):
         rows_of(tagged, "#9.jpg\n2.jpg", tmp_path)
 
