@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from streams.datasets import Column
-from streams.errors import hearing, listed, warn
+from streams.errors import listed, warn
 from streams.formats.encoded import CODECS, SOUND, codec_of
 from streams.formats.folders.layouts import Contents
 from streams.formats.folders.places import placed, spelled, walk
@@ -40,9 +40,10 @@ class SoundStore(FileStore):
         everything = sorted(walk(str(root)))
         sounds = _sounds_among(everything, root)
         self._transcripts = [name for name in everything if name.endswith(_TRANSCRIPTS)]
-        kind = Contents("sound", "open", ".*" if self._transcripts else _PLAIN)
-        with hearing(quiet=True) as self._doubts:  # They concern only whoever reads the classes.
-            parts, self._classes = placed(root, sounds, kind)
+        self._doubts: list[str] = []  # They concern only whoever reads the classes.
+        plain = ".*" if self._transcripts else _PLAIN
+        kind = Contents("sound", "open", plain, warn=self._doubts.append)
+        parts, self._classes = placed(root, sounds, kind)
         files = [file for part in parts.values() for file in part]
         codes = {name: code for code, name in enumerate(self._classes)}
         self._codes = np.array([codes.get(file.label or "", -1) for file in files], np.int64)

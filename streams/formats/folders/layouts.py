@@ -26,12 +26,14 @@ class Contents(NamedTuple):
         verb: How messages say to pass a folder.
         plain: The names of folders that are no classes, if all beside them are such too.
         check: Refuses a folder, given the stems of the files directly in each of its own.
+        warn: Takes each doubt about the classes.
     """
 
     noun: str
     verb: str
     plain: str = ""
     check: Callable[[Path, Mapping[str, set[str]]], None] | None = None
+    warn: Callable[[str], None] = warn
 
 
 class Part(NamedTuple):
@@ -74,7 +76,7 @@ def lay_out(root: Path, stems: Mapping[Folder, set[str]], kind: Contents) -> dic
     for above, names in tree.items():
         outer = parts[above[:-1]]
         if outer.label and not outer.split and parts[above].split and len(names) > 1:
-            warn(
+            kind.warn(
                 f"The {kind.noun}s in {root.joinpath(*above)} have the class {outer.label!r}. If "
                 f"the classes are {listed(names, 3)}, {kind.verb} the folder that holds the splits."
             )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from streams.errors import listed, warn
+from streams.errors import listed
 from streams.formats.folders.layouts import Contents, Folder, lay_out
 
 _SPLITS = ("train", "valid", "test")
@@ -83,12 +83,12 @@ def _warn_of_odd_classes(
     trained = {file.label for file in splits["train"]}
     nested = (f"/{f.label}/" in f"/{f.name}".rpartition("/")[0] for f in splits["train"])
     if len(classes) == 1 and any(nested):
-        warn(
+        kind.warn(
             f"All labeled {kind.noun}s in {root} have the one class {classes[0]!r}. If the classes "
             f"are folders inside it, {kind.verb} that folder."
         )
     elif trained and (unseen := [label for label in classes if label not in trained]):
-        warn(
+        kind.warn(
             f"No training {kind.noun} in {root} has the class {listed(unseen)}. If that is a "
             "mistake, name the classes' folders alike in every split."
         )
