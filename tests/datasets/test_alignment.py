@@ -178,7 +178,7 @@ def test_new_categories_come_last_and_cost_nothing_where_the_rest_agree():
 def test_bare_numbers_are_taken_as_the_codes_of_categories_but_a_list_refuses_them():
     parts = [table(eyes=["red", "blue"]), ArrayDataset({"categories": [[1]]})]
     assert cells(end_to_end(aligned(parts, "ab"))) == {"eyes": ["red", "blue", "blue"]}
-    with pytest.raises(ValueError, match="dataset 1 has numbers without names"):
+    with pytest.raises(ValueError, match="the arrays has numbers without names"):
         end_to_end(parts)
 
 
