@@ -41,17 +41,20 @@ Shape = tuple[int | None, ...]
 
 def warn_of_misfits(data: SemiSupervised) -> None:
     """Warn of truth in the pool, of rows in other shapes, and of scored rows without a label."""
-    _truth_in_the_pool(data.sides["labeled"], data.sides["unlabeled"])
+    _truth_in_the_pool(data.sides["labeled"], data.sides["unlabeled"], data.classes is not None)
     _box_as_target(data.sides["labeled"], data.prepared["labeled"])
     _other_shapes(data.sides, data.prepared)
     _marker_in_scores(data.selection, data.sides)
 
 
-def _truth_in_the_pool(labeled: Side, pool: Side) -> None:
+def _truth_in_the_pool(labeled: Side, pool: Side, are_classes: bool) -> None:
     """Warn of the pool's inputs whose names or values say that they are labels."""
     shown = inputs_of(pool.dataset) if "targets" in labeled.dataset.spec else ()
-    inputs = {n for n in shown if n != "features" and not pool.dataset.spec[n].categories}
-    if named := sorted(s for s in inputs if _sounds_like_truth(s) or _repeats_targets(labeled, s)):
+    inputs = sorted(n for n in shown if n != "features" and not pool.dataset.spec[n].categories)
+    named = [
+        s for s in inputs if _sounds_like_truth(s) or _repeats_targets(labeled, s, are_classes)
+    ]
+    if named:
         warn(
             f"The unlabeled side shows {listed(named, 5)}, which may give its labels away. "
             f"Withhold truth with sources={{..., {named[0]!r}: Source(hidden=True)}}. If it is an "
@@ -65,14 +68,14 @@ def _sounds_like_truth(source: str) -> bool:
     return bool(words & _TRUTH) and not words & _NO_TRUTH
 
 
-def _repeats_targets(labeled: Side, source: str) -> bool:
+def _repeats_targets(labeled: Side, source: str, are_classes: bool) -> bool:
     """Whether in some labeled rows `source` has the targets' values, or a mask's foreground.
 
-    The report finds what follows the class, in the rows that have one.
+    A copy of plain classes is left to the report, which finds whatever follows the class.
     """
     specs = [labeled.dataset.spec.get(name) for name in (source, "targets")]
     shapes = [row_shape(spec) for spec in specs if spec and spec.dtype.kind in "biuf"]
-    if len(shapes) < 2 or not shapes[0] or not _fit(*shapes):
+    if len(shapes) < 2 or not _fit(*shapes) or (are_classes and not shapes[0]):
         return False
     batch = labeled.dataset.read(_sample(labeled), [source, "targets"])
     if any(own.size != truth.size for own, truth in zip(*batch.values(), strict=True)):

@@ -95,6 +95,12 @@ def test_a_source_that_repeats_the_masks_warns_under_any_name(name, values):
         streams.semi_supervised(arrays | {name: other})
 
 
+def test_a_copy_of_measured_targets_warns():
+    prices = np.linspace(1, 2, 20)
+    with pytest.warns(UserWarning, match=r"shows 'price'"):
+        streams.semi_supervised(numbered_arrays(20) | {"targets": prices, "price": prices})
+
+
 def test_the_report_finds_truth_of_any_name_that_follows_the_class():
     arrays = numbered_arrays(100, classes=4) | {"lineage": ["myeloid", "lymphoid"] * 50}
     (warning,) = streams.semi_supervised(arrays, labeled=4).report().warnings

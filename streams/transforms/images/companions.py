@@ -13,7 +13,7 @@ from streams.transforms.specs import MOST_CHANNELS
 LIKE_BOXES = (
     'looks like boxes. If it holds x1, y1, x2, y2, declare it in sources= as Source(kind="boxes")'
 )
-_POINTS = re.compile(r"points?$|landmarks?|joints|polygons?|(^|_)(kps?|kpts?)$", re.IGNORECASE)
+_POINTS = re.compile(r"key.?point|landmark|joints|polygon|^points$|(^|_)kpt?s?$", re.IGNORECASE)
 _COORDINATE = re.compile(r"(?:.*[\W_])?([xy])(?:_?(?:\d+|min|max|cent(?:er|re)))?", re.IGNORECASE)
 _FEWEST_BOXES = 4
 
@@ -75,8 +75,8 @@ def are_boxes(rows: Array, sizes: tuple[int, ...] | None = None) -> bool | None:
     as_corners = (first < second).all() and second.max() <= side
     # With a width and a height: from the centre in fractions, or else from a corner in pixels.
     reach = np.abs(first - 0.5) + 0.5 + second / 2 if side < 2 else first + second
-    with_sizes = second.min() > 0 and reach.max() <= side and not 1 < rows.max() <= 10
-    return bool(as_corners or with_sizes)
+    is_roomy = side == np.inf or side / 2 <= reach.max() <= side
+    return bool(as_corners or (second.min() > 0 and is_roomy and not 1 < rows.max() <= 10))
 
 
 def _may_be_points(name: str, row: Spec) -> bool:
@@ -113,4 +113,4 @@ def _could_lie_over(row: Spec) -> bool:
 
 def _is_named_as_boxes(name: str, row: Spec) -> bool:
     shaped = row.shape == (4,) or row.shape[1:] in ((4,), (5,), (None,))
-    return shaped and name.lower().endswith(("box", "boxes", "boxs"))
+    return shaped and name.lower().endswith(("box", "boxes", "boxs", "roi", "rois"))

@@ -252,7 +252,13 @@ def test_four_classes_tags_or_scores_are_no_box(targets):
     experiment({"features": pictures(ROWS), "targets": targets}, augment=T.Flip()).train.batch_at(0)
 
 
+def test_four_small_measurements_beside_a_large_image_are_no_box():
+    targets = np.random.default_rng(0).uniform(5, 15, (ROWS, 4))
+    experiment({"features": pictures(ROWS, (3, 96, 96)), "targets": targets}, augment=T.Flip())
+
+
 def test_a_matrix_and_a_vector_of_four_are_no_boxes():
+    bound(T.Flip(), time_points=Spec((5,), float), checkpoint=Spec((3,), float))
     bound(T.Flip(), affine=Spec((4, 4), float), pose=Spec((4,), float))
 
 
