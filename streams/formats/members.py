@@ -9,14 +9,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from streams.errors import listed
+from streams.errors import choice, listed
 from streams.formats import IMAGES
-from streams.formats.encoded import ARRAY, CODECS, Codec, codec_of
-from streams.spec import Spec
+from streams.formats.encoded import ARRAY, CODECS, MONO, Codec, codec_of
+from streams.spec import Spec, known
 
 _NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
 _JSON = ("json", "jsn")
@@ -26,10 +26,14 @@ _OTHER_SOUNDS = ("mp3", "ogg", "opus", "m4a")
 
 @dataclass(frozen=True)
 class Member:
-    """What a source takes of each row: the member with `extension`, or a `field` within it."""
+    """What a source takes of each row: the member with `extension`, or a `field` within it.
+
+    With `mono`, a sound is the mean of its channels.
+    """
 
     extension: str
     field: str = ""
+    mono: bool = False
 
     @classmethod
     def at(cls, path: str) -> "Member":
@@ -47,57 +51,63 @@ class Member:
 
     @property
     def is_number(self) -> bool:
-        return self.suffix in _NUMBERS
+        return self.suffix in _NUMBERS and not self.field
 
     @property
-    def is_json(self) -> bool:
-        return self.suffix in _JSON
+    def is_value(self) -> bool:
+        """Whether it is written as text, so that only all rows together show its dtype."""
+        return self.is_number or self.suffix in _JSON
+
+    @property
+    def is_sound(self) -> bool:
+        codec = codec_of(self.suffix)
+        return codec.what == MONO.what if codec else self.suffix in _OTHER_SOUNDS
 
     @property
     def role(self) -> str | None:
         """If it may be the features, what it shares with others that can stand in for it."""
-        codec = codec_of(self.suffix)
-        if f".{self.suffix}" in IMAGES.holds:
-            what = "image"
-        elif self.suffix in _OTHER_SOUNDS or (codec and codec.steady):
-            what = "sound"
-        else:
-            return self.extension if self.suffix == "npy" else None
-        return what.join(self.extension.rsplit(self.suffix, 1))
+        if self.is_sound or f".{self.suffix}" in IMAGES.holds:
+            return ("sound" if self.is_sound else "image").join(
+                self.extension.rsplit(self.suffix, 1)
+            )
+        return self.extension if self.suffix == "npy" else None
 
-    def codec(self, title: object, dtype: Any = None) -> Codec:
-        """Return what reads it, or refuse. Numbers in text are read as `dtype`."""
+    def codec(self, title: object, like: Spec | None = None) -> Codec:
+        """Return what reads it, or refuse. A value becomes a row `like` this."""
         codec = codec_of(self.suffix)
-        if self.is_json or (self.is_number and not self.field):
-            what = "JSON" if self.is_json else "a label"
-            return Codec(what, self._header, partial(self._decode, dtype))
+        if self.is_value:
+            return Codec(
+                "a label" if self.is_number else "JSON",
+                lambda file: spec_of(self.value(file.read())),
+                lambda data: (as_row(self.value(data), like), None),
+            )
         if self.suffix == "npz" and self.field:
             codec = _within(ARRAY, partial(_npz_array, self.field))
         elif codec is None or self.field:
             raise ValueError(f"The {self.extension!r} members of {title} {self._hindrance()}")
+        elif self.is_sound:
+            own = MONO if self.mono else codec
+            codec = replace(own, compressed=codec.compressed, remedy=choice("mode", "mono"))
         return _within(codec, _gunzipped) if self.extension.endswith(".gz") else codec
+
+    def document(self, data: bytes) -> Any:
+        """All that a label or a JSON member says."""
+        data = _gunzipped(data) if self.extension.endswith(".gz") else data
+        return _label(str(data, "utf-8-sig").strip()) if self.is_number else json.loads(data)
 
     def value(self, data: bytes) -> Any:
         """A number, text or a list of numbers; `None` for none. All else becomes JSON's text."""
-        data = _gunzipped(data) if self.extension.endswith(".gz") else data
-        value = json.loads(data) if self.is_json else _label(str(data, "utf-8-sig").strip())
+        value = self.document(data)
         for name in self.field.split("/") if self.field else ():
             if isinstance(value, list) and name.isdecimal():
                 value = value[int(name)] if int(name) < len(value) else None
             else:
                 value = value.get(name) if isinstance(value, dict) else None
-        if value is None or value in ("", []):
+        if value in (None, ""):
             return None
-        if isinstance(value, str | float) or _are_numbers(value):
+        if isinstance(value, str) or _are_numbers(value):
             return value
         return json.dumps(value, ensure_ascii=False)
-
-    def _header(self, file: BinaryIO) -> Spec:
-        return spec_of(self.value(file.read()))
-
-    def _decode(self, dtype: Any, data: bytes) -> tuple[Any, None]:
-        value = self.value(data)
-        return value if isinstance(value, str) else np.array(value, dtype), None
 
     def _hindrance(self) -> str:
         if self.suffix in _PICKLES:
@@ -108,14 +118,24 @@ class Member:
             return f"have no fields. Leave out '/{self.field}'."
         if f".{self.suffix}" in IMAGES.holds:
             return "are images, which shards don't give yet. Write their pixels as 'npy'."
-        known = [*CODECS, "npz", "json", "cls"]
-        return f"cannot be read. Write them as one of {listed(known)}."
+        return f"cannot be read. Write them as one of {listed([*CODECS, 'npz', 'json', 'cls'])}."
 
 
 def spec_of(value: Any) -> Spec:
-    """Describe what `Member.value` gave."""
-    array = np.asarray(value, object if isinstance(value, str) else None)
+    """Describe what `Member.value` gave. An empty list has no say in the dtype."""
+    array = np.asarray(value, object if isinstance(value, str) else bool if value == [] else None)
     return Spec(array.shape, array.dtype)
+
+
+def as_row(value: Any, like: Spec | None) -> Any:
+    """Return what `Member.value` gave in the dtype of `like`, and an empty list in its shape."""
+    if like is None or like.dtype.hasobject:
+        return str(value)
+    return (
+        np.array(value, like.dtype)
+        if value != []
+        else np.empty((0, *known(like.shape[1:])), like.dtype)
+    )
 
 
 def _label(word: str) -> Any:

@@ -18,11 +18,11 @@ from streams.datasets.computed import no_label, with_room_for_none
 from streams.datasets.scanned import ScannedColumn
 from streams.formats.blocks import BLOCK_BYTES
 from streams.formats.encoded import EncodedColumn
-from streams.formats.members import Member
+from streams.formats.members import Member, as_row
 from streams.formats.shard_index import Headers, ShardIndex, Survey
 from streams.formats.tars import fetch, unzipped
 from streams.progress import tracked
-from streams.spec import Array, Rows, Spec, known, ragged
+from streams.spec import Array, Rows, Spec, ragged
 
 
 class Gathered:
@@ -52,31 +52,28 @@ class Gathered:
 
     def column(self) -> Column:
         """Return their values. Refuses members that are unlike the others, and reads none."""
-        member, headers, dtype = self.members[0], self._headers(), None
-        if (member.is_json or member.is_number) and all(k.dtype != object for k in headers.kinds):
-            dtype = np.result_type(*(kind.dtype for kind in headers.kinds))  # 1 is as good as 1.0.
-            headers = self._headers(dtype)
+        headers = self._headers().widened() if self.members[0].is_value else self._headers()
+        fits = headers.codes == np.bincount(headers.codes).argmax()
+        usual, odd = int(fits.argmax()), np.flatnonzero(~fits)
+        like = headers.spec(usual)
         owners = self.starts[1:].searchsorted(self.rows, "right").astype(np.int32)
         offsets = self._joined([survey.members.offsets for survey in self._surveys])
         sizes = self._joined([survey.members.sizes for survey in self._surveys])
         files = [shard.file for shard in self.shards]
-        codecs = [member.codec(self.shards[0].title, dtype) for member in self.members]
-        fits = headers.codes == np.bincount(headers.codes).argmax()
-        usual, odd = int(fits.argmax()), np.flatnonzero(~fits).tolist()
+        codecs = [member.codec(self.shards[0].title, like) for member in self.members]
         column = EncodedColumn(
             max(codecs, key=lambda codec: codec.compressed),
             len(self.rows),
             lambda place: fetch(files[owners[place]], offsets.item(place), sizes.item(place)),
             self.name,
             sizes=sizes,
-            headers=(headers.spec(usual), headers.shapes.astype(np.int64)),
+            headers=(like, headers.shapes[:, : len(like.shape)].astype(np.int64)),
             address=self._address,
         )
-        if odd:
-            raise column._odd(odd[0], headers.spec(odd[0]), usual, headers.spec(usual), len(odd))
+        if len(odd):
+            raise column._odd(odd[0], headers.spec(odd[0]), usual, like, len(odd))
         if self._surveys[0].values:
-            values = itertools.chain(*(json.loads(survey.values) for survey in self._surveys))
-            return ArrayColumn(_as_rows(values, column.spec))
+            return ArrayColumn(self._values(column.spec))
         if not any(shard.is_gzipped for shard in self.shards):
             return column
         scanned = ScannedColumn(
@@ -90,27 +87,31 @@ class Gathered:
     def name(self, place: int) -> str:
         """What messages call one of them."""
         shard, row = self.locate(self.rows[place])
-        return shard.name(row, next(e for e in extensions_of(shard, row) if e in self._extensions))
+        own = {member.extension for member in self.members}.intersection(shard.extensions(row))
+        return shard.name(row, min(own))
 
     def locate(self, row: int) -> tuple[ShardIndex, int]:
         """The shard that has `row`, and the row's number there."""
         owner = int(self.starts[1:].searchsorted(row, "right"))
         return self.shards[owner], int(row - self.starts[owner])
 
-    @property
-    def _extensions(self) -> list[str]:
-        return [member.extension for member in self.members]
+    def _values(self, spec: Spec) -> Array:
+        values = itertools.chain.from_iterable(json.loads(own.values) for own in self._surveys)
+        if spec.dtype.hasobject:
+            return ragged(sys.intern(as_row(value, spec)) for value in values)
+        if spec.ragged:
+            return ragged(as_row(value, spec) for value in values)
+        return np.array(list(values), spec.dtype)
 
     def _joined(self, arrays: Sequence[Array]) -> Array:
         return np.concatenate(arrays)[self._order]
 
-    def _headers(self, dtype: Any = None) -> Headers:
+    def _headers(self) -> Headers:
         each = [survey.headers for survey in self._surveys]
         kinds: dict[Spec, int] = {}
         codes, shapes, width = [], [], max(own.shapes.shape[1] for own in each)
         for own in each:
-            alike = (replace(kind, dtype=dtype or kind.dtype) for kind in own.kinds)
-            table = np.array([kinds.setdefault(kind, len(kinds)) for kind in alike], np.int32)
+            table = np.array([kinds.setdefault(kind, len(kinds)) for kind in own.kinds], np.int32)
             codes.append(table[own.codes])
             shapes.append(np.zeros((len(own.codes), width), own.shapes.dtype))
             shapes[-1][:, : own.shapes.shape[1]] = own.shapes
@@ -146,19 +147,6 @@ class Gathered:
         return np.array([int(digest[:15], 16) for digest in digests]) - self.starts[:-1]
 
 
-def extensions_of(shard: ShardIndex, row: int) -> list[str]:
-    """The members that one row has."""
-    return [extension for extension, members in shard.members.items() if row in members.rows]
-
-
-def _as_rows(values: Any, spec: Spec) -> Array:
-    if spec.dtype.hasobject:
-        return ragged(map(sys.intern, values))
-    if spec.ragged:
-        return ragged(np.array(value, spec.dtype) for value in values)
-    return np.array(list(values), spec.dtype)
-
-
 class _Scanned(Column):
     """The rows of `scanned`, of which `known` tells the lengths and the places."""
 
@@ -185,14 +173,14 @@ class _Scanned(Column):
 class WithGaps(Column):
     """`length` rows, of which only `rows` are in `column`.
 
-    The others hold no label if the source is truth, and otherwise NaN or empty text.
+    The others hold no label if the source is truth, and otherwise NaN, empty text or an empty row.
     """
 
     def __init__(self, column: Column, rows: Rows, length: int, *, is_truth: bool) -> None:
-        dtype = column.spec.dtype
-        if is_truth or column.spec.ragged:
-            dtype = with_room_for_none(dtype) if is_truth else dtype
-        elif dtype.kind in "biu":
+        dtype, self.is_truth = column.spec.dtype, is_truth
+        if is_truth and not _is_signed(column):
+            dtype = with_room_for_none(dtype)
+        elif dtype.kind in "biu" and (is_truth or not column.spec.ragged):
             dtype = np.dtype(np.float64)
         self.parts, self.rows, self.length = (column,), rows, length
         self.spec, self.storage = replace(column.spec, dtype=dtype), column.storage
@@ -202,7 +190,9 @@ class WithGaps(Column):
 
     def open(self) -> Take:
         take, given, spec = self.parts[0].open(), self.rows, self.spec
-        shape, dtype = known(spec.shape), spec.dtype
+        # An empty row of truth would be a label, such as "no boxes".
+        shape = [int(self.is_truth) if size is None else size for size in spec.shape]
+        blank = np.full(shape, no_label(spec.dtype) if all(shape) else 0, spec.dtype)
 
         def take_given(rows: Rows) -> Array:
             places = np.minimum(given.searchsorted(rows), len(given) - 1)
@@ -210,11 +200,18 @@ class WithGaps(Column):
             found = take(places[is_given])
             if spec.ragged:
                 own = iter(found)
-                return ragged(
-                    next(own).astype(dtype) if has else np.empty(shape, dtype) for has in is_given
-                )
-            batch = np.full((len(rows), *shape), no_label(dtype), dtype)
+                return ragged((next(own) if has else blank).astype(spec.dtype) for has in is_given)
+            batch = np.full((len(rows), *shape), blank, spec.dtype)
             batch[is_given] = found
             return batch
 
         return take_given
+
+
+def _is_signed(column: Column) -> bool:
+    """Whether -1 would pass for a label: among other negative numbers, or beside nothing but +1."""
+    if not isinstance(column, ArrayColumn) or column.spec.dtype.kind != "i":
+        return False
+    values = np.concatenate(column.array, axis=None) if column.spec.ragged else column.array
+    low = values.min(initial=0)
+    return bool(low < -1 or (low == -1 and (abs(values) == 1).all()))

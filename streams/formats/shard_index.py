@@ -19,7 +19,7 @@ from streams.formats.local import StoredFile
 from streams.formats.members import Member, spec_of
 from streams.formats.tars import Members, is_gzipped, listing, unzipped
 from streams.settings import cache_folder
-from streams.spec import Array, Spec
+from streams.spec import Array, Spec, known
 
 _VERSION = 1
 
@@ -47,12 +47,25 @@ class Headers(NamedTuple):
         for place, spec in enumerate(distinct):
             shape = tuple(size if a < codec.steady else 0 for a, size in enumerate(spec.shape))
             codes[place] = kinds.setdefault(replace(spec, shape=shape), len(kinds))
-            shapes[place, : len(shape)] = spec.shape
+            shapes[place, : len(shape)] = known(spec.shape)
         return cls(list(kinds), codes[places], shapes[places])
 
     def spec(self, place: int) -> Spec:
         kind = self.kinds[self.codes[place]]
         return replace(kind, shape=tuple(self.shapes[place, : len(kind.shape)]))
+
+    def widened(self) -> "Headers":
+        """Return the headers of values in text, where 1 is as good as 1.0, and [] as any list."""
+        kinds, codes, shapes = self.kinds, self.codes.copy(), self.shapes.copy()
+        is_empty = np.array([len(kind.shape) == 1 for kind in kinds])[codes] & ~shapes.any(axis=1)
+        model = int(is_empty.argmin())
+        if kinds[codes[model]].shape or kinds[codes[model]].dtype.hasobject:
+            codes[is_empty], shapes[is_empty] = codes[model], shapes[model]
+            shapes[is_empty, :1] = 0
+        if not any(kind.dtype.hasobject for kind in kinds):
+            dtype = np.result_type(*(kind.dtype for kind in kinds))
+            kinds = [replace(kind, dtype=dtype) for kind in kinds]
+        return Headers(kinds, np.array([*map(kinds.index, kinds)])[codes], shapes)
 
 
 class Survey(NamedTuple):
@@ -87,14 +100,18 @@ class ShardIndex:
         """The name of each row."""
         return list(json.loads(zlib.decompress(self._keys)))
 
+    def extensions(self, row: int) -> list[str]:
+        """The members that a row has."""
+        return [extension for extension, members in self.members.items() if row in members.rows]
+
     def name(self, row: int, extension: str) -> str:
         """What messages call a member."""
         return f"{self.keys()[row] + '.' + extension!r} in {self.title}"
 
     def survey(self, member: Member, *, labels: bool = False) -> Survey:
         """Describe `member` of each row that has it. With `labels`, keep the values of JSON too."""
-        keeps = member.is_number or (labels and member.is_json)
-        part = f"{member} {keeps}"
+        keeps = member.is_number or (labels and member.is_value)
+        part = f"{member!r} {keeps}"
 
         def surveyed() -> Any:
             with self._tar() as tar:
@@ -128,7 +145,7 @@ class ShardIndex:
                 if member.role or member.extension == "cls":
                     with suppress(ValueError):  # What has no codec is refused once it is wanted.
                         own = self._surveyed(tar, members[str(member)], member, member.is_number)
-                        surveys[f"{member} {member.is_number}"] = own
+                        surveys[f"{member!r} {member.is_number}"] = own
         return {
             "length": len(keys),
             "gzipped": is_gzipped(self.file),
@@ -142,10 +159,12 @@ class ShardIndex:
         for row, offset, size in zip(*(array.tolist() for array in members), strict=True):
             file = _opened(tar, offset, size)
             try:
-                if member.is_number or member.is_json:
-                    given.append((value := member.value(file.read())) is not None)
-                    specs += [spec_of(value)] * given[-1]
-                    values += [value] * (keeps and given[-1])
+                if member.is_value:
+                    value = member.value(file.read())
+                    given.append(value is not None)
+                    if value is not None:
+                        specs.append(spec_of(value))
+                        values.append(value if keeps else None)
                 else:
                     specs.append(codec.header(file))
             except (ValueError, EOFError, RecursionError) as error:
@@ -156,7 +175,7 @@ class ShardIndex:
             "kinds": [asdict(kind) | {"dtype": kind.dtype.str} for kind in kinds],
             "codes": codes,
             "shapes": shapes,
-            "values": json.dumps(values, separators=",:") if keeps else "",  # type: ignore[arg-type]
+            "values": json.dumps(values) if keeps else "",
             **({} if all(given) else {"given": np.flatnonzero(given)}),
         }
 

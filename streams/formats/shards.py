@@ -1,8 +1,9 @@
 """Tar shards in WebDataset's convention: a row for each key, read where it lies."""
 
-import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from streams.datasets.names import Names
 from streams.datasets.wrappers import Named
 from streams.errors import NeedsOption, Option, listed, unknown_name
 from streams.formats.members import Member
-from streams.formats.shard_columns import Gathered, WithGaps, extensions_of
+from streams.formats.shard_columns import Gathered, WithGaps
 from streams.formats.shard_index import ShardIndex
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store, split_list, title_of
@@ -22,18 +23,34 @@ from streams.progress import tracked
 
 
 class ShardStore(Store):
-    """The rows of the shards at `paths` in turn. `names` is a member to name them, for the keys."""
+    """The rows of the shards at `paths` in turn.
+
+    Args:
+        paths: Tar files, plain or gzipped.
+        names: A member that names the rows, in place of their keys.
+        mode: With `"mono"`, a sound is the mean of its channels.
+    """
 
     takes_lists = True
 
-    def __init__(self, paths: Sequence[Path], names: str | None = None) -> None:
-        self.paths, self.title, self._names = paths, title_of(paths), names
-        self._shards = list(map(ShardIndex, tracked("Opening", paths, len(paths), "files")))
+    def __init__(
+        self, paths: Sequence[Path], names: str | None = None, mode: str | None = None
+    ) -> None:
+        self.paths, self.title, self._names, self._mode = paths, title_of(paths), names, mode
+        # Ranks that start together share the scanning, if each goes its own way.
+        order = tracked("Opening", Random().sample(paths, len(paths)), len(paths), "files")
+        indexes = {path: ShardIndex(path) for path in order}
+        self._shards = [indexes[path] for path in paths]
         self._length = sum(shard.length for shard in self._shards)
         self._holders: dict[str, ShardIndex] = {}  # The first shard that has each extension.
         for shard in self._shards:
             for extension in shard.members:
                 self._holders.setdefault(extension, shard)
+        if mode and (mode != "mono" or not any(Member(name).is_sound for name in self._holders)):
+            raise ValueError(
+                f"mode={mode!r} doesn't apply to {self.title}. Pass 'mono' to average the channels "
+                "of each sound, or leave it out."
+            )
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         paths = self._paths(sources)
@@ -54,25 +71,31 @@ class ShardStore(Store):
         return Named(dataset, self._column("names", self._names, hidden=False))
 
     def _paths(self, sources: SourceMap) -> dict[str, Any]:
-        usual = ["features", *["targets"] * self._has("targets", "targets")]
         for name, path in sources.in_a_file().paths.items():
             if not isinstance(path, str):
                 raise ValueError(
                     f"The members {listed(path)} of {self.title} cannot go side by side as "
                     f"{name!r}. Make each one a source of its own."
                 )
-        return dict(sources.paths) or {name: name for name in usual}
+        if sources.paths:
+            return dict(sources.paths)
+        return {name: name for name in ["features", *["targets"] * self._has("targets", "targets")]}
 
     def _members(self, path: str) -> list[Member]:
         """What `path` takes of a row. Several members stand in for each other."""
         if path == "features":
-            return [member for member in map(Member, self._holders) if member.role]
-        member = Member.at("cls" if path == "targets" else path)
-        return [member] * (member.extension in self._holders)
+            members = [member for member in map(Member, self._holders) if member.role]
+        else:
+            members = [Member.at("cls" if path == "targets" else path)]
+        return [
+            replace(member, mono=bool(self._mode) and member.is_sound)
+            for member in members
+            if member.extension in self._holders
+        ]
 
     def _has(self, name: str, path: str) -> bool:
         members = self._members(path)
-        if not members or not (members[0].is_json or members[0].is_number):
+        if not members or not members[0].is_value:
             return bool(members)
         having = (shard for shard in self._shards if members[0].extension in shard.members)
         return any(
@@ -109,35 +132,35 @@ class ShardStore(Store):
         cause = "Any of these could be the features" if members else "None is a sound or an 'npy'"
         return NeedsOption(
             f"The rows of {self.title} have the members {listed(extensions, 8)}. {cause}. "
-            + _DOTS * any("." in extension.removesuffix(".gz") for extension in extensions)
-            + "Say which one is, with ",
+            f"{_note_on_dots(extensions)}Say which one is, with ",
             Option("sources", example),
             ".",
         )
 
     def _no_values(self, member: Member) -> Exception:
         shard, fields = self._holders[member.extension], []
-        if member.field and not member.extension.endswith(".gz"):
+        if member.field:
             _, offsets, sizes = shard.members[member.extension]
             with unzipped(shard.file) as stream:
                 stream.seek(offsets.item(0))
-                fields = _fields(json.loads(stream.read(sizes.item(0))), member.extension)
+                fields = _fields(member.document(stream.read(sizes.item(0))), member.extension)
         if fields and str(member) not in fields:
             return unknown_name("field", str(member), fields, self.title)
         return ValueError(f"No row of {self.title} has a value in {str(member)!r}. Leave it out.")
 
     def _odd_row(self, found: Gathered, row: int, fault: str, name: str) -> ValueError:
         shard, row = found.locate(row)
-        extensions = extensions_of(shard, row)
+        extensions = shard.extensions(row)
         return ValueError(
             f"The key {shard.keys()[row]!r} in {shard.title} {fault} {name!r}: its members are "
-            f"{listed(extensions, 8)}. "
-            + _DOTS * any("." in extension.removesuffix(".gz") for extension in extensions)
-            + "Write the shard again with one for each key, and without other files."
+            f"{listed(extensions, 8)}. {_note_on_dots(extensions)}Write the shard again with one "
+            "for each key, and without other files."
         )
 
 
-_DOTS = "A key ends at the first dot of a file's name. "
+def _note_on_dots(extensions: Sequence[str]) -> str:
+    has_dots = any("." in extension.removesuffix(".gz") for extension in extensions)
+    return "A key ends at the first dot of a file's name. " * has_dots
 
 
 def _is_held(name: str) -> bool:
