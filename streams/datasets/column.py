@@ -25,11 +25,13 @@ class Column(ABC):
         spec: The shape and dtype of a row.
         storage: How it is read and why, in a phrase for the report.
         parts: The columns that it is made of, if any.
+        heading: What a table calls it, where it is one of a table's columns alone.
     """
 
     spec: Spec
     storage: str
     parts: tuple["Column", ...] = ()
+    heading: str | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...

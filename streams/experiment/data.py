@@ -8,8 +8,9 @@ from typing import Any
 from streams.datasets import Dataset, Subset, Wrapper, inputs_of
 from streams.datasets.alignment import aligned
 from streams.datasets.base import joins_inner
+from streams.datasets.matching import matched
 from streams.errors import NeedsOption, Option, hearing, listed, warn
-from streams.experiment.lookup import offered
+from streams.experiment.lookup import heading_of, offered
 from streams.formats import store_of_object
 from streams.formats.annotated import NoLabelsError
 from streams.formats.entries import AmbiguousFileError
@@ -120,6 +121,12 @@ def _opened(
             f" gives {listed(dataset.sources)}, and none of the training data's inputs: "
             f"{listed(inputs_of(training))}. Give its sources the same names.",
             call="Do that in a mapping of arrays, or with open_dataset(..., sources={name: path}).",
+        )
+    ours, theirs = (heading_of(rows, "features") for rows in (dataset, training))
+    if ours and theirs and not matched([ours], [theirs]) and not isinstance(given, Dataset):
+        warn(
+            f"The features are the column {ours!r} in {TITLES[option]}, but {theirs!r} in the "
+            "training data. Name them alike, or open each with its own sources=."
         )
     # A side whose dataset is the training one reads rows of the selection, and this side doesn't.
     return Subset(dataset) if dataset is training else dataset

@@ -36,6 +36,12 @@ def offered(store: Store, sources: SourceMap, training: Dataset) -> dict[str, So
     return {split: replace(sources, paths=paths) for split, paths in ordered.items()}
 
 
+def heading_of(dataset: Dataset, source: str) -> str | None:
+    """The name of the table's column that `source` is, if it is one alone."""
+    columns = dataset.stored_column(source).innermost() if source in dataset.spec else ()
+    return next((column.heading for column in columns), None)
+
+
 def _spelled_out(store: Store, sources: SourceMap, training: Dataset) -> SourceMap:
     """Ask a table for the very columns that the training data has, so that no other slips in.
 
@@ -44,7 +50,8 @@ def _spelled_out(store: Store, sources: SourceMap, training: Dataset) -> SourceM
     paths = dict(sources.paths or {"features": "features", "targets": "targets"})
     rest = next((name for name, path in paths.items() if path is ...), "features")
     specs = [spec for name, spec in training.spec.items() if name == rest or spec.categories]
-    columns = tuple(column for spec in specs for column in spec.columns)
+    lone = heading_of(training, rest)
+    columns = (lone,) if lone else tuple(column for spec in specs for column in spec.columns)
     if rest not in paths or not columns or not _held(store, SourceMap.of({rest: ...})):
         return sources
     if sources.outright and paths[rest] is not ...:
@@ -58,7 +65,7 @@ def _spelled_out(store: Store, sources: SourceMap, training: Dataset) -> SourceM
         if len(labels := {name for held in usual.values() for name in held}) > 1:
             return sources  # Its own refusal lists them.
         paths["targets"] = min(labels, default="targets")
-    return replace(sources, paths=paths | {rest: columns}, outright=True)
+    return replace(sources, paths=paths | {rest: lone or columns}, outright=True)
 
 
 def _columns_among(store: Store, columns: tuple[str, ...]) -> dict[str, tuple[str, ...]]:

@@ -116,3 +116,12 @@ def test_tables_and_files_of_arrays_serve_each_other(tmp_path):
     ]:
         batch = experiment(training, sources=sources, unlabeled=pool).train.batch_at(0)
         assert (batch["features_unlabeled"][0] % 100 == batch["features_labeled"][0] % 100).all()
+
+
+def test_a_lone_column_is_found_among_others_by_its_name():
+    reviews = pd.DataFrame({"review": ["It is good.", "It is bad."], "label": [1, 0]})
+    pool = reviews.drop(columns="label").assign(stars=[5, 1], text="None of these.")
+    batch = whole(experiment(reviews, unlabeled=pool).in_order())
+    assert batch["features_unlabeled"].tolist() == reviews["review"].tolist()
+    with pytest.warns(UserWarning, match="column 'text' in the pool, but 'review'"):
+        experiment(reviews, unlabeled=pool[["text"]])

@@ -50,7 +50,9 @@ class Columns:
         else:
             spec = Spec((), self._dtype(column, is_truth))
             convert = partial(_filled, spec.dtype)
-        return self._scanned(spec, (column,), lambda block: convert(block[column]), _gap(spec))
+        lone = self._scanned(spec, (column,), lambda block: convert(block[column]), _gap(spec))
+        lone.heading = column
+        return lone
 
     def numbers(self, columns: Sequence[str]) -> ScannedColumn:
         """Numbers, booleans and dates as float32, with NaN where one is missing."""
