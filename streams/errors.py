@@ -104,10 +104,13 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def hearing(*, quiet: bool = False) -> Iterator[list[str]]:
-    """Yield the list of this thread's warnings within the block. If `quiet`, only it gets them."""
+def hearing(*, quiet: bool = False, alone: bool = False) -> Iterator[list[str]]:
+    """Yield the list of this thread's warnings within the block.
+
+    If `quiet`, Python doesn't show them. If `alone`, the blocks around this one don't hear them.
+    """
     heard: list[str] = []
-    token = _listeners.set((*_listeners.get(), (heard, quiet)))
+    token = _listeners.set((*(() if alone else _listeners.get()), (heard, quiet)))
     try:
         yield heard
     finally:

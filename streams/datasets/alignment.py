@@ -4,9 +4,10 @@ Classes, columns and categories are matched by their names. A dataset that agree
 it is, so it costs nothing in a step.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ def aligned(
         first, *later = specs
         if all(_same(spec, specs[first]) for spec in specs.values()) and _says_all(specs[first]):
             continue
+        _refuse_other_sounds(source, {titles[n]: spec for n, spec in specs.items()})
         coding, headings = Coding(source, datasets[first], titles[first], as_one), None
         if any(spec.columns for spec in specs.values()):
             own_titles = [titles[n] for n in specs]
@@ -103,6 +105,21 @@ def _noting(notes: list[str]) -> Iterator[None]:
     notes += doubts
 
 
+def _refuse_other_sounds(source: str, specs: Mapping[str, Spec]) -> None:
+    sounds = [(title, spec) for title, spec in specs.items() if spec.rate]
+    for (first, one), (title, other) in pairwise(sounds):
+        if one.rate != other.rate:
+            raise ValueError(
+                f"The sounds of {source!r} have {other.rate:,} samples a second in {title}, but "
+                f"{one.rate:,} in {first}. Resample them to one rate."
+            )
+        if one.shape[:-1] != other.shape[:-1]:
+            raise ValueError(
+                f"The sounds of {source!r} are {other} in {title}, but {one} in {first}. Give them "
+                'the same channels, as open_dataset(folder, mode="mono") does.'
+            )
+
+
 def _acts(recoding: Recoding) -> bool:
     return (recoding.values, recoding.columns, recoding.categories) != (None, None, None)
 
@@ -131,7 +148,7 @@ def _common(source: str, specs: Sequence[Spec]) -> dict[str, Any]:
         common["dtype"] = object
     if len({tuple(size for size in spec.shape if size != 1) for spec in specs}) == 1 and is_plain:
         common["shape"] = specs[0].shape
-    elif any(spec.ragged for spec in specs) and len({len(spec.shape) for spec in specs}) == 1:
+    elif any(s.ragged or s.rate for s in specs) and len({len(spec.shape) for spec in specs}) == 1:
         axes = zip(*(spec.shape for spec in specs), strict=True)
         common["shape"] = [sizes[0] if len(set(sizes)) == 1 else None for sizes in axes]
     return common

@@ -64,7 +64,7 @@ class Column(ABC):
         return None
 
     def lengths(self) -> Array | None:
-        """The first axis of each ragged row, where that is known without reading the rows."""
+        """Each ragged row's size along the first axis that varies, if known without reading."""
         return None
 
     def shapes(self) -> Array | None:

@@ -14,6 +14,7 @@ from streams.experiment.lookup import heading_of, offered
 from streams.formats import store_of_object
 from streams.formats.annotated import NoLabelsError
 from streams.formats.entries import AmbiguousFileError
+from streams.formats.folders.store import FolderClasses
 from streams.formats.opened import Opened
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
@@ -107,7 +108,8 @@ def _opened(
                 call=f"Or say which you mean, as in {call}.",
             )
         try:
-            dataset = open_split(store, split, splits[split])
+            opening = _open_pool if option == "unlabeled" else open_split
+            dataset = opening(store, split, splits[split])
         except AmbiguousFileError as error:
             inputs = [name for name in store.splits(splits[split])[split] if name != "targets"]
             # A pool needs no labels, and no data needs those of a column that is not called so.
@@ -130,3 +132,16 @@ def _opened(
         )
     # A side whose dataset is the training one reads rows of the selection, and this side doesn't.
     return Subset(dataset) if dataset is training else dataset
+
+
+def _open_pool(store: Store, split: str, sources: SourceMap) -> Dataset:
+    """A pool's folders are never labels, so they are no cause for a warning either."""
+    with hearing(quiet=True, alone=True) as doubts:
+        pool = open_split(store, split, sources)
+    columns = pool.stored_column("targets").innermost() if "targets" in pool.spec else ()
+    if inputs_of(pool) and any(isinstance(column, FolderClasses) for column in columns):
+        paths = {s: sources.paths.get(s, s) for s in pool.sources if s != "targets"}
+        return open_split(store, split, replace(sources, paths=paths))
+    for doubt in doubts:
+        warn(doubt)
+    return pool

@@ -123,7 +123,10 @@ FORMATS = [
     ),
     Format("tar", "a tar shard", f"{_HERE}.shards:ShardStore", (".tar", ".tar.gz", ".tgz")),
     Format(
-        "sounds", "a folder of sounds", f"{_HERE}.sounds:SoundStore", holds=_endings("wav flac")
+        "sounds",
+        "a folder of sounds",
+        f"{_HERE}.sounds:SoundStore",
+        holds=_endings("wav flac mp3 ogg opus m4a aif aiff"),
     ),
     IMAGES,
 ]

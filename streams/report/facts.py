@@ -122,6 +122,7 @@ def _source(dataset: Dataset, source: str) -> Facts:
     facts: Facts = {
         "shape": list(spec.shape),
         "dtype": "text" if spec.dtype.kind in "SUO" else spec.dtype.name,
+        **({"rate": spec.rate} if spec.rate else {}),
         "range": None,
         "finite": True,
         "sampled": 0,

@@ -115,6 +115,7 @@ def _source_rows(facts: Facts) -> Iterator[list[str]]:
                 )
                 values += " (sampled)" if source["sampled"] < facts["rows"][split] else ""
             row = f"{tuple(source['shape'])} {source['dtype']}"
+            row += f" at {source['rate']:,} Hz" if "rate" in source else ""
             yield ["" if place else split, name, row, values, source["storage"]]
 
 
