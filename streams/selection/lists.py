@@ -16,11 +16,11 @@ from streams.datasets import Dataset, checked_rows
 from streams.datasets.names import spelled
 from streams.errors import listed, warn
 from streams.files import PathLike
+from streams.formats.lists.entries import Entries, Lines
+from streams.formats.lists.names import NUMBER, SEVERAL, Names, ends_in
 from streams.formats.text import read_bytes, read_text
 from streams.labels.reading import row_shape
 from streams.labels.values import as_text, column_blocks, encode, marked
-from streams.selection.entries import Entries, Lines
-from streams.selection.names import NUMBER, SEVERAL, Names, ends_in
 from streams.selection.units import read_groups, source_of
 from streams.spec import Array, Rows, enum_names
 

@@ -5,8 +5,8 @@ from PIL import Image
 
 from streams import ArrayDataset, open_dataset
 from streams.builders import convert
+from streams.formats.lists.names import Names
 from streams.selection import Selection
-from streams.selection.names import Names
 from streams.selection.selection import doubts_of
 from tests.experiment.named import as_anndata, stored
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from streams.formats.cells import cells_of
+from streams.formats.lists.names import EXTENSION, NUMBER, Names, stem_of
 from streams.formats.names import SPLITS, usual_split
-from streams.selection.names import EXTENSION, NUMBER, Names, stem_of
 
 _SAMPLE = 50
 _FIELD = re.compile(r"""[^\s,;|"'\[\]]+""")
