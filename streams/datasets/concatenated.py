@@ -1,6 +1,6 @@
 """The rows of several datasets, one after another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Protocol, runtime_checkable
@@ -12,6 +12,7 @@ from streams.datasets.base import Dataset, Reader, SourceColumn
 from streams.datasets.column import Column
 from streams.datasets.columnar import ColumnDataset
 from streams.datasets.names import chained
+from streams.datasets.passes import in_order
 from streams.datasets.sparse import Chained, SparseRows, Sparsified, sparse_rows
 from streams.errors import NeedsOption, Option, listed
 from streams.spec import Array, Batch, Rows
@@ -133,6 +134,9 @@ class Concatenated(Recipe, Dataset):
 
 class ChainedColumn(SourceColumn):
     """One source of a `Concatenated`, whose `parts` follow each other."""
+
+    def scan(self) -> Iterator[Array]:
+        return (block for part in self.parts for block in in_order(part))
 
     def sparse(self) -> SparseRows | None:
         found = [sparse_rows(part) for part in self.parts]

@@ -1,13 +1,14 @@
 """Columns made from the rows of other columns."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from streams.datasets.column import Column, Extents, Take
+from streams.datasets.passes import in_order, taken_in_order
 from streams.datasets.sparse import PickedRows, SparseRows, sparse_rows
 from streams.spec import Array, Rows, Spec, native, ragged, text
 
@@ -33,6 +34,11 @@ class Derived(Column):
 
     def extents(self) -> Extents | None:
         return self.parts[0].extents()
+
+    def scan(self) -> Iterator[Array]:
+        if self.parts[1:]:
+            return taken_in_order(self)
+        return map(self.convert, in_order(self.parts[0]))
 
     def sparse(self) -> SparseRows | None:
         """The rows stay sparse if `convert` can convert sparse rows, with its method `sparse`."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from streams.datasets.column import Column, Take
+from streams.datasets.passes import in_order
 from streams.datasets.sharing import Once
 from streams.spec import Array, Rows, Spec
 
@@ -88,10 +89,11 @@ class Sparsified(SparseRows):
         return len(self.parts[0])
 
     def matrices(self) -> SparseTake:
-        import scipy.sparse
+        take = self.parts[0].open()
+        return lambda rows: sparsified(take(rows))
 
-        take, dtype = self.parts[0].open(), summable(self.spec.dtype)
-        return lambda rows: scipy.sparse.csr_array(take(rows).astype(dtype, copy=False))
+    def blocks(self) -> Iterator[Matrix]:
+        return map(sparsified, in_order(self.parts[0]))
 
 
 class PickedRows(SparseRows):
@@ -131,6 +133,9 @@ class Reordered(SparseRows):
     def matrices(self) -> SparseTake:
         take = self.base.matrices()
         return lambda rows: self._reordered(take(rows))
+
+    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
+        return self.base.address(rows)
 
     def blocks(self) -> Iterator[Matrix]:
         return map(self._reordered, self.base.blocks())
@@ -201,6 +206,13 @@ def csr(values: Array, places: Array, starts: Array, width: int) -> Matrix:
     matrix.data = values.astype(summable(values.dtype), copy=False)
     matrix.indices, matrix.indptr = (part.astype(index, copy=False) for part in (places, starts))
     return matrix
+
+
+def sparsified(rows: Array) -> Matrix:
+    """Return the matrix of dense `rows`."""
+    import scipy.sparse
+
+    return scipy.sparse.csr_array(rows.astype(summable(rows.dtype), copy=False))
 
 
 def index_type(stored: int, width: int) -> np.dtype[Any]:

@@ -16,6 +16,7 @@ from typing import IO, Any
 import numpy as np
 
 from streams.datasets import Column
+from streams.datasets.passes import in_order
 from streams.datasets.sharing import Once
 from streams.datasets.sparse import (
     BLOCK_VALUES,
@@ -45,7 +46,7 @@ class StoredSparse(SparseRows):
     Args:
         values: Its `data`. If this column has a `scan`, that reads it, and its `reason` says why.
         places: Its `indices`, likewise.
-        starts: Its `indptr`, or the part of it that some consecutive rows need.
+        starts: Its `indptr`.
         shape: The rows, and their width.
         title: Names it in messages, as in "'X' in cells.zarr".
         by_columns: Whether `starts` has an entry for each column, and `places` are rows.
@@ -79,7 +80,7 @@ class StoredSparse(SparseRows):
         self.storage = f"sparse rows made dense for each batch; {values.storage}"
         reasons = (getattr(part, "reason", None) for part in (values, places))
         self.reason = "it is stored by columns" if by_columns else next(filter(None, reasons), None)
-        self._starts: Once[Rows] = Once()
+        self._starts: Once[Array] = Once()
         self._by_rows: Once[SparseTake] = Once()
 
     def __len__(self) -> int:
@@ -92,8 +93,16 @@ class StoredSparse(SparseRows):
         if self.by_columns:
             on_disk = None if kept_bytes(self) <= memory_budget() else _temporary_map
             return self._by_rows.get(lambda: kept_rows(self, self.blocks(), on_disk))
-        values, places = (part.open() for part in self.parts[:2])
         starts = self._starts.get(self._checked_starts)
+        if (whole := self._in_view(starts)) is not None:
+
+            def take_in_view(rows: Rows) -> Matrix:
+                found = whole[rows]
+                self._check(found.indices, found.indptr, rows)
+                return found
+
+            return take_in_view
+        values, places = (part.open() for part in self.parts[:2])
 
         def take(rows: Rows) -> Matrix:
             ends = starts[rows + 1]
@@ -108,10 +117,18 @@ class StoredSparse(SparseRows):
     def blocks(self) -> Iterator[Matrix]:
         return self._transposed() if self.by_columns else self._lines(BLOCK_VALUES)
 
+    def _in_view(self, starts: Array) -> Matrix | None:
+        """The whole matrix, unchecked, if SciPy can read its arrays where they lie."""
+        values, places = (part.view() if hasattr(part, "view") else None for part in self.parts[:2])
+        for array, dtype in ((values, summable(self.spec.dtype)), (places, starts.dtype)):
+            if array is None or array.dtype != dtype or not array.flags.aligned:
+                return None
+        return csr(values, places, starts, self.width)  # type: ignore[arg-type]
+
     def _lines(self, size: int) -> Iterator[Matrix]:
         """Yield the stored rows, or the stored columns as rows, some `size` values at a time."""
         starts = self._starts.get(self._checked_starts)
-        cuts = np.unique(np.r_[0, starts.searchsorted(range(starts[0], starts[-1], size))])
+        cuts = np.unique(np.r_[0, starts.searchsorted(np.arange(starts[0], starts[-1], size))])
         cuts = np.append(cuts[cuts < len(starts) - 1], len(starts) - 1)
         arrays = [_spans(part, starts[cuts]) for part in self.parts[:2]]
         for (low, high), values, places in zip(pairwise(cuts), *arrays, strict=True):
@@ -145,21 +162,25 @@ class StoredSparse(SparseRows):
                 entries = found["value"], (found["row"] - low, found["column"])
                 yield scipy.sparse.csr_array(entries, (high - low, width))
 
-    def _checked_starts(self) -> Rows:
+    def _checked_starts(self) -> Array:
         column = self.parts[2]
         starts = column.open()(np.arange(len(column))).astype(np.int64)
         wrong = (starts[:-1] < 0) | (starts[:-1] > starts[1:]) | (starts[1:] > self.stored)
         if wrong.any():
             raise self._outside(int(wrong.argmax()), "indptr")
-        return starts
+        return starts.astype(index_type(self.stored, max(self.shape)))
 
     def _checked(self, values: Array, places: Array, bounds: Rows, lines: Rows) -> Matrix:
+        self._check(places, bounds, lines)
+        width = self.shape[not self.by_columns]
+        return csr(values, places.astype(index_type(len(places), width), copy=False), bounds, width)
+
+    def _check(self, places: Array, bounds: Rows, lines: Rows) -> None:
         """SciPy trusts the places, and would write outside its array."""
         width = self.shape[not self.by_columns]
         if len(places) and (places.min() < 0 or places.max() >= width):
             first = ((places < 0) | (places >= width)).argmax()
             raise self._outside(lines[bounds.searchsorted(first, "right") - 1], "indices")
-        return csr(values, places.astype(index_type(len(places), width), copy=False), bounds, width)
 
     def _outside(self, line: int, array: str) -> OSError:
         where = f" in {'column' if self.by_columns else 'row'} {line}"
@@ -224,11 +245,7 @@ def _layout(rows: SparseRows) -> tuple[list[tuple[int, np.dtype[Any], int]], int
 
 def _spans(column: Column, edges: Rows) -> Iterator[Array]:
     """Yield the values of a 1-D `column` between each two `edges`, in one pass."""
-    if not hasattr(column, "scan"):
-        take = column.open()
-        yield from (take(np.arange(low, high)) for low, high in pairwise(edges))
-        return
-    blocks, start, block = iter(column.scan()), 0, np.empty(0, column.spec.dtype)
+    blocks, start, block = in_order(column), 0, np.empty(0, column.spec.dtype)
     for low, high in pairwise(edges.tolist()):
         pieces = [block[max(0, low - start) : high - start]]
         while start + len(block) < high:

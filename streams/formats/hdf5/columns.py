@@ -11,8 +11,8 @@ import numpy as np
 
 from streams.compat import changed
 from streams.datasets import Column, derived
-from streams.datasets.derived import Derived, Picked, SparseColumn
-from streams.datasets.names import Names, names_in
+from streams.datasets.derived import Derived, Picked
+from streams.datasets.names import names_in
 from streams.errors import NeedsOption, listed, printable
 from streams.formats.entries import (
     ONE_ROW_PER_FILE,
@@ -23,13 +23,15 @@ from streams.formats.entries import (
     sparse_refusal,
 )
 from streams.formats.hdf5.contents import blocks_of, is_sparse_part, readable_entry
-from streams.formats.hdf5.dialects import anndata, fuel
+from streams.formats.hdf5.dialects import anndata, cellranger, fuel, own
 from streams.formats.hdf5.headings import column_lists, leaf_names
+from streams.formats.hdf5.matrices import SCIPY, compressed_in
 from streams.formats.hdf5.readers.choice import Room, reader_for, transposed_reader_for
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.local import StoredFile
 from streams.formats.search import holds_codes
+from streams.formats.sparse import StoredSparse
 from streams.spec import Spec, known, texts
 
 
@@ -40,6 +42,7 @@ class ColumnMaker:
         self.file = file
         self.stored = StoredFile(file.filename)
         self.room = room
+        self._is_own = fuel.VERSION in file.attrs
         # The fields of a table share one reader, so that it is decoded once.
         self._tables: dict[tuple[str, range | None], Column] = {}
 
@@ -67,52 +70,59 @@ class ColumnMaker:
                 "attribute, or build it again."
             )
         column = self._of_entry(source, entry, window, location.order)
+        node = self.file.get(entry.path) if self._is_own else None
+        if (facts := own.facts_in(node)).get("escaped"):
+            column = Derived([column], own.unescaped, column.spec)
+        column = changed(column, spec=own.described(column.spec, facts)) if facts else column
         if window is not None and isinstance(location.rows, np.ndarray):
             column = Picked(column, location.rows - window.start)
         names = location.class_names or anndata.categories(self.file, entry)
         axes: tuple[str, ...] = ()
+        if node is not None and entry.kind == "sparse":
+            names = fuel.class_names(node)
         if entry.kind == "array" and not entry.matlab:
             array = self.file[entry.path]
-            own = fuel.class_names(array)
+            stored = fuel.class_names(array)
             # Another program's labels may count from 1.
-            if own and (
+            if stored and (
                 fuel.VERSION in array.file.attrs
-                or holds_codes(entry, partial(blocks_of, self.file), len(own))
+                or holds_codes(entry, partial(blocks_of, self.file), len(stored))
             ):
-                names = own
+                names = stored
             axes = fuel.axis_labels(array)[1:]
-        shape, dtype = column.spec.shape, column.spec.dtype
-        axes = axes if any(axes) and len(axes) == len(shape) else ()
+        spec, shape = column.spec, column.spec.shape
+        axes = spec.axes or (axes if any(axes) and len(axes) == len(shape) else ())
         headings = self._headings(source, entry, shape[-1]) if shape and shape[-1] else ()
-        return changed(column, spec=Spec(shape, dtype, axes, names, columns=headings))
+        spec = replace(spec, axes=axes, class_names=names, columns=spec.columns or headings)
+        return changed(column, spec=spec)
 
-    def names(self, location: Location) -> Names:
-        """Return the text at `location`, which is read at its first use."""
-        once = changed(self, room=Room(glance=True), _tables={})
-        return names_in(once.column("names", location))
+    def glanced(self, location: Location) -> Column:
+        """Return the names at `location`, as a column that keeps nothing."""
+        return changed(self, room=Room(glance=True), _tables={}).column("names", location)
 
     def _headings(self, source: str, entry: Entry, width: int) -> tuple[str, ...]:
         """The names of the `width` columns of `entry`. Files that are read as one share them."""
-        for found in () if entry.is_text else column_lists(self.file, source, entry.path):
+        may_have = self._is_own or not entry.is_text
+        for found in column_lists(self.file, source, entry.path) if may_have else ():
             if isinstance(found, str) and readable_entry(self.file, found).shape != (width,):
                 continue
-            names = self.names(Location(found)) if isinstance(found, str) else texts(found)
+            names = (
+                names_in(self.glanced(Location(found))) if isinstance(found, str) else texts(found)
+            )
             if len(names) == width:
                 return tuple(map(sys.intern, names))
         return ()
 
     def _of_entry(self, source: str, entry: Entry, window: range | None, order: Order) -> Column:
         path = entry.path
+        if entry.kind == "sparse":
+            return self._sparse(source, path, window, order is Order.MATLAB_ROWS_FIRST)
         if order is Order.MATLAB_ROWS_FIRST:
             return transposed_reader_for(self._array(source, path), self.room)
         if order is Order.MATLAB_ROWS_LAST and len(entry.shape) > 2:
             stored = self._reader(source, path, window)
             spec = Spec(stored.spec.shape[::-1], stored.spec.dtype)
             return Derived([stored], derived.rows_reversed, spec)
-        if entry.kind == "sparse":
-            parts = (self._reader(source, f"{path}/{n}") for n in ("data", "indices", "indptr"))
-            values, columns, starts = parts
-            return SparseColumn(values, columns, starts, entry.shape[1], self._title(source, path))
         if entry.kind == "categorical":
             return self._reader(source, f"{path}/codes", window)
         if entry.kind == "nullable":
@@ -120,6 +130,33 @@ class ColumnMaker:
         if entry.kind == "field":
             return self._unpacked(source, entry, self._field(source, path, window), window)
         return self._unpacked(source, entry, self._reader(source, path, window), window)
+
+    def _sparse(self, source: str, path: str, window: range | None, transposed: bool) -> Column:
+        home = cellranger.matrix_at(self.file, path) or path
+        group = self.file[home]
+        matrix = compressed_in(group)
+        assert matrix is not None
+        shape, by_columns = (
+            matrix.shape[:: -1 if transposed else 1],
+            matrix.by_columns or transposed,
+        )
+        values, places, starts = (f"{home}/{name}" for name in matrix.arrays)
+        if window is None or by_columns:
+            parts = [self._reader(source, array) for array in (values, places, starts)]
+        else:  # Only the values of these rows are read, and count against the budget.
+            shape, ends = (len(window), shape[1]), self.file[starts]
+            first = max(0, int(ends[window.start]))
+            span = range(first, min(int(ends[window.stop]), *map(len, map(group.get, SCIPY[:2]))))
+            bounds = self._reader(source, starts, range(window.start, window.stop + 1))
+            parts = [self._reader(source, array, span) for array in (values, places)]
+            parts.append(Derived([bounds], partial(np.add, np.int64(-first)), Spec((), np.int64)))
+        title = self._title(source, path)
+        rows = StoredSparse(parts[0], parts[1], parts[2], shape, title, by_columns=by_columns)
+        if window is not None and by_columns:
+            return Picked(rows, np.arange(window.start, window.stop))
+        if cellranger.is_matrix(group):
+            return cellranger.features_of(rows, group, path[len(home) + 1 :])
+        return rows
 
     def _array(self, source: str, path: str) -> StoredArray:
         return StoredArray(self.stored, self.file[path], path, source)
@@ -162,7 +199,7 @@ class ColumnMaker:
                 f"Each row of {title} holds several arrays of varying length. Store one flattened "
                 "array for each row."
             )
-        parts, rank = [column], 1
+        parts, shape = [column], list[int | None]([None])
         shapes = fuel.scale(self.file[entry.path], "shapes") if entry.kind == "array" else None
         if shapes is not None:
             if shapes.ndim != 2 or len(shapes) != entry.shape[0]:
@@ -170,8 +207,15 @@ class ColumnMaker:
                     f"The 'shapes' scale of {title} has the shape {shapes.shape}, and not one row "
                     f"for each of its {entry.shape[0]:,}. Build the file again."
                 )
-            parts, rank = [column, self._reader(source, shapes.name, window)], shapes.shape[1]
-        return derived.Unflattened(parts, title, Spec([None] * rank, element))
+            parts, shape = (
+                [column, self._reader(source, shapes.name, window)],
+                [None] * shapes.shape[1],
+            )
+            axes = fuel.axis_labels(self.file[entry.path])[1:]
+            if "channel" in axes and 1 < len(axes) == len(shape):
+                sizes = np.unique(shapes[:, axes.index("channel")])
+                shape[axes.index("channel")] = int(sizes[0]) if len(sizes) == 1 else None
+        return derived.Unflattened(parts, title, Spec(shape, element))
 
     def _nullable(self, source: str, entry: Entry, window: range | None) -> Column:
         """AnnData masks missing values. They become what means "no label": -1, or empty text."""

@@ -4,6 +4,7 @@ import math
 import posixpath
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -11,17 +12,17 @@ import h5py
 
 from streams.errors import NeedsOption, Option, UnknownNameError, unknown_name
 from streams.formats.entries import PATH, SOURCES, Entry
+from streams.formats.hdf5.dialects import cellranger
 from streams.formats.hdf5.files import WordedOSError
+from streams.formats.hdf5.matrices import ENCODING, MATLAB, Compressed, compressed_in
 from streams.formats.names import sparse_parts
+from streams.formats.sparse import WIDEST_ROW
 from streams.spec import Array, text
 
 MOST_ENTRIES = 10_000
 """A search for sources gives up at this many. Paths that the user names need no search."""
 
-_WIDEST_SPARSE_ROW = 100_000_000
 _ELEMENTS = {
-    "csr_matrix": ("sparse", "data", "indices", "indptr"),
-    "csc_matrix": ("sparse", "data", "indices", "indptr"),
     "categorical": ("categorical", "codes", "categories"),
     "nullable-integer": ("nullable", "values", "mask"),
     "nullable-boolean": ("nullable", "values", "mask"),
@@ -57,8 +58,8 @@ def contents(file: h5py.File) -> list[Entry]:
             elif isinstance(node, h5py.Dataset):
                 whole = _known(file)[path] = _array(node, path)
                 entries.extend(_fields(whole, node) or [whole])
-            elif isinstance(node, h5py.Group) and _encoding(node) in _ELEMENTS:
-                entries.append(_element(node, path))
+            elif isinstance(node, h5py.Group) and (element := _element(node, path)):
+                entries.append(element)
             elif isinstance(node, h5py.Group) and node not in lineage:
                 groups.append((path + "/", (*lineage, node)))
     return entries
@@ -90,16 +91,28 @@ def _entry_at(file: h5py.File, path: str) -> Entry | None:
             wanted = "/".join(parts)
             fields = _fields(_array(node, "/".join(parts[: depth - 1])), node)
             return next((field for field in fields if field.path == wanted), None)
-        if not isinstance(node, h5py.Group) or not node.id.links.exists(name.encode()):
+        if not isinstance(node, h5py.Group):
             return None
+        if not node.id.links.exists(name.encode()):
+            return _of_cell_ranger(file, node, parts) if depth == len(parts) else None
         node = _followed(node, name, "/".join(parts[:depth]))
         if isinstance(node, Entry):
             return node
     if isinstance(node, h5py.Dataset):
         return _array(node, "/".join(parts))
-    if isinstance(node, h5py.Group) and _encoding(node) in _ELEMENTS:
-        return _element(node, "/".join(parts))
-    return None
+    is_group = isinstance(node, h5py.Group) and parts
+    return _element(node, "/".join(parts)) if is_group else None
+
+
+def _of_cell_ranger(file: h5py.File, group: h5py.Group, parts: list[str]) -> Entry | None:
+    """Its features of one type, or its matrix as `X`, which scanpy calls it."""
+    if parts == ["X"] and (path := cellranger.lone_matrix(file)):
+        return entry_at(file, path)
+    entry = _element(group, "/".join(parts)) if cellranger.is_matrix(group) else None
+    if entry is None or entry.problem:
+        return entry
+    count = int((cellranger.types_in(group) == parts[-1]).sum())
+    return replace(entry, shape=(entry.shape[0], count)) if count else None
 
 
 def readable_entry(file: h5py.File, path: str) -> Entry:
@@ -197,31 +210,34 @@ def _fields(whole: Entry, table: h5py.Dataset) -> list[Entry]:
     return entries
 
 
-def _encoding(group: h5py.Group) -> str:
-    if "h5sparse_format" in group.attrs:  # AnnData before 0.7.
-        return f"{text(group.attrs['h5sparse_format'])}_matrix"
-    return text(group.attrs.get("encoding-type", ""))
-
-
-def _element(group: h5py.Group, path: str) -> Entry:
-    kind, *parts = _ELEMENTS[_encoding(group)]
+def _element(group: h5py.Group, path: str) -> Entry | None:
+    """The entry of a group whose arrays make one source together."""
+    if matrix := compressed_in(group):
+        kind, parts = "sparse", list(matrix.arrays)
+    elif (encoding := text(group.attrs.get(ENCODING, ""))) in _ELEMENTS:
+        kind, *parts = _ELEMENTS[encoding]
+    else:
+        return None
     if missing := [part for part in parts if group.get(part) is None]:
         return Entry(path, kind, problem=_unusable(group, path, f"lacks its {missing[0]!r}"))
-    values, problem = group[parts[0]], None
-    shape = values.shape
-    if kind == "sparse":
-        shape = tuple(map(int, group.attrs.get("shape", group.attrs.get("h5sparse_shape", ()))))
-        if _encoding(group) == "csc_matrix":
-            problem = ValueError(
-                f"{path!r} in {group.file.filename} is stored by columns (CSC), so every row is "
-                "spread over all of it. Convert it with .tocsr(), and write the file again."
-            )
-        elif len(shape) != 2 or group["indptr"].shape != (shape[0] + 1,):
-            problem = _unusable(group, path, f"has an 'indptr' that doesn't fit its shape {shape}")
-        elif shape[1] > _WIDEST_SPARSE_ROW:
-            problem = _unusable(group, path, f"declares rows of {shape[1]:,}, too wide to be dense")
+    values, cause = group[parts[0]], matrix and _flaw(group, matrix)
+    shape, problem = matrix.shape if matrix else values.shape, None
+    if cause:
+        problem = _unusable(group, path, cause)
     nbytes = sum(getattr(group[part], "nbytes", 0) for part in parts)
-    return Entry(path, kind, shape, values.dtype, nbytes, False, hash(group), problem)
+    is_matlab = tuple(parts) == MATLAB
+    return Entry(path, kind, shape, values.dtype, nbytes, is_matlab, hash(group), problem)
+
+
+def _flaw(group: h5py.Group, matrix: Compressed) -> str | None:
+    shape, starts = matrix.shape, matrix.arrays[2]
+    if matrix.by_columns is None:
+        return "is a square sparse matrix, and lacks the attribute 'format' to say 'csr' or 'csc'"
+    if len(shape) != 2 or group[starts].shape != (shape[matrix.by_columns] + 1,):
+        return f"has an {starts!r} that doesn't fit its shape {shape}"
+    if shape[1] > WIDEST_ROW and matrix.arrays != MATLAB:
+        return f"declares rows of {shape[1]:,}, too wide to be dense"
+    return None
 
 
 def _unusable(node: h5py.HLObject, path: str, cause: str) -> ValueError:

@@ -2,16 +2,13 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import h5py
 import numpy as np
 
-from streams.formats.entries import Location, sound
-from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.contents import MOST_ENTRIES, entry_at
-from streams.formats.hdf5.dialects import anndata, fuel
-from streams.formats.names import COLUMN_NAMES, FEATURES, ROW_NAMES, parse
+from streams.formats.hdf5.dialects import anndata
+from streams.formats.names import COLUMN_NAMES, FEATURES, parse
 from streams.spec import Array
 
 
@@ -48,20 +45,3 @@ def leaf_names(file: h5py.File, paths: Sequence[str]) -> list[str]:
         "/".join([*parse(path).group, leaf]) if leaves.count(leaf) > 1 else leaf
         for path, leaf in zip(paths, leaves, strict=True)
     ]
-
-
-def row_names(catalog: Catalog, split: str, held: dict[str, Location]) -> Location | None:
-    """Return what names the rows of `split`, of which the sources `held` are being opened."""
-    file = catalog.file
-    if cells := anndata.index_of(file, "obs"):
-        return Location(cells)
-    if catalog.is_fuel and (entry := entry_at(file, fuel.FILE_NAMES)) and entry.is_text:
-        # The list has the rows of all splits, as does any source of its length.
-        for location in sound(catalog.found.get(split, {})).values():
-            if getattr(file.get(location.path), "shape", ())[:1] == entry.shape:
-                return replace(location, path=entry.path)
-    for source, location in held.items():
-        is_list = source.lower() in ROW_NAMES and isinstance(location.path, str)
-        if is_list and (entry := entry_at(file, location.paths[0])) and entry.is_text:
-            return location
-    return None

@@ -1,12 +1,13 @@
 """HDF5 files as a store: one, or several whose rows follow each other."""
 
 import copy
+import inspect
 import numbers
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +16,30 @@ import h5py
 from streams.compat import Recipe, changed
 from streams.datasets import ColumnDataset, Dataset
 from streams.datasets.alignment import end_to_end
+from streams.datasets.names import names_in
+from streams.datasets.repeats import told_apart
 from streams.errors import NeedsOption, Option, UnknownNameError, listed, plainly, printable, warn
 from streams.formats.entries import ONE_ROW_PER_FILE, Entry, Found, Location, Order, settled, sound
 from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.columns import ColumnMaker
 from streams.formats.hdf5.contents import entry_at, readable_entry
-from streams.formats.hdf5.dialects import fuel, matlab
+from streams.formats.hdf5.dialects import cellranger, fuel, matlab
 from streams.formats.hdf5.dialects.anndata import NoLabelsError
 from streams.formats.hdf5.files import naming_damage
-from streams.formats.hdf5.headings import row_names
+from streams.formats.hdf5.joining import joined
 from streams.formats.hdf5.per_file import example_in, one_row_each
 from streams.formats.hdf5.readers.base import arrays_behind
 from streams.formats.hdf5.readers.choice import Room
 from streams.formats.hdf5.twins import Twins, is_plain, twin_of
+from streams.formats.kept import Keeper
 from streams.formats.opened import Opened
 from streams.formats.sources import ALL, SourceMap, Sources
 from streams.formats.store import Store, split_list, title_of
 from streams.progress import progress_bar
+from streams.settings import Allowance
 
 _MOST_EXAMINED = 16  # Closing a file takes h5py longer for each one that is open.
+_OPTIONS = ("one_row_per_file", "row_axis", "join", "names")
 _NAMES = "\0"  # The rows' names are joined as a source is, under a key that none can have.
 
 
@@ -43,6 +49,23 @@ def open_hdf5(
     """Like `open_dataset`, for files that are HDF5 and are never taken for a published dataset."""
     with HDF5Store(paths, **options) as store:
         return store.dataset(split, SourceMap.of(sources))
+
+
+def _refusing_others(make: Callable[..., None]) -> Callable[..., None]:
+    """Word the refusal of another format's option. The signature stays, since `Parts` reads it."""
+    known = list(inspect.signature(make).parameters)[2:]
+
+    @wraps(make)
+    def checked(self: Any, paths: Any, **options: Any) -> None:
+        for name in options.keys() - known:
+            raise NeedsOption(
+                Option(name),
+                f" doesn't apply to {title_of(_paths(paths))}, an HDF5 file. Leave it out. Such a "
+                f"file takes {listed(['sources', *known])}.",
+            )
+        make(self, paths, **options)
+
+    return checked
 
 
 class HDF5Store(Recipe, Store):
@@ -55,10 +78,12 @@ class HDF5Store(Recipe, Store):
         row_axis: Whether the examples lie along the "first" or "last" axis of MATLAB's arrays,
             where their shapes don't tell.
         join: With "inner", only the named columns that all files have are kept.
+        names: The array, or the column of a table or of AnnData's `obs`, that names the rows.
     """
 
     pickles_rows = True
 
+    @_refusing_others
     def __init__(
         self,
         paths: Any,
@@ -66,6 +91,7 @@ class HDF5Store(Recipe, Store):
         one_row_per_file: bool | None = None,
         row_axis: matlab.RowAxis | None = None,
         join: str | None = None,
+        names: str | None = None,
     ) -> None:
         if one_row_per_file not in (None, True, False):
             raise TypeError(f"one_row_per_file={one_row_per_file!r}: pass True or False.")
@@ -73,7 +99,17 @@ class HDF5Store(Recipe, Store):
             raise ValueError(f"row_axis={row_axis!r} is no axis. Pass 'first' or 'last'.")
         if join not in (None, "inner"):
             raise ValueError(f"join={join!r} is not known. Pass 'inner', or leave it out.")
-        self.join = join
+        if names is not None and one_row_per_file:
+            raise NeedsOption(
+                "With ",
+                ONE_ROW_PER_FILE,
+                " the files name the rows. Leave ",
+                Option("names"),
+                " out.",
+            )
+        self.join, self.names = join, names
+        self._keepers: dict[str, Keeper] = {}
+        self._allowance = Allowance()
         self.paths, self.one_row_per_file, self.row_axis = _paths(paths), one_row_per_file, row_axis
         self.title = printable(title_of(self.paths))
         self._catalogs = [Catalog(path, has_rows=not one_row_per_file) for path in self.paths]
@@ -106,9 +142,16 @@ class HDF5Store(Recipe, Store):
         for number, _ in _opening(self.paths[:1] if self.one_row_per_file else self.paths):
             if self._twins.model(number, self.examining) == number:
                 with self.examining(number) as catalog:
-                    each.append(catalog.splits(sources))
+                    each.append(self._splits_of(catalog, sources))
         shared = [split for split in each[0] if all(split in other for other in each)]
         return {split: _shared_sources([own[split] for own in each]) for split in shared}
+
+    def _splits_of(self, catalog: Catalog, sources: SourceMap) -> dict[str, tuple[str, ...]]:
+        splits = catalog.splits(sources)
+        for split in splits if self.names is not None and not sources.paths else ():
+            naming = _naming(sound(catalog.found[split]), catalog.row_names(split, {}, self.names))
+            splits[split] = tuple(source for source in splits[split] if source != naming)
+        return splits
 
     @plainly()
     def dataset(
@@ -119,6 +162,7 @@ class HDF5Store(Recipe, Store):
         Several splits give the sources that they share: in Fuel's format the sorted union of their
         rows, and otherwise one split after another.
         """
+        allowance = self._allowance if room is None else Allowance(room.allowance.left)
         splits, sources, room = split_list(split), sources.in_a_file(), room or Room()
         if self.one_row_per_file and len(splits) > 1:
             raise ValueError(f"split={split!r}: with one_row_per_file=True, name one split.")
@@ -150,12 +194,18 @@ class HDF5Store(Recipe, Store):
         arrays = list(arrays_behind(rows))
         for doubt in {array.source: array.doubt for array in arrays[::-1] if array.doubt}.values():
             warn(doubt)
-        files = {file.path: file for array in arrays for file in array.files}
-        return Opened(copy.copy(self), splits, sources, list(files.values()), rows)
+        files = list({file.path: file for array in arrays for file in array.files}.values())
+        if len(parts) == len(self.paths) > 1:
+            rows = changed(rows, names=told_apart(parts, self.paths))
+        recipe = ascii([self.options(sources), splits, sources.outright, room.glance, room.cache])
+        keeper = self._keepers.setdefault(recipe, Keeper(self.title, files, recipe, allowance))
+        # A look, or one pass in order, gains nothing from a copy of all the files.
+        rows = joined(rows, keeper, dense=not (room.glance or room.cache))
+        return Opened(copy.copy(self), splits, sources, files, rows)
 
     def options(self, sources: SourceMap) -> dict[str, Any]:
         """The keywords with which `open_dataset` would open `sources` of these files."""
-        given = {name: getattr(self, name) for name in ("one_row_per_file", "row_axis", "join")}
+        given = {name: getattr(self, name) for name in _OPTIONS}
         return {k: v for k, v in ({"sources": sources.option} | given).items() if v is not None}
 
     def _arguments(self) -> dict[str, Any]:
@@ -181,20 +231,36 @@ class HDF5Store(Recipe, Store):
                 unlabeled.append(cause)
                 del own["targets"]
             each.append(held := settled(own))
-            if location := row_names(catalog, name, held):
+            location = catalog.row_names(name, held, self.names)
+            if self.names is not None and not sources.paths:
+                held.pop(_naming(held, location), None)
+            if location := location or _barcodes(file, held):
                 held[_NAMES] = location
-        joined, parts = _joined(each), []
+        parts = []
         training = sound(found.get("train", {}))
-        for name, held in zip(names, joined, strict=False):
-            rows = maker.names(held.pop(_NAMES)) if _NAMES in held else None
+        for name, held in zip(names, _joined(each), strict=False):
+            naming = held.pop(_NAMES, None)
             held = self._oriented(file, held, {} if name == "train" else training)
             self._refuse_if_one_example(file, held)
             columns = {source: maker.column(source, held[source]) for source in held}
             title = f"split {name!r} of {catalog.path}" if len(found) > 1 else str(catalog.path)
             column = _label_column(file, held)
             part = ColumnDataset(columns, printable(title), on_disk=True, label_column=column)
-            parts.append(changed(part, names=rows) if rows and len(rows) == len(part) else part)
+            parts.append(part if naming is None else self._named(part, maker, naming))
         return parts
+
+    def _named(self, part: ColumnDataset, maker: ColumnMaker, at: Location) -> ColumnDataset:
+        """Return `part` with the names that lie `at` a place, which are read at their first use."""
+        column = maker.glanced(at)
+        if len(column) == len(part) and column.spec.shape in ((), (1,)):
+            return changed(part, names=names_in(column))
+        if self.names is None:
+            return part
+        raise NeedsOption(
+            Option("names", self.names),
+            f" gives {len(column):,} rows of {column.spec}, for the {len(part):,} of {part.title}. "
+            "Name an array with one value for each row.",
+        )
 
     def _oriented(
         self, file: h5py.File, held: dict[str, Location], training: Mapping[str, Location]
@@ -283,6 +349,19 @@ def _joined(splits: Sequence[dict[str, Location]]) -> list[dict[str, Location]]:
     if all(len(parts) == len(splits) for parts in rows.values()):
         return [{s: replace(splits[0][s], rows=fuel.union(rows[s])) for s in shared}]
     return [{source: split[source] for source in shared} for split in splits]
+
+
+def _naming(held: Mapping[str, Location], names: Location | None) -> str:
+    """The source among `held` that names the rows, and so is no longer one."""
+    others = (source for source in held if source not in ("features", "targets"))
+    return next((source for source in others if names and held[source].path == names.path), "")
+
+
+def _barcodes(file: h5py.File, held: Mapping[str, Location]) -> Location | None:
+    paths = (at.paths[0] for at in held.values())
+    sparse = (path for path in paths if getattr(entry_at(file, path), "kind", "") == "sparse")
+    group = next(filter(None, (cellranger.matrix_at(file, path) for path in sparse)), None)
+    return Location(f"{group}/barcodes") if group else None
 
 
 def _entries(file: h5py.File, held: Mapping[str, Location]) -> dict[str, Entry]:

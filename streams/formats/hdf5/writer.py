@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import h5py
@@ -11,33 +13,37 @@ import numpy as np
 
 from streams.datasets import Dataset
 from streams.datasets.names import chained
+from streams.datasets.sparse import SparseRows, sparse_rows
 from streams.errors import listed
 from streams.files import PathLike, replacing_file, require_space
-from streams.formats.hdf5.dialects import fuel
+from streams.formats.hdf5.creating import Put, create, creating_sparse
+from streams.formats.hdf5.dialects import fuel, own
 from streams.progress import progress_bar
 from streams.settings import thread_count
-from streams.spec import Array, Batch, Spec, texts
-
-# Below this size a chunk's entry in the index costs more than compression saves.
-_SMALLEST_COMPRESSED_ROW = 256
-_GZIP_LEVEL = 6
-
-Put = Callable[[int, Array], None]
+from streams.spec import Batch, Spec, texts
 
 
 @dataclass(frozen=True)
 class Split:
-    """A part of a file to write: `batches` give `rows` rows in all of each source in `spec`."""
+    """A part of a file to write: `batches` give `rows` rows in all of each source in `spec`.
+
+    A source in `sparse` comes from there instead, and is stored sparse.
+    """
 
     rows: int
     spec: Mapping[str, Spec]
     batches: Iterable[Batch]
     names: Sequence[str] | None = None
+    sparse: Mapping[str, SparseRows] = field(default_factory=dict)
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Split":
         """All rows of `dataset`, read a few megabytes at a time."""
-        return cls(len(dataset), dataset.spec, dataset.blocks(), dataset.names)
+        found = {source: sparse_rows(dataset.stored_column(source)) for source in dataset.spec}
+        sparse = {source: rows for source, rows in found.items() if rows is not None}
+        dense = [source for source in dataset.spec if source not in sparse]
+        batches = dataset.blocks(dense) if dense else ()
+        return cls(len(dataset), dataset.spec, batches, dataset.names, sparse)
 
 
 def write_hdf5(
@@ -55,7 +61,7 @@ def write_hdf5(
         path: The file to write.
         splits: The parts by name. They may differ in their sources, but not in a source's shape.
         compress: Store each row as one gzip chunk, in place of contiguous arrays. Sources whose
-            rows are tiny, ragged or text stay uncompressed.
+            rows are tiny, ragged or text stay uncompressed, and sparse rows share their chunks.
         provenance: JSON values that say how the file was made, or a function that gives them. They
             are taken after the last batch.
         label_column: The column of `targets` that holds the class, where it has several.
@@ -68,8 +74,11 @@ def write_hdf5(
         for source in split.spec:
             ranges[name][source] = (totals[source], totals[source] + split.rows)
             totals[source] += split.rows
+    sparse = {source for split in splits.values() for source in split.sparse}
     if not compress:
-        require_space(path, sum(totals[name] * (spec.nbytes or 0) for name, spec in specs.items()))
+        sizes = (totals[s] * (spec.nbytes or 0) for s, spec in specs.items() if s not in sparse)
+        require_space(path, sum(sizes))
+    facts = {source: own.facts_of(spec) for source, spec in specs.items()}
     with (
         replacing_file(path) as stream,
         _Sink(stream) as sink,
@@ -77,20 +86,26 @@ def write_hdf5(
         ThreadPoolExecutor(thread_count()) as threads,
         progress_bar("Writing", sum(split.rows for split in splits.values())) as bar,
     ):
-        puts = {
-            source: _create(file, source, totals[source], spec, threads if compress else None)
-            for source, spec in specs.items()
-        }
-        for name, split in splits.items():
-            for done, count, batch in _checked(name, split):
-                for source, (start, _) in ranges[name].items():
-                    puts[source](start + done, batch[source])
-                sink.check()
-                bar.update(count)
+        with ExitStack() as stack:
+            puts: dict[str, Put] = {}
+            for source, spec in specs.items():
+                place = file, source, totals[source], spec
+                if source in sparse:
+                    facts[source]["sparse"] = True
+                    making = creating_sparse(*place, compress, Path(path).absolute().parent)
+                    puts[source] = stack.enter_context(making)
+                else:
+                    puts[source] = create(*place, threads if compress else None, facts[source])
+            for name, split in splits.items():
+                for done, count, batch in _pieces(name, split):
+                    for source, rows in batch.items():
+                        puts[source](ranges[name][source][0] + done, rows)
+                    sink.check()
+                    bar.update(count)
         for name, lines in {**_row_names(splits, specs), **(notes or {})}.items():
             file.create_dataset(name, data=lines, dtype=h5py.string_dtype())
         file.attrs["split"] = fuel.split_array(ranges, list(specs))
-        file.attrs[fuel.VERSION] = fuel.FORMAT_VERSION
+        file.attrs[fuel.VERSION] = own.record(file, facts)
         file.attrs[fuel.PROVENANCE] = json.dumps(
             dict(provenance() if callable(provenance) else provenance or {}), default=int
         )
@@ -155,12 +170,23 @@ def _common_specs(splits: Mapping[str, Split]) -> dict[str, Spec]:
                     f"The columns of {source!r} are {listed(spec.columns)} in {name!r}, but "
                     f"{listed(first.columns)} in {home!r}. Store them in one order."
                 )
+            if first.categories != spec.categories or first.rate != spec.rate:
+                what = "categories" if first.rate == spec.rate else "samples a second"
+                raise ValueError(
+                    f"The splits {home!r} and {name!r} differ in the {what} of {source!r}, and a "
+                    "file keeps one source in one way. Write them to separate files."
+                )
             if (widened := _widened(first, spec)) is None:
                 raise ValueError(
                     f"A row of {source!r} is {spec} in {name!r}, but {first} in {home!r}. Fuel's "
                     "format keeps a source in one array, so write these splits to separate files."
                 )
-            specs[source] = widened
+            specs[source] = replace(
+                widened,
+                columns=first.columns or spec.columns,
+                kind=first.kind or spec.kind,
+                hidden=first.hidden or spec.hidden,
+            )
     if not specs:
         raise ValueError("There is nothing to write. Give at least one split with a source.")
     return specs
@@ -168,10 +194,14 @@ def _common_specs(splits: Mapping[str, Split]) -> dict[str, Spec]:
 
 def _widened(first: Spec, second: Spec) -> Spec | None:
     """The spec that holds the rows of both unchanged, if there is one."""
-    both_ragged = first.ragged and second.ragged and len(first.shape) == len(second.shape)
-    if first.shape != second.shape and not both_ragged:
-        return None
     kinds = {first.dtype.kind, second.dtype.kind}
+    # Where one split's rows differ in shape, another's may agree by chance.
+    varies = (any if kinds <= set("biufc") else all)([first.ragged, second.ragged])
+    if varies and len(first.shape) == len(second.shape):
+        sizes = zip(first.shape, second.shape, strict=True)
+        first = replace(first, shape=tuple(a if a == b else None for a, b in sizes))
+    elif first.shape != second.shape:
+        return None
     if first.dtype == second.dtype:
         return first
     if not (kinds <= set("biufc") or kinds <= set("SUO")):
@@ -180,6 +210,19 @@ def _widened(first: Spec, second: Spec) -> Spec | None:
     if kinds == {"i", "u"} and dtype.kind == "f":  # No integer holds both uint64 and int64.
         return None
     return replace(first, dtype=dtype)
+
+
+def _pieces(name: str, split: Split) -> Iterator[tuple[int, int, Batch]]:
+    """Yield some rows of some sources, after their first row and how many they add to the bar."""
+    dense = {source: spec for source, spec in split.spec.items() if source not in split.sparse}
+    for done, count, batch in _checked(name, replace(split, spec=dense)) if dense else ():
+        yield done, 0 if split.sparse else count, {source: batch[source] for source in dense}
+    for number, (source, rows) in enumerate(split.sparse.items()):
+        done = 0
+        for block in rows.blocks():
+            yield done, 0 if number else block.shape[0], {source: block}
+            done += block.shape[0]
+        rows.check()
 
 
 def _checked(name: str, split: Split) -> Iterator[tuple[int, int, Batch]]:
@@ -205,81 +248,3 @@ def _checked(name: str, split: Split) -> Iterator[tuple[int, int, Batch]]:
             f"Split {name!r} gave {'more than' if done > split.rows else f'{done:,} of'} its "
             f"{split.rows:,} rows. If its input changed meanwhile, build it again."
         )
-
-
-def _create(file: h5py.File, source: str, rows: int, spec: Spec, packing: Executor | None) -> Put:
-    """Make the array of `source`, and return a function that puts a batch at a row of it.
-
-    With `packing`, each row is compressed on its threads.
-    """
-    if spec.ragged:
-        return _create_ragged(file, source, rows, spec)
-    text = spec.dtype.kind in "UO"
-    if text or not rows or (spec.nbytes or 0) < _SMALLEST_COMPRESSED_ROW:
-        packing = None
-    layout = {"chunks": (1, *spec.shape), "compression": "gzip", "compression_opts": _GZIP_LEVEL}
-    array = _new_array(
-        file,
-        source,
-        spec,
-        shape=(rows, *spec.shape),
-        dtype=h5py.string_dtype() if text else spec.dtype,
-        **(layout if packing else {}),
-    )
-    for axis, label in zip(array.dims, ("batch", *spec.axes), strict=False):
-        axis.label = label
-
-    def put(start: int, batch: Array) -> None:
-        batch = np.ascontiguousarray(batch, object if text else spec.dtype)
-        if packing:
-            _put_compressed(array, start, batch, packing)
-        else:
-            array[start : start + len(batch)] = batch
-
-    return put
-
-
-def _put_compressed(array: h5py.Dataset, start: int, batch: Array, threads: Executor) -> None:
-    import deflate
-
-    def compressed(rows: Array) -> list[Any]:
-        return [deflate.zlib_compress(row, _GZIP_LEVEL) for row in rows]
-
-    corner = (0,) * (array.ndim - 1)
-    parts = np.array_split(batch.reshape(len(batch), -1).view(np.uint8), 4 * thread_count())
-    chunks = (chunk for part in threads.map(compressed, parts) for chunk in part)
-    for row, chunk in enumerate(chunks, start):
-        array.id.write_direct_chunk((row, *corner), chunk)
-
-
-def _create_ragged(file: h5py.File, source: str, rows: int, spec: Spec) -> Put:
-    array = _new_array(file, source, spec, shape=(rows,), dtype=h5py.vlen_dtype(spec.dtype))
-    array.dims[0].label = "batch"
-    # In a group, these cannot take the name of another source.
-    scales = file.require_group(".scales").create_group(source)
-    shapes = scales.create_dataset("shapes", (rows, len(spec.shape)), np.int64)
-    labels = [label.encode() for label in spec.axes or [""] * len(spec.shape)]
-    scales["shape_labels"] = np.array(labels)
-    for name, scale in scales.items():
-        scale.make_scale(name)
-        array.dims[0].attach_scale(scale)
-
-    def put(start: int, batch: Array) -> None:
-        shapes[start : start + len(batch)] = [row.shape for row in batch]
-        flat = np.empty(len(batch), array.dtype)
-        for place, row in enumerate(batch):
-            flat[place] = np.ascontiguousarray(row, spec.dtype).ravel()
-        # Assigning to a slice would stack rows that happen to have one length, and fail.
-        array.write_direct(flat, dest_sel=np.s_[start : start + len(batch)])
-
-    return put
-
-
-def _new_array(file: h5py.File, source: str, spec: Spec, **options: Any) -> h5py.Dataset:
-    # Tracking their order lifts HDF5's limit of 64 KB on attributes, which many classes pass.
-    lists = {fuel.CLASS_NAMES: spec.class_names, fuel.COLUMN_NAMES: spec.columns}
-    array = file.create_dataset(source, track_order=any(lists.values()), **options)
-    for key, names in lists.items():
-        if names:
-            array.attrs.create(key, names, dtype=h5py.string_dtype())
-    return array

@@ -94,11 +94,6 @@ def test_categories_of_older_files_are_found(tmp_path):
         assert open_hdf5(tmp_path / name).spec["targets"].class_names == ("B", "T")
 
 
-def test_a_matrix_stored_by_columns_says_how_to_convert_it(tmp_path):
-    with pytest.raises(ValueError, match=r"CSC.*tocsr"):
-        open_hdf5(write_h5ad(tmp_path / "a.h5ad", matrix=scipy.sparse.csc_matrix(DENSE)))
-
-
 @pytest.mark.parametrize("part", ["indices", "indptr"])
 @pytest.mark.parametrize("value", [-1, 999])
 def test_a_sparse_matrix_that_points_outside_itself_is_damaged(tmp_path, part, value):

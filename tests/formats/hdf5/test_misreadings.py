@@ -16,7 +16,7 @@ import streams
 from streams import open_dataset
 from streams.cli import main
 from streams.errors import hearing
-from tests.formats.hdf5.helpers import flip_a_bit, numbered, numbers, write, write_matlab
+from tests.formats.hdf5.helpers import flip_a_bit, numbered, numbers, write
 
 
 def netcdf():
@@ -85,16 +85,6 @@ def test_the_parts_of_a_sparse_matrix_are_never_features(tmp_path, names, labels
     for sources in (None, {"features": names[0]}, {"features": names[1]}):
         with pytest.raises(ValueError, match="part of a sparse matrix"):
             open_dataset(path, sources=sources)
-
-
-def test_cell_rangers_and_matlabs_sparse_matrices_are_refused(tmp_path):
-    parts = {"data": MATRIX.data, "indices": MATRIX.indices, "indptr": MATRIX.indptr}
-    parts |= {"barcodes": [b"AC-1"] * 6, "shape": [6, 6], "features/name": [b"CD4"] * 6}
-    ranger = write(tmp_path / "a.h5", {f"matrix/{name}": part for name, part in parts.items()})
-    arrays = {"A/data": MATRIX.data, "A/ir": MATRIX.indices, "A/jc": MATRIX.indptr}
-    for path in (ranger, write_matlab(tmp_path / "a.mat", arrays | {"y": np.ones((6, 1))})):
-        with pytest.raises(ValueError, match="part of a sparse matrix"):
-            open_dataset(path)
 
 
 def write_virtual(folder, count):

@@ -2,7 +2,8 @@
 
 Files that this library writes add the root attributes `streams_format_version` and
 `streams_provenance` (JSON), and on a source, where they apply, `class_names`, `column_names` and
-`label_column`. The array `file_names` names the rows of all splits. Fuel ignores all of these.
+`label_column`. The array `file_names` names the rows of all splits. Fuel ignores all of these, and
+what `own` adds.
 """
 
 import json
@@ -18,7 +19,9 @@ import numpy as np
 from streams.formats.entries import Location
 from streams.spec import Array, Rows, text, texts
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest version. A file has the oldest one that can hold it, as `own` tells."""
+
 VERSION = "streams_format_version"
 PROVENANCE = "streams_provenance"
 CLASS_NAMES = "class_names"

@@ -12,7 +12,9 @@ from typing import BinaryIO
 import numpy as np
 
 from streams.datasets import Take, gathering
+from streams.datasets.passes import taken_in_order
 from streams.datasets.sharing import Once, Threads
+from streams.formats.blocks import block_rows
 from streams.formats.disk_cache import cached_copy
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.readers.chunks import ChunkDecoder, ChunkIndex, obstacle
@@ -27,6 +29,7 @@ from streams.spec import Array, Spec
 _WORTH_REPACKING = 16 << 20
 
 Tile = tuple[slice, ...]
+Advance = Callable[[int], object]
 
 # A tile of raw chunks is put together within a core's cache. One of tall chunks has to be larger,
 # or writing it would touch a new page of the result for every few bytes.
@@ -54,7 +57,7 @@ class DecodedColumn(StoredColumn):
         if cache:
             storage = f"decoded once into the disk cache, since {reason}, over the memory budget"
         super().__init__(array, window, storage)
-        self.cache = cache
+        self.cache, self.reason = cache, reason
         if cache:
             self.slowness = "has to be decoded into the disk cache before its first batch"
         elif array.nbytes >= _WORTH_REPACKING and not array.dtype.hasobject:
@@ -76,6 +79,21 @@ class DecodedColumn(StoredColumn):
         mapping = self._open_copy(self.cache).map
         rows = np.ndarray(self._shape, self.spec.dtype, mapping)
         return without_read_ahead(gathering(rows), mapping, 0, rows)
+
+    def scan(self) -> Iterator[Array]:
+        """Yield the rows in order, a few megabytes at a time, and keep none."""
+        array, start, stop = self.array, self.window.start, self.window.stop
+        if self.transposed or start >= stop:
+            yield from taken_in_order(self)
+            return
+        height = array.chunks[0] if array.chunks else 1
+        step = height * block_rows(height * (self.spec.nbytes or 0))
+        decode = _decoding(array, self.window)
+        for low in range(start - start % step, stop, step):
+            part = range(max(low, start), min(low + step, stop))
+            rows = np.empty((len(part), *self._shape[1:]), self.spec.dtype)
+            decode(rows, part, int)
+            yield rows
 
     def in_place(self) -> Array:
         if self.cache is None or not all(self._shape):
@@ -109,27 +127,32 @@ class DecodedColumn(StoredColumn):
             decode_into(rows.T if self.transposed else rows, self.array, self.window, bar.update)
 
 
-def decode_into(
-    out: Array, array: StoredArray, window: range, advance: Callable[[int], object] = int
-) -> None:
+def decode_into(out: Array, array: StoredArray, window: range, advance: Advance = int) -> None:
     """Fill `out` with `array[window]`, telling `advance` how many bytes each step has filled."""
-    if not out.size:
-        return
-    is_raw = obstacle(array) is None
-    read = _raw_tiles(array, window) if is_raw else partial(read_block, array, array.reopen())
-    rows_last = out.ndim > 1 and not out.flags.c_contiguous
+    if out.size:
+        _decoding(array, window)(out, window, advance)
+
+
+def _decoding(array: StoredArray, whole: range) -> Callable[[Array, range, Advance], None]:
+    """Return what does as `decode_into` for any window within `whole`, whose chunks it lists."""
+    is_raw, threads = obstacle(array) is None, Threads()
+    read = _raw_tiles(array, whole) if is_raw else partial(read_block, array, array.reopen())
     size = _LARGEST_TILE_BYTES
     if is_raw and array.chunks:
         size = min(size, max(_RAW_TILE_BYTES, array.chunks[0] * _RUN_BYTES))
-    tiles = _tiles(array, window, size, rows_last)
 
-    def fill(tile: Tile) -> None:
-        part = out[(slice(tile[0].start - window.start, tile[0].stop - window.start), *tile[1:])]
-        part[...] = read(tile)
-        advance(part.nbytes)
+    def decode(out: Array, window: range, advance: Advance) -> None:
+        def fill(tile: Tile) -> None:
+            rows = slice(tile[0].start - window.start, tile[0].stop - window.start)
+            part = out[(rows, *tile[1:])]
+            part[...] = read(tile)
+            advance(part.nbytes)
 
-    Threads().each(fill, tiles, alone=not is_raw)
-    array.check()
+        rows_last = out.ndim > 1 and not out.flags.c_contiguous
+        threads.each(fill, _tiles(array, window, size, rows_last), alone=not is_raw)
+        array.check()
+
+    return decode
 
 
 def _raw_tiles(array: StoredArray, window: range) -> Callable[[Tile], Array]:
