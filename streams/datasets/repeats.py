@@ -14,6 +14,8 @@ from streams.datasets.names import Names
 def made_unique(names: Sequence[str]) -> tuple[str, ...]:
     """Number the repeats in `names` as AnnData's `var_names_make_unique` does: a, a-1, a-2."""
     taken, counts, unique = set(names), Counter[str](), dict[str, None]()
+    if len(taken) == len(names):
+        return tuple(names)
     for name in names:
         new = name
         while name in unique and new in taken:
