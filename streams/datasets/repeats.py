@@ -26,16 +26,16 @@ def made_unique(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(unique)
 
 
-def told_apart(parts: Sequence[Dataset], files: Sequence[str | Path]) -> Names | None:
+def told_apart(parts: Sequence[Dataset], files: Sequence[Path | None]) -> Names | None:
     """The names of the rows of `parts` in turn, if all have some. Reads none.
 
     If a name stands in two parts, all get their part's file in front, as in `day1.h5ad/AACG-1`,
-    without the folders that the `files` share. Parts that those don't tell apart get their number.
+    without the folders that the `files` share. Unless each has its own, they get their number.
     """
     named = [part.names for part in parts if part.names is not None]
     if len(named) < len(parts):
         return None
-    paths = [Path(os.path.abspath(file)) for file in files]
+    paths = [Path(os.path.abspath(file)) for file in files if file]
     return Names(sum(map(len, named)), partial(_told_apart, named, paths))
 
 

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from streams.compat import Recipe
 from streams.datasets import Column
 from streams.datasets.passes import in_order
 from streams.datasets.sharing import Once
@@ -40,7 +41,7 @@ WIDEST_ROW = 100_000_000
 _RUN_SHARE = 512  # Of the budget's bytes, in values. Sorting a value takes some 50 bytes.
 
 
-class StoredSparse(SparseRows):
+class StoredSparse(Recipe, SparseRows):
     """A matrix of `shape`, stored as SciPy's CSR is, or `by_columns` as its CSC.
 
     Args:
