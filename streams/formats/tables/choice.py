@@ -1,7 +1,8 @@
 """Which columns make each source, and what is doubtful about that."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from streams.datasets.matching import matched
@@ -252,12 +253,13 @@ class Choice:
         labels = [column for column in columns if self._doubt(column) == "a label"]
         targets = {"targets": labels[0]} if labels and "targets" not in self.columns else {}
         others = {column: column for column in columns if column not in targets.values()}
-        readable: Callable[[str], bool] = lambda column: self._kind(column) != "other"  # noqa: E731
-        if source in self._open and kept[_COLUMNS_SPELLED_OUT:] and all(map(readable, others)):
+        readable = [column for column in others if self._kind(column) != "other"]
+        if source in self._open and kept[_COLUMNS_SPELLED_OUT:] and readable == list(others):
             return self._with({source: ...}) | targets | others
-        if not kept:
-            return self._with({source: next(iter(others))}) | targets | others if others else {}
-        return self._with({source: kept}) | targets
+        if kept:
+            return self._with({source: kept}) | targets
+        first, *more = [column for column in readable if not self._doubt(column)] or ["COLUMN"]
+        return self._with({source: first}) | targets | {column: column for column in more}
 
     def _refusal(self, words: str, sources: Mapping[str, Any]) -> NeedsOption:
         columns = f" Its columns are {listed(self.table.fields, 40)}."
@@ -269,5 +271,6 @@ def _option(sources: Mapping[str, Any]) -> Option:
     return Option("sources", dict(sources), python=f"sources={{{', '.join(pairs)}}}")
 
 
+@lru_cache(1 << 16)
 def _is(pattern: re.Pattern[str], column: str) -> bool:
     return bool(pattern.fullmatch(" ".join(_WORD.findall(column)).lower()))

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from streams.datasets import Column
 from streams.datasets.computed import no_label, with_room_for_none
 from streams.datasets.names import Names, spelled
 from streams.datasets.scanned import ScannedColumn
 from streams.formats.blocks import block_rows
+from streams.formats.encoded import SOUND, EncodedColumn
 from streams.formats.tables.survey import Survey, called
 from streams.formats.tables.table import Coded, Table, Values, coded
 from streams.spec import Array, Spec, known, ragged
@@ -43,7 +45,8 @@ class Columns:
             field = self.survey.facts([column])[column].field
             shape = field.shape or ()
             has_gaps = bool(field.gaps) and (is_truth or None not in shape)
-            spec = Spec(shape, _holding_gaps(field.dtype, is_truth) if has_gaps else field.dtype)
+            dtype = _holding_gaps(field.dtype, is_truth) if has_gaps else field.dtype
+            spec = Spec(shape, dtype, class_names=self.table.fields[column].classes or ())
             convert = partial(self._lists, column, spec, is_truth)
         elif field.kind in ("text", "bytes", "sound"):
             spec, convert = Spec((), object), partial(_texts, "" if field.kind == "text" else b"")
@@ -53,6 +56,29 @@ class Columns:
         lone = self._scanned(spec, (column,), lambda block: convert(block[column]), _gap(spec))
         lone.heading = column
         return lone
+
+    def sounds(self, column: str) -> Column:
+        """A column of sound files' bytes, as their samples."""
+        table, stored = self.table, self.lone(column)
+        direct = table.fetcher(column)
+        # A cursor that is left at the first row would keep the file open.
+        first, take = next(iter(stored.scan()))[0], stored.open()
+
+        def fetch(row: int) -> bytes:
+            return ((direct(row) or b"") if direct else take(np.array([row]))[0]) if row else first
+
+        def name(row: int) -> str:
+            return f"Row {row:,} of {column!r} in {table.title}"
+
+        sounds = EncodedColumn(SOUND, table.length, fetch, name, address=stored.address)
+        sounds.parts = () if direct else (stored,)
+        if (rate := table.fields[column].rate) not in (None, sounds.spec.rate):
+            raise ValueError(
+                f"{name(0)} has {sounds.spec.rate:,} samples a second, but the column asks for "
+                f"{rate:,}, and sounds are not resampled on reading. Resample the files, or cast "
+                "the column to Audio() without a rate."
+            )
+        return sounds
 
     def numbers(self, columns: Sequence[str]) -> ScannedColumn:
         """Numbers, booleans and dates as float32, with NaN where one is missing."""
@@ -91,8 +117,7 @@ class Columns:
         field = self.survey.field(column)
         if field.kind == "empty":
             return np.dtype(np.float32)
-        parts = self.survey.fields(column).values()
-        if field.dtype.kind in "fmM" or all(own.gaps is False for own in parts):
+        if field.dtype.kind in "fmM":
             return field.dtype
         facts = self.survey.facts([column])[column]
         # Among negative labels, -1 could not mean "none".

@@ -26,8 +26,8 @@ class FrameTable(Table):
 
     reason = "a frame is stored by column"
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.title, self.length, self._frame = "the DataFrame", len(frame), frame
+    def __init__(self, title: str, frame: pd.DataFrame) -> None:
+        self.title, self.length, self._frame = title, len(frame), frame
         headings = [_heading(column) for column in frame.columns]
         refuse_repeats(headings, self.title)
         series = {name: frame.iloc[:, place] for place, name in enumerate(headings)}
@@ -63,7 +63,9 @@ def _typed(series: pd.Series) -> tuple[Field, Read]:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         classes = tuple(map(str, dtype.categories))
-        return Field("category", classes=classes), partial(_codes, classes)
+        return Field("category", classes=tuple(filter(str.strip, classes))), partial(
+            _codes, classes
+        )
     if isinstance(dtype, pd.ArrowDtype):
         from streams.formats.tables import types
 
@@ -96,7 +98,7 @@ def _typed_objects(series: pd.Series) -> tuple[Field, Read]:
     if held in _NUMBERS:
         return _converted(series, lambda rows: pd.Series(_objects(rows)).astype(_NUMBERS[held]))
     if held in ("date", "datetime", "datetime64"):
-        return _converted(series, lambda rows: pd.to_datetime(rows, utc=True).dt.as_unit("us"))
+        return Field("date", np.dtype("M8[us]")), _dates
     kinds = set(map(type, given))
     if kinds <= {list, tuple, np.ndarray}:
         return _typed_lists(given)
@@ -132,6 +134,15 @@ def _codes(classes: Sequence[str], rows: pd.Series) -> Coded:
 
 def _listed(codes: Array, words: Any) -> tuple[Array, list[str]]:
     return codes, words.tolist()
+
+
+def _dates(rows: pd.Series) -> Array:
+    """pandas would count in nanoseconds, which end before the 9999-12-31 that databases hold."""
+    dates = (
+        d.replace(tzinfo=None) - d.utcoffset() if getattr(d, "tzinfo", None) else d
+        for d in _objects(rows)
+    )
+    return np.array(list(dates), "M8[us]")
 
 
 def _masked(rows: pd.Series) -> Array:

@@ -86,6 +86,8 @@ def _dataset(choice: Choice) -> Dataset:
                 columns[source] = make.numbers(numbers)
             if coded:
                 columns[CATEGORIES] = make.categories(coded)
+        elif table.fields[own].kind == "sound":
+            columns[source] = make.sounds(own)
         elif source != "targets":
             columns[source] = make.lone(own)
         elif choice.sources.paths or source in choice.held():

@@ -3,7 +3,7 @@
 So the way that a table is cut into files changes no code, dtype or shape.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -32,18 +32,24 @@ class Facts:
         self._declared: dict[str, None] = {}
         self._counts = Counter[str]()
         self._shapes: set[tuple[int | None, ...]] = set()
-        self._gaps = False
+        self._gaps = self._may_have_gaps = False
 
-    def declare(self, own: Field) -> bool:
-        """Take what a part says of itself, and return whether its values must be read too."""
+    def declare(self, own: Field) -> None:
+        """Take what a part says of itself."""
         self._gaps |= bool(own.gaps) or own.kind == "empty"
+        self._may_have_gaps |= own.gaps is not False
         self._declared |= dict.fromkeys(own.classes or ())
         self._shapes |= {own.shape} if own.shape is not None else set()
+
+    def needs(self, own: Field) -> bool:
+        """Whether more values of a part that is of the type `own` could tell anything."""
+        dtype = self.field.dtype
         if own.kind == "list":
-            return own.shape is None or own.gaps is None
+            is_settled = set(self._shape) == {None} and self._shapes and dtype.kind not in "bu"
+            return not is_settled and (own.shape is None or own.gaps is None)
         if own.kind == "number":
-            return self.field.dtype.kind != "f"
-        return own.kind in ("text", "category") and own.classes is None
+            return self._may_have_gaps and dtype.kind != "f"
+        return own.kind in ("text", "category") and own.classes is None and not self.overflows
 
     def observe(self, own: Field, values: Values) -> None:
         """Take the next block."""
@@ -69,11 +75,14 @@ class Facts:
 
     def end(self) -> None:
         """Put what was learned into `field`."""
+        classes = tuple(self._declared | dict.fromkeys(sorted(self._counts)))
+        self.field = replace(self.field, gaps=self._gaps, classes=classes, shape=self._shape)
+
+    @property
+    def _shape(self) -> tuple[int | None, ...]:
         axes = max(map(len, self._shapes), default=1)
         sizes = zip(*((shape + (0,) * axes)[:axes] for shape in self._shapes), strict=True)
-        shape = tuple(seen[0] if len(set(seen)) == 1 else None for seen in sizes) or (None,)
-        classes = tuple(self._declared | dict.fromkeys(sorted(self._counts)))
-        self.field = replace(self.field, gaps=self._gaps, classes=classes, shape=shape)
+        return tuple(seen[0] if len(set(seen)) == 1 else None for seen in sizes) or (None,)
 
     @property
     def overflows(self) -> bool:
@@ -137,7 +146,9 @@ class Survey:
                 )
         has_categories = any(field.kind == "category" for field in typed.values())
         dtype = np.result_type(*{field.dtype for field in typed.values()})
-        return Field("category" if has_categories else one.kind, dtype, what=one.what)
+        return Field(
+            "category" if has_categories else one.kind, dtype, what=one.what, rate=one.rate
+        )
 
     def facts(self, columns: Iterable[str], most: int | None = None) -> dict[str, Facts]:
         """Learn `columns` in one pass over each part. Stop counting text beyond `most` values."""
@@ -147,14 +158,19 @@ class Survey:
             for column in columns
             if column not in self._facts or (self._facts[column].overflows and most is None)
         }
-        for table in tracked("Surveying", self.tables, len(self.tables), "files") if new else ():
-            own = {name: self.fields(name)[table] for name in new if name in table.fields}
-            unknown = [name for name in own if new[name].declare(own[name])]
-            unknown = [name for name in unknown if not new[name].overflows]
+        parts: dict[Table, dict[str, Field]] = defaultdict(dict)
+        for column, facts in new.items():
+            for table, own in self.fields(column).items():
+                parts[table][column] = own if own.kind == "empty" else table.known(column)
+                facts.declare(parts[table][column])
+        for table, fields in (
+            tracked("Surveying", parts.items(), len(parts), "files") if new else ()
+        ):
+            unknown = [column for column in fields if new[column].needs(fields[column])]
             for block in table.scan(unknown) if unknown else ():
-                for name in (unknown := [name for name in unknown if not new[name].overflows]):
-                    new[name].observe(own[name], block[name])
-                if not unknown:
+                for column in unknown:
+                    new[column].observe(fields[column], block[column])
+                if not (unknown := [c for c in unknown if new[c].needs(fields[c])]):
                     break
         for facts in new.values():
             facts.end()

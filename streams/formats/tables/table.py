@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -31,6 +31,7 @@ class Field:
         classes: The names of a category's codes, in order.
         shape: Of a list's rows, with `None` for a size that varies.
         what: What messages call an "other", such as "encoded images".
+        rate: The samples in a second that a sound is declared to have.
     """
 
     kind: Kind
@@ -39,6 +40,7 @@ class Field:
     classes: tuple[str, ...] | None = None
     shape: tuple[int | None, ...] | None = None
     what: str = ""
+    rate: int | None = None
 
 
 class Coded(NamedTuple):
@@ -72,6 +74,14 @@ class Table(ABC):
     @abstractmethod
     def scan(self, columns: Sequence[str]) -> Iterator[Block]:
         """Yield `columns` of all rows in one pass, in blocks of a few megabytes, none empty."""
+
+    def known(self, column: str) -> Field:
+        """The field of `column`, with whatever more can be told without reading it all."""
+        return self.fields[column]
+
+    def fetcher(self, column: str) -> Callable[[int], Any] | None:
+        """What gives the value of any row of `column`, where that costs no more than the row."""
+        return None
 
     @property
     def place(self) -> Hashable:

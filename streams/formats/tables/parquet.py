@@ -1,0 +1,172 @@
+"""Parquet files, and folders of them that are partitioned as Hive and Spark do."""
+
+import os
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from streams.errors import require
+from streams.formats import files_within
+from streams.formats.blocks import BLOCK_BYTES
+from streams.formats.names import SPLITS, parse, usual_split
+from streams.formats.tables.batches import BatchTable, reading_as, refuse_empty, rows_at_once
+from streams.formats.tables.store import TableStore
+from streams.formats.tables.table import Field
+from streams.formats.tables.types import pa
+from streams.progress import tracked
+
+pq = require("pyarrow.parquet", "Reading Parquet")
+
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_LISTS_SEEN = 64  # Fewer may share a length by chance.
+_SMALLEST_BUFFER = 16 << 10
+
+
+class ParquetTable(BatchTable):
+    """One file, of which opening reads the footer."""
+
+    reason = "Parquet is compressed by column"
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.title = path.absolute(), str(path)
+        with self._opened() as file:
+            super().__init__(self.title, file.schema_arrow)
+            self.counted(file.metadata.num_rows)
+        refuse_empty(self)
+        for column in (self.schema.pandas_metadata or {}).get("columns", ()):
+            name, field = column.get("field_name"), self.fields.get(column.get("field_name"))
+            if column["pandas_type"] == "categorical" and field and field.kind == "number":
+                self.fields[name] = self._categories_of(name)
+
+    @property
+    def place(self) -> Hashable:
+        return os.path.realpath(self.path)
+
+    @contextmanager
+    def _opened(self, columns: int = 1) -> Iterator[Any]:
+        # Without a buffer's size, Arrow reads each column of a row group whole.
+        size = max(BLOCK_BYTES // columns, _SMALLEST_BUFFER)
+        with (
+            reading_as("Parquet", self.title),
+            pq.ParquetFile(
+                self.path, buffer_size=size, pre_buffer=False, page_checksum_verification=True
+            ) as file,
+        ):
+            yield file
+
+    def batches(self, columns: Sequence[str]) -> Iterator[Any]:
+        with self._opened(len(columns)) as file:
+            leaves = self._leaves(file, columns)
+            for number in range(file.num_row_groups):
+                group = file.metadata.row_group(number)
+                chunks = map(group.column, leaves)
+                size = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks)
+                step = rows_at_once(size / max(group.num_rows, 1))
+                yield from file.reader.iter_batches(step, [number], leaves, use_threads=False)
+
+    def _leaves(self, file: Any, columns: Sequence[str]) -> list[int]:
+        """The stored columns that hold `columns`. Arrow would take a dot in a name for nesting."""
+        wanted = set(columns)
+        return [n for n, path in enumerate(file.reader.column_paths) if path[0] in wanted]
+
+    def known(self, column: str) -> Field:
+        """The footer counts the gaps, and the values, which tells lists of one length."""
+        field = self.fields[column]
+        if field.kind not in ("number", "list") or column not in self.schema.names:
+            return field
+        with self._opened() as file:
+            [leaf], groups = self._leaves(file, [column]), range(file.num_row_groups)
+            counts = [(g.num_rows, g.column(leaf)) for g in map(file.metadata.row_group, groups)]
+            if not all(c.is_stats_set and c.statistics.null_count == 0 for _, c in counts):
+                return field
+        if field.kind == "list" and field.shape is None:
+            first: Any = next(self.scan([column]))[column]
+            is_sample = first.ndim > 1 and len(first) >= _LISTS_SEEN
+            if is_sample and all(c.num_values == n * first[0].size for n, c in counts):
+                field = replace(field, shape=first.shape[1:])
+        return replace(field, gaps=False)
+
+    def _categories_of(self, column: str) -> Field:
+        """Parquet keeps a categorical of numbers as plain numbers."""
+        values = {v for batch in self.batches([column]) for v in batch[0].unique().to_pylist()}
+        classes = tuple(map(str, sorted(values - {None})))
+        return Field("category", classes=classes, what="categories of numbers")
+
+
+class ParquetStore(TableStore):
+    """A file, or a partitioned folder. `names` is the column that names the rows."""
+
+    def __init__(
+        self, paths: Sequence[Path], *, names: str | None = None, join: str | None = None
+    ) -> None:
+        [path] = paths
+        self._tables = _partitioned(path) if path.is_dir() else {"train": [ParquetTable(path)]}
+        super().__init__(str(path), self._tables, names, paths, join)
+
+    def files(self) -> Iterable[Path]:
+        return [table.path for tables in self._tables.values() for table in tables]
+
+
+def _partitioned(folder: Path) -> dict[str, list[ParquetTable]]:
+    """The files of each split, with a column for each `key=value` in their folders' names."""
+    if (folder / "_delta_log").exists():
+        raise ValueError(
+            f"{folder} is a Delta table, whose files may hold deleted rows. Export it as Parquet, "
+            "or pass the Arrow table that deltalake reads."
+        )
+    places = [file.relative_to(folder) for file in files_within(folder)]
+    places = [
+        place
+        for place in places
+        if place.suffix.lower() in (".parquet", ".pq")
+        and not any(part.startswith("_") and "=" not in part for part in place.parts)
+    ]
+    if not places:
+        raise ValueError(f"{folder} has no finished Parquet file. Write it again.")
+    keys = [
+        dict(map(unquote, part.split("=", 1)) for part in place.parent.parts if "=" in part)
+        for place in places
+    ]
+    splits = [
+        parse("/".join(p for p in place.parent.parts if "=" not in p)).split for place in places
+    ]
+    if all(usual_split(own.get("split", "")) in SPLITS for own in keys):
+        splits = [usual_split(own.pop("split")) for own in keys]
+    if None in splits and "train" in splits:
+        raise ValueError(
+            f"{folder} has {places[splits.index('train')]} for training, and "
+            f"{places[splits.index(None)]}, whose folders give no split. Pass the folder you mean."
+        )
+    tables = [ParquetTable(folder / p) for p in tracked("Opening", places, len(places), "files")]
+    for key in dict.fromkeys(key for own in keys for key in own):
+        values = _typed(
+            [None if own.get(key, _NO_VALUE) == _NO_VALUE else own[key] for own in keys]
+        )
+        for table, value in zip(tables, values, strict=True):
+            if key not in table.fields:
+                table.add(key, values.type, partial(_repeated, value))
+    found = defaultdict(list)
+    for split, table in zip(splits, tables, strict=True):
+        found[split or "train"].append(table)
+    return dict(found)
+
+
+def _typed(values: Sequence[str | None]) -> Any:
+    """The values of a partition's key, as the first type that holds them all."""
+    text = pa.array(values, pa.string())
+    is_padded = any(value and value[0] == "0" and value[1:2].isdigit() for value in values)
+    for kind in () if is_padded else (pa.int64(), pa.float64(), pa.bool_(), pa.date32()):
+        try:
+            return text.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return text
+
+
+def _repeated(value: Any, start: int, count: int) -> Any:
+    return pa.repeat(value, count)
