@@ -188,12 +188,11 @@ def test_a_field_of_json_may_be_missing_and_whole_in_one_shard_only():
         [[[1, 2, 3, 4.5]], [], None, [[1, 2, 3, 4]] * 2],
         [[], [3, 4], None, [5]],
         [[], ["a"], None, ["a", "b"]],
-        [-5, -1, None, 3],
         [[-5], [1, 2], None, [3]],
     ],
-    ids=["boxes", "lists", "tags", "signed", "signed lists"],
+    ids=["boxes", "lists", "tags", "signed"],
 )
-def test_an_empty_list_or_minus_one_may_be_a_label_and_a_missing_one_never_is(labels):
+def test_an_empty_list_is_a_label_and_a_missing_one_never_is(labels):
     path = written("a.tar", [row(n, json={"y": label}) for n, label in enumerate(labels)])
     dataset = open_dataset(path, sources={"features": "npy", "targets": "json/y", "y": "json/y"})
     assert streams.select(dataset, labeled=None).labeled.tolist() == [0, 1, 3]
@@ -201,6 +200,12 @@ def test_an_empty_list_or_minus_one_may_be_a_label_and_a_missing_one_never_is(la
         found = [json.loads(v) if isinstance(v, str) else v.tolist() for v in values]
         assert found == [labels[n] for n in (0, 1, 3)]
         assert len({np.shape(value)[1:] for value in values}) == 1
+
+
+@pytest.mark.parametrize("labels", [[-5, -1, None], [1, -1, None]])
+def test_a_missing_label_is_not_minus_one_where_that_is_a_class(labels):
+    dataset = open_dataset(written("a.tar", [row(n, cls=y) for n, y in enumerate(labels)]))
+    assert streams.select(dataset, labeled=None, no_label=None).labeled.tolist() == [0, 1]
 
 
 def test_a_pool_may_lack_the_field_that_holds_the_labels():
