@@ -1,11 +1,15 @@
 """The one reader of users' text: tables, lists of rows and selections."""
 
 import codecs
+import gzip
 import io
 import math
-from collections.abc import Iterator
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from streams.errors import NeedsOption, Option
 from streams.files import PathLike
@@ -13,6 +17,8 @@ from streams.files import PathLike
 LARGEST_FILE = 1 << 30
 _LONGEST_LINE = 16 << 20
 _SAMPLE_BYTES = 1 << 20
+# Cyrillic, Greek, Hebrew or Chinese, read as Windows-1252. No Western word is all accents.
+_GARBLED = re.compile(r"(?<![A-Za-z\xa1-\xff])[\xa1-\xff]{3,}(?![A-Za-z\xa1-\xff])")
 
 
 def read_bytes(path: PathLike, what: str) -> bytes:
@@ -40,21 +46,43 @@ def read_text(path: PathLike, what: str, encoding: str | None = None) -> str:
 
 
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """Yield the lines that `read_text` would give, in flat memory."""
+    """Yield the lines that `read_text` would give, in flat memory. A `.gz` file is unpacked."""
+    with _opened(path, encoding) as file, _decoded(file, encoding) as text:
+        for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), 1):
+            if "\0" in line:
+                raise ValueError(
+                    f"{path}, line {number}, has a NUL character, so it is damaged or not "
+                    "text. Save it again as CSV in UTF-8."
+                )
+            if len(line) == _LONGEST_LINE:
+                raise ValueError(
+                    f"{path} has a line longer than the limit of {_LONGEST_LINE:,} "
+                    "characters. Save rows that wide as .npy."
+                )
+            yield line
+
+
+def encoding_of(path: Path) -> str:
+    """The encoding that `read_lines` would find, which may take a pass over the file."""
+    with _opened(path, None) as file:
+        return _encoding(file)
+
+
+def garbled(words: Iterable[str]) -> str | None:
+    """The first of `words` that seems to have been read in the wrong encoding."""
+    return next(filter(_GARBLED.search, words), None)
+
+
+@contextmanager
+def _opened(path: Path, encoding: str | None) -> Iterator[Any]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with path.open("rb") as file, _decoded(file, encoding) as text:
-            for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), 1):
-                if "\0" in line:
-                    raise ValueError(
-                        f"{path}, line {number}, has a NUL character, so it is damaged or not "
-                        "text. Save it again as CSV in UTF-8."
-                    )
-                if len(line) == _LONGEST_LINE:
-                    raise ValueError(
-                        f"{path} has a line longer than the limit of {_LONGEST_LINE:,} "
-                        "characters. Save rows that wide as .npy."
-                    )
-                yield line
+        with opener(path, "rb") as file:
+            yield file
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(
+            f"{path} is cut off, damaged or no gzip file ({error}). Get or write it again."
+        ) from None
     except UnicodeError:
         raise NeedsOption(
             f"{path} is not a text file in {encoding or 'one of the usual encodings'} throughout. "

@@ -19,7 +19,7 @@ NO_HEADER = (
     " counts columns from 0.",
 )
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _LEAST_YEAR = 1000
 
 
@@ -44,7 +44,7 @@ def named(path: Path, lines: Iterator[str], target: str, *, trusted: bool) -> He
         if head[start:] and head[start].count('"') % 2:  # A quoted name may run on.
             head += itertools.islice(lines, WITHIN)
         found = []
-        for separator in _SEPARATORS:
+        for separator in SEPARATORS:
             names, length = _first_row(head[start:], separator)
             filled = list(filter(None, names))
             widest = max(widest, filled, key=len)
@@ -66,8 +66,8 @@ def named(path: Path, lines: Iterator[str], target: str, *, trusted: bool) -> He
 
 def numbered(path: Path, lines: Iterator[str], target: str) -> Header:
     """Numbers from 0 for the columns of a file that has no header."""
-    line = next((line for line in lines if line.strip(f"{_SEPARATORS} \n")), "")
-    rows = {separator: _first_row([line], separator)[0] for separator in _SEPARATORS}
+    line = next((line for line in lines if line.strip(f"{SEPARATORS} \n")), "")
+    rows = {separator: _first_row([line], separator)[0] for separator in SEPARATORS}
 
     def fit(separator: str) -> tuple[bool, int, bool]:
         """A comma may be a decimal mark, so it loses a tie."""
@@ -117,9 +117,9 @@ def places(names: Sequence[str], name: str) -> list[int]:
     return exact or [n for n, column in enumerate(names) if column.casefold() == name.casefold()]
 
 
-def reader(lines: Iterable[str], separator: str) -> Any:
+def reader(lines: Iterable[str], separator: str, **quoting: Any) -> Any:
     """The cells of each row."""
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, **quoting)
 
 
 def _first_row(lines: Iterable[str], separator: str) -> tuple[list[str], int]:
@@ -141,21 +141,21 @@ def _checked(
         _first_row([line], separator)[0] for line in itertools.chain(head[header.above :], rest)
     )
     pairs = zip(names, next(filter(any, below), []), strict=False)
-    if any(_is_word(name) and is_number(cell) for name, cell in pairs):
+    if any(is_word(name) and is_number(cell) for name, cell in pairs):
         return header
     above = (_first_row([line], separator)[0] for line in head[:start])
     if any(len(row) == len(names) and sum(map(bool, row)) > len(row) / 2 for row in above) or (
-        is_value(target) and not _count_up([name for name in names if is_value(name)])
+        is_value(target) and not count_up([name for name in names if is_value(name)])
     ):
         raise mistaken(path, start + 1, names)
     return header._replace(doubtful=True)
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return any(map(str.isalpha, cell)) and not (is_value(cell) or is_missing(cell))
 
 
-def _count_up(numbers: Sequence[str]) -> bool:
+def count_up(numbers: Sequence[str]) -> bool:
     """Whether they are 0, 1, 2, as pandas names columns, or years in a row."""
     first = int(numbers[0]) if numbers[0].isdecimal() else 0
     is_run = numbers == [str(first + place) for place in range(len(numbers))]

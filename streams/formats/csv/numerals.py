@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from typing import NamedTuple
 
 _WORDS = {"true": "1", "false": "0", "nan": "nan"}
@@ -60,6 +61,27 @@ class Numerals:
             if numeral.either:
                 self._either.setdefault(numeral.either, numeral.text)
         return None
+
+    def learn(self, cells: Sequence[str]) -> list[float] | None:
+        """Like `observe`, but quick, for a column of plain numbers. Return them, or else `None`."""
+        for mark in ".,":
+            if (values := self._plain(cells, {mark})) is None:
+                continue
+            if mark not in self._decimals and mark in "".join(cells):
+                marked = [cell.strip() for cell in cells if mark in cell]
+                self.observe([next(filterfalse(_EITHER.fullmatch, marked), marked[0])])
+            return values
+        return None
+
+    def include(self, other: "Numerals") -> None:
+        """Learn what `other` has, from another column of the file."""
+        self._decimals |= other._decimals
+        self._groups |= other._groups
+        self._either = other._either | self._either
+
+    def unsettled(self, column: "Numerals") -> str | None:
+        """A cell that `column` has seen, and that could be read in two ways."""
+        return next((c for m, c in column._either.items() if self._is_decimal(m) is None), None)
 
     def guessed(self) -> str | None:
         """A cell such as `12,000` whose comma only the semicolons make a decimal mark."""

@@ -2,85 +2,156 @@
 
 import csv
 import itertools
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from streams.errors import listed
+from streams.formats.blocks import block_rows
 from streams.formats.csv import headers
-from streams.formats.csv.headers import tidy
+from streams.formats.csv.headers import Header, tidy
 from streams.formats.csv.numerals import Numerals, is_value
 from streams.formats.text import read_lines
 
+Row = tuple[int, list[str]]
+"""The number of the line that a row starts on, and its cells."""
+
+_BYTES_A_CELL = 60  # A `str` and its place in a list, besides its characters.
+_WIDE = 500
+_OPEN_QUOTE = "a quoted cell runs on over the next lines"
+
+
+class QuoteError(ValueError):
+    """A file whose quotes don't enclose cells."""
+
 
 class Sheet:
-    """A table whose header is the first row that names the column `target`.
-
-    The separator is the one that shows that name. Lines above the header, empty rows and repeats
-    of the header are passed over. With `header=False`, the columns are named by number.
+    """The rows below a `header`. Empty rows and repeats of the header are passed over.
 
     Attributes:
         header: The names of the columns, tidied.
-        target: The place of the target's column.
         doubtful: Whether the header looks like the rows below it.
+        quoting: Changes to the way in which the module `csv` reads quotes.
     """
 
-    def __init__(
-        self, path: Path, target: str, header: bool | None = None, encoding: str | None = None
-    ) -> None:
+    def __init__(self, path: Path, header: Header, encoding: str | None = None) -> None:
         self.path, self._encoding = path, encoding
-        lines = read_lines(path, encoding)
-        self.header, self.separator, self.above, self.doubtful = (
-            headers.numbered(path, lines, target)
-            if header is False
-            else headers.named(path, lines, target, trusted=bool(header))
-        )
-        [self.target, *others] = self.places(target)
-        if others:
-            raise ValueError(
-                f"{path} has {len(others) + 1} columns named {target!r}. Rename all but one."
-            )
+        self.header, self.separator, self.above, self.doubtful = header
+        self.quoting: dict[str, Any] = {}
+        self._named = [place for place, column in enumerate(self.header) if column]
+        self._could_be_data = all(map(is_value, filter(None, self.header)))
 
     def places(self, name: str) -> list[int]:
         """The columns of this `name`."""
         return headers.places(self.header, name)
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Yield each row, as long as the header, after the number of the line that it starts on."""
-        ended = False
+    def rows(self) -> Iterator[Row]:
+        """Yield each row, as long as the header."""
+        return filter(self._is_example, self._parsed(self._lines(), self.above))
 
-        def lines() -> Iterator[str]:
+    def blocks(self, places: Sequence[int]) -> Iterator[tuple[Sequence[int], list[Sequence[str]]]]:
+        """Yield the same rows a few megabytes at a time: their lines, and the columns at `places`.
+
+        Cells may have spaces around them.
+        """
+        lines, done = self._lines(), self.above
+        while chunk := self._chunk(lines):
+            if self._is_regular(chunk):  # NumPy makes no string of a cell that is not asked for.
+                cells = np.loadtxt(
+                    chunk, object, None, self.separator, usecols=places, ndmin=2, encoding=None
+                )
+                yield range(done + 1, done + len(chunk) + 1), cells.T.tolist()
+                done += len(chunk)
+                continue
+            rows = list(self._parsed(chunk, done, lines))
+            done = rows[-1][0] + sum(cell.count("\n") for cell in rows[-1][1])
+            if rows := list(filter(self._is_example, rows)):
+                columns = list(zip(*(cells for _, cells in rows), strict=True))
+                yield [line for line, _ in rows], [columns[place] for place in places]
+
+    def _lines(self) -> Iterator[str]:
+        return itertools.islice(read_lines(self.path, self._encoding), self.above, None)
+
+    def _chunk(self, lines: Iterator[str]) -> list[str]:
+        # Each column of a block costs a few calls, so a wide table gets larger blocks.
+        chunk, room = [], block_rows(1) * min(1 + len(self.header) // _WIDE, 16)
+        for line in lines:
+            chunk.append(line)
+            if (room := room - len(line) - _BYTES_A_CELL * len(self.header)) <= 0:
+                break
+        return chunk
+
+    def _is_regular(self, lines: Sequence[str]) -> bool:
+        """Whether each line is an example, and has just its cells, with no quotes."""
+        separator, count = self.separator, len(self.header) - 1
+        if separator.isspace() and separator != "\t":
+            return False
+        # Spaces and accents aside, a repeat of the header holds this.
+        name = max(re.findall(r"[!-~]+", " ".join(self.header)), key=len, default="")
+        if '"' in (text := "".join(lines)) or (name in text and self._has_header(lines, name)):
+            return False
+        return all(
+            line.count(separator) == count and not line.lstrip(f"{separator} ")[:1].isspace()
+            for line in lines
+        ) and bool(lines[-1].strip(f"{separator} "))
+
+    def _has_header(self, lines: Iterable[str], name: str) -> bool:
+        rows = (line.split(self.separator) for line in lines if name in line)
+        return not self._could_be_data and any(
+            len(cells) == len(self.header) and self.is_header(cells) for cells in rows
+        )
+
+    def _parsed(self, lines: Iterable[str], above: int, more: Iterable[str] = ()) -> Iterator[Row]:
+        """Yield the rows of `lines`, empty ones too. The last may run on into `more`."""
+        ended, width, line = False, len(self.header), above + 1
+        stop = above + len(lines) if isinstance(lines, list) else None
+
+        def all_lines() -> Iterator[str]:
             nonlocal ended
-            yield from itertools.islice(read_lines(self.path, self._encoding), self.above, None)
+            yield from itertools.chain(lines, more)
             ended = True
 
-        reader, line = headers.reader(lines(), self.separator), self.above + 1
-        width = len(self.header)
-        named = max(place for place, column in enumerate(self.header) if column) + 1
-        could_be_data = all(map(is_value, filter(None, self.header)))
+        if self.separator == "\n":
+            yield from ((number, [text.rstrip("\n")]) for number, text in enumerate(lines, line))
+            return
+        reader = headers.reader(all_lines(), self.separator, **self.quoting)
         try:
             for cells in reader:
+                first, line = line, above + reader.line_num + 1
                 # Only an open quote makes the reader look past the last line for a row's end.
-                if ended or "\n" in "".join(cells[self.target : self.target + 1]).strip():
-                    raise csv.Error("a quoted cell runs on over the next lines")
-                first, line = line, self.above + reader.line_num + 1
-                if not any(map(str.strip, cells)):
-                    continue
-                if len(cells) != width:
-                    if len(cells) < named or any(map(str.strip, cells[width:])):
-                        raise self._wrong_width(first, cells, named)
+                if ended or (line > first + 1 and self._runs_on(cells)):
+                    line = first
+                    raise csv.Error(_OPEN_QUOTE)
+                if len(cells) != width and any(map(str.strip, cells)):
+                    if len(cells) <= self._named[-1] or any(map(str.strip, cells[width:])):
+                        raise self._wrong_width(first, cells, self._named[-1] + 1)
                     cells = (cells + [""] * width)[:width]
-                if could_be_data or not self.is_header(cells):
-                    yield first, cells
+                yield first, cells
+                if stop is not None and line > stop:
+                    return
         except csv.Error as error:
-            raise ValueError(
+            raise QuoteError(
                 f"{self.path} cannot be read from line {line:,} ({error}). Close the quote that "
                 "opens there, or save the file again as CSV."
             ) from None
 
+    def _runs_on(self, cells: Sequence[str]) -> bool:
+        """Whether a row of several lines is really several rows, joined by stray quotes."""
+        lines, count = self.separator.join(cells).split("\n"), len(self.header) - 1
+        is_prose = self.separator != "\t" and any(" " in c for c in cells if "\n" in c)
+        return count > 0 and not is_prose and {n.count(self.separator) for n in lines} == {count}
+
+    def _is_example(self, row: Row) -> bool:
+        is_filled = any(map(str.strip, cells := row[1]))
+        return is_filled and (self._could_be_data or not self.is_header(cells))
+
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether `cells` say what the header says."""
-        is_alike = tidy(cells[self.target]) == self.header[self.target]
-        return is_alike and list(map(tidy, cells)) == self.header
+        is_alike = tidy(cells[self._named[0]]) == self.header[self._named[0]]
+        return is_alike and self.separator != "\n" and list(map(tidy, cells)) == self.header
 
     def number(self, numerals: Numerals, line: int, place: int, cell: str) -> float:
         """Read one cell, or refuse it by its line and column."""
@@ -106,3 +177,32 @@ class Sheet:
             f"{self.path}, line {line}, has {len(cells):,} cells ({listed(cells, 3)[:80]}), but "
             f"the {'header' if self.above else 'first row'} has {named:,}. {way_out}."
         )
+
+
+class LabeledSheet(Sheet):
+    """A table whose header is the first row that names the column `target`.
+
+    The separator is the one that shows that name. With `header=False`, columns go by number.
+
+    Attributes:
+        target: The place of the target's column.
+    """
+
+    def __init__(
+        self, path: Path, target: str, header: bool | None = None, encoding: str | None = None
+    ) -> None:
+        lines = read_lines(path, encoding)
+        found = (
+            headers.numbered(path, lines, target)
+            if header is False
+            else headers.named(path, lines, target, trusted=bool(header))
+        )
+        super().__init__(path, found, encoding)
+        [self.target, *others] = self.places(target)
+        if others:
+            raise ValueError(
+                f"{path} has {len(others) + 1} columns named {target!r}. Rename all but one."
+            )
+
+    def _runs_on(self, cells: Sequence[str]) -> bool:
+        return "\n" in "".join(cells[self.target : self.target + 1]).strip()

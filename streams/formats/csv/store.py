@@ -5,7 +5,6 @@ The file is read twice, a row at a time: once to learn what its cells are, and o
 
 import copy
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -17,16 +16,15 @@ from streams.errors import unknown_name, warn
 from streams.formats.blocks import block_rows
 from streams.formats.csv.headers import mistaken
 from streams.formats.csv.numerals import Numerals
-from streams.formats.csv.sheets import Sheet
+from streams.formats.csv.sheets import LabeledSheet
 from streams.formats.csv.targets import Targets
 from streams.formats.csv.totals import Totals
 from streams.formats.store import DatasetStore
+from streams.formats.text import garbled
 from streams.progress import tracked
 from streams.spec import Array, Batch, Spec
 
 _BYTES_A_CELL = 40  # A float and its place in a list.
-# Cyrillic, Greek, Hebrew or Chinese, read as Windows-1252. No Western word is all accents.
-_GARBLED = re.compile(r"(?<![A-Za-z\xa1-\xff])[\xa1-\xff]{3,}(?![A-Za-z\xa1-\xff])")
 
 
 class CSVStore(DatasetStore):
@@ -44,10 +42,13 @@ class CSVStore(DatasetStore):
     ) -> None:
         [path] = self.paths = paths
         if target is None:
-            raise ValueError(f"Say which column of {path} holds the labels: pass --target COLUMN.")
+            raise ValueError(
+                f"Say which column of {path} holds the labels: pass --target COLUMN. If it has "
+                "none, pass --table."
+            )
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal={decimal!r} is not a decimal mark. Pass '.' or ','.")
-        sheet = self._sheet = Sheet(path, target, header, encoding)
+        sheet = self._sheet = LabeledSheet(path, target, header, encoding)
         self._numerals = Numerals(sheet.separator, decimal)
         self._dropped = {sheet.target}
         for name in drop:
@@ -112,8 +113,7 @@ class CSVStore(DatasetStore):
                 "part the cells. Pass --decimal , to accept that, or --decimal . if the comma "
                 "groups thousands."
             )
-        names = [*self._targets.labels, *self._sheet.header]
-        if encoding is None and (name := next(filter(_GARBLED.search, names), None)):
+        if encoding is None and (name := garbled([*self._targets.labels, *self._sheet.header])):
             warn(
                 f"{path} has the name {name[:50]!r}, which looks garbled. Name the file's "
                 "encoding, as in --encoding cp1251."
@@ -127,9 +127,8 @@ class CSVStore(DatasetStore):
             f"{sheet.where(line, place)}: "
             + (f"{cell[:50]!r} is not a number" if cell else "the cell is empty")
             + ". Write a plain number, or nan for a missing one, or leave the column out with "
-            f"--drop {sheet.header[place]!r}."
-            + " If that line is a header, leave out --no-header."
-            * (line == 1)
+            f"--drop {sheet.header[place]!r}. To keep empty cells, categories and dates, pass "
+            "--table." + " If that line is a header, leave out --no-header." * (line == 1)
         )
 
     def _batches(self, encode: Callable[[int, str], float]) -> Iterator[Batch]:

@@ -12,7 +12,7 @@ import numpy as np
 from streams.errors import listed, warn
 from streams.formats.csv.headers import mistaken, tidy
 from streams.formats.csv.numerals import Numerals, is_missing, is_number
-from streams.formats.csv.sheets import Sheet
+from streams.formats.csv.sheets import LabeledSheet
 from streams.spec import Spec
 
 MOST_CLASSES = 100_000
@@ -24,7 +24,7 @@ _CURRENCIES = ("USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "Rs", "Rs.", "kr
 class Targets:
     """What the target's column holds: classes as text, whole numbers, or measurements."""
 
-    def __init__(self, sheet: Sheet, numerals: Numerals) -> None:
+    def __init__(self, sheet: LabeledSheet, numerals: Numerals) -> None:
         self._sheet = sheet
         self._numerals = numerals
         self._first_lines: dict[str, int] = {}
@@ -102,21 +102,13 @@ class Targets:
                 f"{where} counts as a class, among labels that are numbers. If it stands for no "
                 "label, leave the cell empty."
             )
-        elif 2 * len(amounts := _amounts(words, self._labeled)) > len(words):
+        elif 2 * len(amounts := amounts_in(words, self._labeled)) > len(words):
             warn(
                 f"{self._sheet.where(self._first_lines[amounts[0]], self._sheet.target)}: targets "
                 f"such as {amounts[0][:50]!r} count as classes. If they are amounts, write them as "
                 "plain numbers."
             )
-        spellings: dict[str, list[str]] = {}
-        for label in self._first_lines:
-            core = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:")
-            spellings.setdefault(core, []).append(label)
-        if alike := next((labels for labels in spellings.values() if len(labels) > 1), None):
-            warn(
-                f"{self._sheet.path} has the labels {listed(alike)}, which count as different "
-                "classes. If they are one, spell them alike."
-            )
+        warn_of_spellings(self._sheet.path, self._first_lines)
 
     def _classes(
         self, stored: dict[str, float], names: Sequence[str]
@@ -130,11 +122,24 @@ class Targets:
         return self._sheet.number(self._numerals, line, self._sheet.target, tidy(cell))
 
 
+def warn_of_spellings(path: object, labels: Collection[str]) -> None:
+    """Warn of `labels` that differ only in their letter case, or in a full stop."""
+    spellings: dict[str, list[str]] = {}
+    for label in labels:
+        core = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:")
+        spellings.setdefault(core, []).append(label)
+    if alike := next((labels for labels in spellings.values() if len(labels) > 1), None):
+        warn(
+            f"{path} has the labels {listed(alike)}, which count as different classes. If they "
+            "are one, spell them alike."
+        )
+
+
 def _code(codes: dict[str, int], line: int, cell: str) -> int:
     return codes[tidy(cell)]
 
 
-def _amounts(labels: Collection[str], rows: int) -> list[str]:
+def amounts_in(labels: Collection[str], rows: int) -> list[str]:
     """Those that are a number with a sign or a unit, such as `$3` or `3.5 kg`, unlike `5 mg`.
 
     Whole numbers of one unit count too, where they are too many to be the classes of `rows`.

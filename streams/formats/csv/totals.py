@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from streams.errors import warn
-from streams.formats.csv.sheets import Sheet
+from streams.formats.csv.sheets import LabeledSheet
 from streams.spec import Array
 
 _TOTAL = re.compile(
@@ -16,13 +16,13 @@ _TOTAL = re.compile(
 )
 # As a label, one of these is likelier to be a class.
 _AVERAGE = re.compile(r"\W*(averages?|avg|mean|median)\W*", re.IGNORECASE)
-_FEWEST_SUMMED = 5
+FEWEST_SUMMED = 5
 
 
 class Totals:
     """Knows such a row by a word in one of the columns of `notes`, or as the last and a sum."""
 
-    def __init__(self, sheet: Sheet, notes: Iterable[int]) -> None:
+    def __init__(self, sheet: LabeledSheet, notes: Iterable[int]) -> None:
         self._sheet, self._notes = sheet, list(notes)
         self._warned = False
         self._count, self._sums = 0, np.zeros(1)
@@ -50,16 +50,26 @@ class Totals:
         line, cells, is_new = self._last
         is_odd = is_new or not cells[self._sheet.target].strip()
         is_sum = self._sums.any() and np.allclose(2 * self._features, self._sums, 1e-9, 0)
-        if is_odd and is_sum and self._count > _FEWEST_SUMMED:
+        if is_odd and is_sum and self._count > FEWEST_SUMMED:
             self._warn(f"{self._sheet.path}, line {line}, holds the sums of the rows above")
 
     def _check(self, line: int, cells: Sequence[str], places: Iterable[int]) -> None:
         for place in places:
             cell = cells[place].strip()
-            if _TOTAL.fullmatch(cell) or (place in self._notes and _AVERAGE.fullmatch(cell)):
+            if is_summary(cell, as_label=place not in self._notes):
                 self._warn(f"{self._sheet.where(line, place)}: {cell[:50]!r} names a summary")
 
     def _warn(self, cause: str) -> None:
         if not self._warned:
-            warn(f"{cause}, but counts as an example. If it is a total, remove that row.")
+            warn(as_total(cause))
         self._warned = True
+
+
+def is_summary(cell: str, *, as_label: bool = False) -> bool:
+    """Whether `cell` is a word such as "Total"."""
+    return bool(_TOTAL.fullmatch(cell) or (not as_label and _AVERAGE.fullmatch(cell)))
+
+
+def as_total(cause: str) -> str:
+    """The warning about a row that is probably one of totals."""
+    return f"{cause}, but counts as an example. If it is a total, remove that row."
