@@ -69,6 +69,7 @@ _NAMES = [
     ("hdf5", "opening", "split_names=available_splits"),
     ("hdf5.files", "formats.local", "Handle Identity StoredFile"),
     ("hdf5.opening", "opening", "split_names=available_splits"),
+    ("hdf5.readers.sparse", "formats.sparse", "SparseColumn=StoredSparse"),
     ("hdf5.writer", "formats.hdf5.dialects.fuel", "FORMAT_VERSION VERSION PROVENANCE"),
     ("hdf5.writer", "formats.hdf5.dialects.fuel", "CLASS_NAMES LABEL_COLUMN"),
     ("opening", "datasets.wrappers", "_Renamed=Subset"),
@@ -174,6 +175,10 @@ def upgrade(thing: Any, state: dict[str, Any]) -> None:
         thing._finishes = dict.fromkeys(thing.views, thing.finish)
     elif is_a("Cached"):
         thing._remake(**thing._arguments())
+    elif type(thing).__name__ == "StoredSparse" and "width" in state:
+        arrays = dict(zip(("values", "places", "starts"), thing.parts, strict=True))
+        shape = len(arrays["starts"]) - 1, vars(thing).pop("width")
+        thing._remake(**arrays, shape=shape, title=thing.title)
     elif is_a("Naming"):
         thing._remake(**_naming(vars(thing).pop("naming")), required=bool(state["required"]))
     elif "_batching" in state and is_a("SemiSupervised"):

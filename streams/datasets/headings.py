@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from streams.datasets.matching import loosely, matched
 from streams.datasets.recoded import Recoding
+from streams.datasets.repeats import made_unique
 from streams.errors import NeedsOption, Option, listed, warn
 from streams.spec import Spec
 
@@ -34,7 +35,9 @@ class Headings:
                 self.first, self.title = other
         self.columns = self.first.columns
         for spec, _ in named if inner else ():
-            if spec.columns != self.columns and _are_names(self.first.columns, spec.columns):
+            if not _agree(spec.columns, self.columns) and _are_names(
+                self.first.columns, spec.columns
+            ):
                 self.columns = tuple(filter(matched(self.columns, spec.columns).get, self.columns))
         self._categories = [_Categories() for _ in self.columns if self.first.categories]
 
@@ -83,7 +86,7 @@ class Headings:
     def _places(self, own: tuple[str, ...], title: str) -> list[int] | None:
         """Where `own` has each of the columns, unless they stay where they are."""
         wanted = self.columns
-        if own == wanted or not _are_names(self.first.columns, own):
+        if _agree(own, wanted) or not _are_names(self.first.columns, own):
             return None
         found = matched(wanted, own)
         if not found and len(wanted) == len(own):
@@ -155,6 +158,11 @@ def lacking(source: str, columns: Sequence[str], title: str, other: str) -> Valu
         Option("join", "inner", "open_dataset"),
         ".",
     )
+
+
+def _agree(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    """Whether these are the same columns in the same order, though one's repeats are numbered."""
+    return one == other or (len(one) == len(other) and made_unique(one) == made_unique(other))
 
 
 def _only_count(columns: Sequence[str]) -> bool:

@@ -99,8 +99,8 @@ def sparse_refusal(where: str, path: str) -> ValueError:
     """Return the error for features at `path`, which is one part of a sparse matrix."""
     return ValueError(
         f"{path!r} in {where} is one part of a sparse matrix, and has no row for each example. "
-        "Save the matrix in an .h5ad file, as scanpy.read_10x_h5(path).write(name) does for Cell "
-        "Ranger's, or store it dense, as MATLAB's full(X) does."
+        "Name the whole matrix. It opens from an .h5ad file, from scipy.sparse.save_npz, or from "
+        "an HDF5 group of its own that has 'data', 'indices', 'indptr' and the attribute 'shape'."
     )
 
 

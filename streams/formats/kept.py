@@ -182,7 +182,8 @@ class KeptSparse(SparseRows, KeptColumn):
     """Sparse `rows` as one matrix, whichever files and orders of columns they came in."""
 
     def __init__(self, keeper: Keeper, name: str, rows: SparseRows) -> None:
-        self.rows, self.stored = rows, rows.stored
+        # With the reason, a list of stores joins these rows to the others', and these stay unkept.
+        self.rows, self.stored, self.reason = rows, rows.stored, rows.reason
         super().__init__(keeper, name, rows.spec, len(rows), rows.blocks, rows.reason or "")
         self.storage = f"sparse rows made dense for each batch; {self.storage}"
         self._part += " sparse"

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from streams.compat import changed
 from streams.datasets import ArrayDataset, Dataset, Subset
 from streams.datasets.alignment import end_to_end
 from streams.datasets.base import SourceColumn
+from streams.datasets.repeats import told_apart
 from streams.datasets.wrappers import Named
 from streams.errors import unknown_name
 from streams.formats.blocks import file_md5
@@ -144,7 +146,11 @@ class ListStore(Store):
                 raise ValueError(
                     f"{title} is empty: it has no rows. Write it again, or leave it out."
                 )
-        return end_to_end(parts, self.join, titles)
+        rows = end_to_end(parts, self.join, titles)
+        if self.refuses_empty:
+            files = [next(iter(part.paths), None) for part in self.parts]
+            return changed(rows, names=told_apart(parts, files))
+        return rows
 
     def files(self) -> Iterable[Path]:
         return [file for part in self.parts for file in part.files()]
