@@ -49,7 +49,7 @@ def open_dataset(
             experiment's other data has.
         **options: Those of a format. HDF5 takes `one_row_per_file=True` where each file is one
             example. MATLAB's files take `row_axis="first"` or `"last"` for the examples' axis.
-            CSV takes `decimal=`, `header=` and `encoding=`.
+            CSV takes `decimal=`, `header=`, `encoding=`, `separator=` and `missing=`.
     """
     if join not in (None, "inner"):
         raise ValueError(f"join={join!r} is not known. Pass 'inner', or leave it out.")

@@ -13,7 +13,8 @@ from streams.formats.sources import SourceMap
 from streams.formats.store import Store
 from streams.opening import file_named, open_store
 
-_OPTIONS = "one_row_per_file row_axis join names index decimal header encoding".split()  # noqa: SIM905
+_OPTIONS: tuple[str, ...] = ("one_row_per_file", "row_axis", "join", "names", "index")
+_OPTIONS += ("decimal", "header", "encoding", "separator", "missing")
 
 
 def add_files(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
@@ -24,6 +25,11 @@ def add_files(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
         metavar=metavar,
         help="files, folders or patterns, or a built dataset's name",
     )
+    add_options(parser)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options of `open_dataset`."""
     add = parser.add_argument_group("reading a file").add_argument
     add(
         "--source",
@@ -42,9 +48,11 @@ def add_files(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
     add("--join", choices=("inner",), help="keep only the named columns that all files have")
     add("--names", metavar="PATH", help="the column or array that names the rows")
     add("--index", metavar="FILE", help="a list or a CSV of the files in a folder")
-    add("--decimal", choices=(".", ","), help="the decimal mark of a CSV")
+    add("--decimal", metavar="MARK", help="the decimal mark of a CSV, . or , where it is unclear")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a CSV has one")
-    add("--encoding", help="that of a CSV")
+    add("--encoding", metavar="NAME", help="that of a CSV, such as cp1251")
+    add("--separator", metavar="MARK", help="that of a CSV, or lines for one document to a line")
+    add("--missing", action="append", metavar="CELL", help="a CSV's word for no value; repeatable")
 
 
 def file_options(arguments: argparse.Namespace) -> dict[str, Any]:

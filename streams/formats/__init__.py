@@ -166,7 +166,7 @@ def format_of(path: Path, options: Sequence[str] = ()) -> Format:
     kind = next((kind for kind in FORMATS if kind.matches(path)), None)
     if path.is_dir():
         return kind or _format_within(path)
-    return kind if kind and not _is_hdf5(path) else HDF5
+    return kind if kind and not is_hdf5(path) else HDF5
 
 
 def files_within(folder: Path) -> Iterator[Path]:
@@ -201,7 +201,8 @@ def _format_within(folder: Path) -> Format:
     )
 
 
-def _is_hdf5(path: Path) -> bool:
+def is_hdf5(path: Path) -> bool:
+    """Whether `path` is a file with the signature of HDF5."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
