@@ -106,6 +106,8 @@ def borrowed(modules):
         for node in ast.walk(tree)
         if isinstance(node, ast.Attribute) and is_private(node.attr)
         if ast.unparse(node.value) not in ("self", "super()", "os", "sys")
+        # Hugging Face's public way through a shuffled dataset is a slice for each row.
+        if (name, node.attr) != ("streams.formats.tables.objects", "_indices")
         if node.attr not in {*defined[package_of(name)], "_asdict", "_fields", "_replace"}
     ]
 
