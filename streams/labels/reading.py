@@ -91,8 +91,10 @@ def as_dataset(data: Any) -> Dataset:
     if not isinstance(data, Dataset):
         data = ArrayDataset(data if isinstance(data, Mapping) else {"targets": data})
     if "targets" not in data.spec:
+        columns = [column for spec in data.spec.values() for column in spec.columns]
+        held = listed(data.sources) + f", with the columns {listed(columns, 40)}" * bool(columns)
         raise NeedsOption(
-            f"The dataset has no 'targets' to take labels from, only {listed(data.sources)}. If "
+            f"The dataset has no 'targets' to take labels from, only {held}. If "
             "one of these holds the labels, name it 'targets': in a mapping of arrays, or for a "
             "file with ",
             Option("sources", {"features": "PATH", "targets": "PATH"}, python=_SOURCES),
