@@ -13,7 +13,7 @@ from streams.compat import Recipe, changed
 from streams.datasets import Dataset, Subset, checked_rows, inputs_of
 from streams.datasets.alignment import end_to_end
 from streams.datasets.computed import SparseTargets, beside, numbered
-from streams.errors import hearing, unknown_name
+from streams.errors import hearing, unknown_name, warn
 from streams.experiment.pipeline import Pipeline
 from streams.labels.classes import class_indices
 from streams.loader import Loader
@@ -237,10 +237,16 @@ class SemiSupervised(Recipe):
         return Loader(stream, split=side.name, selection=self.selection, **self._loading)
 
     def _flat_features(self, rows: Dataset) -> Array:
+        is_table = any(row.categories for row in rows.spec.values())
         steps, features, start = self.pipeline.evaluation(rows.spec), None, 0
         for block in rows.blocks():
             if "features" not in (block := steps(block)):
                 raise unknown_name("source", "features", block, "the rows that arrays() reads")
+            if features is None and "categories" in block and is_table:
+                warn(
+                    "arrays() gives only 'features', without the columns in 'categories'. Encode "
+                    "those into the features with transform=, or leave them out with sources=."
+                )
             flat = block["features"].reshape(len(block["features"]), -1)
             if features is None:
                 features = np.empty((len(rows), flat.shape[1]), flat.dtype)

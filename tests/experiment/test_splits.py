@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streams import open_dataset, select, semi_supervised, windows
-from streams.transforms import Normalize
+from streams.transforms import ClassIndex, Normalize
 from tests.helpers import numbered_arrays
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -72,3 +72,23 @@ def test_splits_with_something_in_their_place_give_no_warning(dataset):
         {"selection": select(dataset, labeled=2, valid=4, test=4)},
     ):
         assert semi_supervised(dataset, **options).doubts == ()
+
+
+def test_arrays_warn_that_they_leave_a_tables_categories_out():
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame(
+        {"a": 1.0, "b": 2.0, "c": pd.Categorical([*"uvuv"]), "label": [0, 1, 1, 0]}
+    )
+    with pytest.warns(UserWarning, match="without the columns in 'categories'"):
+        assert semi_supervised(table).arrays()[0].shape == (4, 2)
+
+
+@pytest.mark.parametrize("categorical", [False, True])
+def test_a_class_can_be_declared_to_mean_no_label(categorical):
+    pd = pytest.importorskip("pandas")
+    labels = pd.Series(["B", "Unknown", "T"] * 4, dtype="category" if categorical else object)
+    cells = open_dataset(pd.DataFrame({"a": range(12), "b": 0.0, "label": labels}))
+    chosen = select(cells, labeled=None, no_label="Unknown")
+    data = semi_supervised(cells, selection=chosen, transform=ClassIndex(), batch_size=8)
+    assert data.arrays()[1].tolist() == [0, -1, 1] * 4
+    assert sorted(data.train.batch_at(0)["targets_labeled"]) == [0] * 4 + [1] * 4
