@@ -1,9 +1,15 @@
 """AnnData's layout, alike in an `.h5ad` file, a Zarr store and an object: a cell is a row."""
 
 from collections.abc import Sequence
+from functools import partial
 
+import numpy as np
+
+from streams.datasets import Column
+from streams.datasets.derived import Derived, masked_as
 from streams.formats.entries import AmbiguousFileError, Entry, Found, Location, Locations, listing
 from streams.formats.names import TARGETS
+from streams.spec import Spec
 
 MATRICES = {"X": "var", "raw/X": "raw/var", "raw.X": "raw.var"}
 """The main matrices, each with the table of its genes."""
@@ -60,6 +66,15 @@ def cell_splits(
             call,
         )
     return {"train": sources}
+
+
+def unmasked(values: Column, mask: Column) -> Column:
+    """Return a nullable column. What is masked becomes "no label": -1, or empty text."""
+    is_text = values.spec.dtype.kind in "OSU"
+    dtype = values.spec.dtype if is_text else np.result_type(values.spec.dtype, np.int8)
+    return Derived(
+        [values, mask], partial(masked_as, "" if is_text else -1, dtype), Spec((), dtype)
+    )
 
 
 def _column(entry: Entry) -> str:

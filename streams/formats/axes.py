@@ -55,6 +55,21 @@ def orders(
     }
 
 
+def has_labels_in_one_row(entries: Mapping[str, Entry]) -> bool:
+    """Whether the targets are a row vector with a column for each row of the features."""
+    features, targets = entries.get("features"), entries.get("targets")
+    if not features or not targets or targets.kind != "array" or len(targets.shape) != 2:
+        return False
+    return targets.shape == (1, *features.shape[:1]) != (1, 1)
+
+
+def checked_row_axis(row_axis: RowAxis | None) -> RowAxis | None:
+    """Return the option `row_axis`, if it names an axis."""
+    if row_axis not in (None, "first", "last"):
+        raise ValueError(f"row_axis={row_axis!r} is no axis. Pass 'first' or 'last'.")
+    return row_axis
+
+
 def _ambiguous(entries: Mapping[str, Entry], where: str) -> NeedsOption:
     return NeedsOption(
         f"{where} is ambiguous: in MATLAB's {listing(entries.values())}, the examples may lie "

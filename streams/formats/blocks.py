@@ -10,9 +10,12 @@ from typing import IO
 import numpy as np
 
 from streams.progress import progress_bar
+from streams.settings import memory_budget
 from streams.spec import Array
 
 BLOCK_BYTES = 4 << 20
+
+_ALWAYS_ROOM = 16 << 20
 
 
 def md5(stream: IO[bytes]) -> str:
@@ -34,6 +37,20 @@ def file_md5(path: Path) -> str:
 def block_rows(row_bytes: int) -> int:
     """How many rows to hold at a time."""
     return max(1, BLOCK_BYTES // max(1, row_bytes))
+
+
+def has_room(size: int) -> bool:
+    """Whether `size` bytes may be held at once. A few blocks always may."""
+    return size <= max(memory_budget(), _ALWAYS_ROOM)
+
+
+def require_room(what: str, size: int, other_way: str) -> None:
+    """Refuse `what`, which can only be read in one piece, if that is over the memory budget."""
+    if not has_room(size):
+        raise ValueError(
+            f"{what} can only be read whole, which takes {size >> 20:,} MB, and the memory budget "
+            f"is {memory_budget() >> 20:,} MB. Raise STREAMS_MEMORY_MB, or {other_way}."
+        )
 
 
 def records(

@@ -221,10 +221,13 @@ class Catalog(ABC):
         known = dict.fromkeys([*sources, *self._by_path])
         return unknown_name("source or array", path, known, self.title)
 
+    def _candidates(self, stem: tuple[str, ...]) -> list[Entry]:
+        return self.entries
+
     def _in_other_splits(self, stem: tuple[str, ...]) -> Locations:
         """The arrays whose paths differ from `stem` only in naming a split."""
         by_split: Locations = {}
-        for entry in () if self.is_anndata else self.entries:
+        for entry in () if self.is_anndata else self._candidates(stem):
             name = parse(entry.path)
             if not name.split or name.stem != stem:
                 continue

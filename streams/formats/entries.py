@@ -10,6 +10,9 @@ import numpy as np
 from streams.errors import NeedsOption, Option
 from streams.spec import Rows
 
+TEXT = np.dtype(object, metadata={"vlen": str})
+"""The dtype of an entry that holds strings of any length, as h5py writes it."""
+
 _MOST_LISTED = 20
 
 

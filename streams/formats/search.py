@@ -290,6 +290,9 @@ def holds_codes(targets: Entry, blocks: Blocks, classes: int) -> bool:
     """Whether all of `targets` can be places in a list of so many `classes`. Reads them."""
     if targets.kind != "array" or targets.dtype is None or targets.dtype.kind not in "iufb":
         return False
+    if targets.matlab:  # Its users count from 1, so that only a 0 shows labels to be places.
+        values = np.concatenate(list(blocks(targets))) if 1 in targets.shape else np.empty(0)
+        return bool((values == 0).any() and not (values >= classes).any())
     if not targets.shape or math.prod(targets.shape) != targets.shape[0]:
         return targets.shape[1:] == (classes,)
     try:

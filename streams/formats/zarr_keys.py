@@ -1,0 +1,123 @@
+"""The keys of a Zarr store, whether it is a folder, a zip file or an object of zarr-python 2 or 3.
+
+Metadata is read here as plain JSON, since opening an array would let it name any codec to run.
+"""
+
+import json
+import os
+import posixpath
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from streams.errors import require
+from streams.formats.blocks import reading
+
+_METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs")
+_CHUNK = re.compile(r"(?:c[./])?(\d+(?:[./]\d+)*)")
+
+
+class Keys:
+    """What lies below `root` in `store`, which is a path or one of zarr's stores.
+
+    Attributes:
+        nodes: The metadata of each array and group, by its path, with its "attributes".
+        files: Those on this machine that hold it.
+    """
+
+    def __init__(self, store: Any, root: str = "") -> None:
+        self.zarr = require("zarr", "Reading a Zarr store")
+        self.is_old = self.zarr.__version__.startswith("2.")
+        self.store, self.root = store, root
+        self._opened: dict[int, tuple[Any, dict[str, Any]]] = {}
+        self.files: list[Path] = []
+        contents = dict(self._contents())
+        tops = [posixpath.dirname(key) for key in contents if key.endswith(_METADATA)]
+        if tops and self.files == [store] and not root:  # A zip may hold the store's own folder.
+            self.root = posixpath.commonpath(tops)
+        self.nodes: dict[str, dict[str, Any]] = defaultdict(dict)
+        self._chunks: dict[str, list[str]] = defaultdict(list)
+        start = len(self.root) + bool(self.root)
+        for key, data in contents.items():
+            folder, name = posixpath.split(key[start:])
+            if data is not None:
+                self.nodes[folder] |= self._parsed(key, name, data)
+        self.nodes = dict(
+            sorted(self.nodes.items(), key=lambda node: (node[0].count("/"), node[0]))
+        )
+        for key in contents:
+            owner = key = key[start:]
+            while owner and owner not in self.nodes:
+                owner = posixpath.dirname(owner)
+            self._chunks[owner].append(key[len(owner) :].lstrip("/"))
+
+    def chunks(self, path: str) -> set[tuple[int, ...]]:
+        """The place of each chunk or shard that the array at `path` has."""
+        matches = filter(None, map(_CHUNK.fullmatch, self._chunks[path]))
+        return {tuple(map(int, re.split("[./]", match[1]))) for match in matches}
+
+    def array(self, path: str) -> Any:
+        """Open the array at `path`, for this process: a fork would share a zip file's position."""
+        if (process := os.getpid()) not in self._opened:
+            is_zip = self.files == [self.store]
+            own = self.zarr.storage.ZipStore(self.store, mode="r") if is_zip else self.store
+            self._opened.setdefault(process, (own, {}))
+        store, arrays = self._opened[process]
+        if path not in arrays:
+            inner = posixpath.join(self.root, path).strip("/")
+            version = {} if self.is_old else {"zarr_format": self.nodes[path]["zarr_format"]}
+            arrays[path] = self.zarr.open_array(store, path=inner, mode="r", **version)
+        return arrays[path]
+
+    def _parsed(self, key: str, name: str, data: bytes) -> Mapping[str, Any]:
+        try:
+            found = dict(json.loads(data))
+        except (ValueError, TypeError) as error:
+            raise ValueError(
+                f"{key!r} in {self.store} is cut off or damaged ({error}). Copy the store again."
+            ) from None
+        if self.is_old and name == "zarr.json":
+            raise ValueError(
+                f"{self.store} is in Zarr's version 3, and zarr {self.zarr.__version__} reads only "
+                "version 2. With Python 3.11 or later, run: pip install 'zarr>=3'"
+            )
+        return {"attributes": found} if name == ".zattrs" else found
+
+    def _contents(self) -> Iterator[tuple[str, bytes | None]]:
+        """Yield each key, with its bytes if it is metadata."""
+        for key, read in self._keys():
+            if not self.root or key.startswith(f"{self.root}/"):
+                yield key, read(key) if posixpath.basename(key) in _METADATA else None
+
+    def _keys(self) -> Iterator[tuple[str, Any]]:
+        store = self.store
+        if isinstance(store, Path) and store.is_dir():
+            for folder, _, names in os.walk(store / self.root, followlinks=True):
+                for file in (Path(folder, name) for name in names):
+                    key = file.relative_to(store).as_posix()
+                    yield key, lambda key: (store / key).read_bytes()
+                    self.files += [file] * bool(
+                        file.name in _METADATA or _CHUNK.fullmatch(file.name)
+                    )
+            self.files.sort()
+        elif isinstance(store, Path):
+            self.files = [store]
+            with reading(store), zipfile.ZipFile(store) as archive:
+                names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+                yield from ((name, archive.read) for name in names if not name.endswith("/"))
+        elif self.is_old:
+            yield from ((key, store.__getitem__) for key in list(store))
+        else:
+            yield from self._awaited()
+
+    def _awaited(self) -> Iterator[tuple[str, Any]]:
+        from zarr.core.buffer import default_buffer_prototype
+        from zarr.core.sync import collect_aiterator, sync
+
+        def read(key: str) -> bytes:
+            return bytes(sync(self.store.get(key, default_buffer_prototype())).to_bytes())
+
+        return ((key, read) for key in collect_aiterator(self.store.list_prefix(self.root)))
