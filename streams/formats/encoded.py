@@ -115,6 +115,8 @@ CODECS = {
     "text": TEXT,
 }
 
+PACKED = {codec.packed: codec for codec in (SOUND, MONO)}
+
 # One set for all columns, since a dataset may have a thousand parts.
 _threads: "weakref.WeakValueDictionary[int, Threads]" = weakref.WeakValueDictionary()
 
