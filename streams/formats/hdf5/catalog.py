@@ -14,6 +14,7 @@ from streams.formats.entries import Entry, Found, Location, Locations, settled, 
 from streams.formats.hdf5.contents import MOST_ENTRIES, blocks_of, contents, entry_at, no_such_array
 from streams.formats.hdf5.dialects import anndata, fuel
 from streams.formats.hdf5.files import open_file
+from streams.formats.hdf5.matrices import declared_form
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.names import usual_split
 from streams.spec import Array
@@ -83,7 +84,7 @@ class Catalog(catalog.Catalog):
         if entry and entry.is_text:
             # The list has the rows of all splits, as does any source of its length.
             for location in sound(self.found.get(split, {})).values():
-                if getattr(self.file.get(location.path), "shape", ())[:1] == entry.shape:
+                if getattr(self.entry(location.paths[0]), "shape", ())[:1] == entry.shape:
                     return replace(location, path=entry.path)
         return super().row_names(split, held, names)
 
@@ -103,13 +104,23 @@ class Catalog(catalog.Catalog):
 
     def _find(self) -> Found:
         if not self.is_fuel:
-            return super()._find()
+            return {
+                split: {name: at for name, at in held.items() if not self._is_graph(name, at)}
+                for split, held in super()._find().items()
+            }
         table = fuel.split_table(self.file)
         usual = [usual_split(split) for split in table]
         return {
             name if usual.count(name) == 1 else split: dict(table[split])
             for split, name in zip(table, usual, strict=True)
         }
+
+    def _is_graph(self, source: str, at: Location | Exception) -> bool:
+        """A further sparse matrix, unless AnnData wrote it, is a source only if it is named."""
+        if source in ("features", "targets") or not isinstance(at, Location):
+            return False
+        entry = self.entry(at.paths[0])
+        return bool(entry and entry.kind == "sparse" and not declared_form(self.file[entry.path]))
 
     def _searched(self) -> list[Entry]:
         return self.entries or contents(self.file)  # Which says so, if there are too many.
