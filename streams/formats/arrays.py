@@ -2,7 +2,7 @@
 
 import sys
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -69,7 +69,11 @@ class ArrayStore(Catalog, Store):
         return end_to_end(parts) if parts[1:] else parts[0]
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
-        return super().splits(sources.in_a_file())
+        splits = super().splits(sources.in_a_file())
+        for split in () if sources.paths else splits:
+            naming = self.naming_source(split, self.names)
+            splits[split] = tuple(source for source in splits[split] if source != naming)
+        return splits
 
     def meet(self, parts: Sequence[Store]) -> None:
         """Beside cells with labels, those whose columns have no name for labels have none."""
@@ -113,21 +117,26 @@ class ArrayStore(Catalog, Store):
         headings = self._headings(name, entry, column.spec)
         return changed(column, spec=replace(column.spec, class_names=classes, columns=headings))
 
-    def entries_of(self, held: Mapping[str, Location]) -> dict[str, Entry]:
-        """Return the array of each source, or the first of those that it puts side by side."""
-        return {s: entry for s, at in held.items() if (entry := self.entry(at.paths[0]))}
-
     @cached_property
     def _matrices(self) -> Matrices:
         return Matrices(self.title, self.listed(), self.stored)
+
+    def _find(self) -> Found:
+        """A further sparse matrix, such as a graph, is a source only if it is named."""
+        found = super()._find()
+        for held in found.values():
+            for source, entry in self.entries_of(sound(held)).items():
+                if entry.kind == "sparse" and source not in ("features", "targets"):
+                    del held[source]
+        return found
 
     def _split(
         self, split: str, shared: Sequence[str], found: Found, sources: SourceMap
     ) -> ColumnDataset:
         held = settled({source: found[split][source] for source in shared})
         naming = self.row_names(split, held, self.names)
-        if naming and self.names and not sources.paths:
-            held = {source: at for source, at in held.items() if at.path != naming.path}
+        if not sources.paths:
+            held.pop(self.naming_source(split, self.names), None)
         held = self.oriented(split, held, found)
         columns = {source: self.source(source, location) for source, location in held.items()}
         title = f"split {split!r} of {self.title}" if len(found) > 1 else self.title
@@ -142,8 +151,8 @@ class ArrayStore(Catalog, Store):
         if self.names:
             raise NeedsOption(
                 Option("names", self.names),
-                f" has {len(column):,} rows of {column.spec} in {self.title}, and there are "
-                f"{length:,} to name. Pass an array with one name for each.",
+                f" gives {len(column):,} rows of {column.spec}, for the {length:,} of {self.title}. "
+                "Name an array with one value for each row.",
             )
         return None
 

@@ -5,12 +5,40 @@ keep a table with one example in each row, but a stack of images with the exampl
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 from streams.errors import NeedsOption, Option
-from streams.formats.entries import Entry, Order, listing
+from streams.formats.catalog import Catalog
+from streams.formats.entries import Entry, Location, Order, listing
 
 RowAxis = Literal["first", "last"]
+
+
+def oriented(
+    catalog: Catalog,
+    held: Mapping[str, Location],
+    training: Mapping[str, Location],
+    row_axis: RowAxis | None,
+) -> dict[str, Location]:
+    """Return the sources `held`, each with its order. `training` is empty for that split itself."""
+
+    def orders_of(own: Mapping[str, Location], like: Order | None = None) -> dict[str, Order]:
+        # The labels tell the features' axes even where they are not asked for.
+        labels = (
+            catalog.labels_of(own["features"]) if "features" in own and "targets" not in own else {}
+        )
+        entries = catalog.entries_of({**own, **labels})
+        for source, entry in entries.items():
+            if entry.is_text and not entry.matlab:  # A list of text counts as a column.
+                entries[source] = replace(entry, shape=(1, *entry.shape), matlab=True)
+        found = orders(entries, row_axis, catalog.title, like)
+        return {s: found[s] for s, entry in entries.items() if s in found and not entry.is_text}
+
+    found = orders_of(held, orders_of(training).get("features"))
+    return {
+        source: replace(at, order=found.get(source, Order.STORED)) for source, at in held.items()
+    }
 
 
 def orders(

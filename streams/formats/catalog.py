@@ -137,6 +137,25 @@ class Catalog(ABC):
                 return location
         return None
 
+    def naming_source(self, split: str, names: str | None) -> str:
+        """Return the further source of `split` that `names` takes, and that so is no longer one."""
+        path = None if names is None else self._named_by(split, names).path
+        held = sound(self.found[split]).items()
+        return next(
+            (s for s, at in held if at.path == path and s not in ("features", "targets")), ""
+        )
+
+    def entries_of(self, held: Mapping[str, Location]) -> dict[str, Entry]:
+        """Return the array of each source, or the first of those that it puts side by side."""
+        return {s: entry for s, at in held.items() if (entry := self.entry(at.paths[0]))}
+
+    def labels_of(self, features: Location) -> dict[str, Location]:
+        """Return `{"targets": ...}` if names alone pair these `features` with any."""
+        for held in map(sound, self._search[1].values() if self.entries else ()):
+            if "targets" in held and "features" in held and held["features"].path == features.path:
+                return {"targets": held["targets"]}
+        return {}
+
     def _named_by(self, split: str, names: str) -> Location:
         if not isinstance(names, str):
             raise TypeError(f"names={names!r} is no path. Pass that of one array, as text.")
@@ -161,11 +180,15 @@ class Catalog(ABC):
             columns = [entry for entry in self.members("obs") if entry.path != index]
             classes = [entry for entry in columns if entry.is_text or self.categories(entry)]
             return cell_splits(self.title, matrices, columns, classes)
-        search = Search(self.title, self._searched(), self.blocks, has_rows=self.has_rows)
-        found = search.found()
+        search, found = self._search
         if self.has_rows:
             search.warn_of_unused(found)
         return found
+
+    @cached_property
+    def _search(self) -> tuple[Search, Found]:
+        search = Search(self.title, self._searched(), self.blocks, has_rows=self.has_rows)
+        return search, search.found()
 
     def _searched(self) -> list[Entry]:
         return self.entries

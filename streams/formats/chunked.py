@@ -128,6 +128,21 @@ class _ByChunk(Column):
         return Extents(bounds, np.diff(bounds) * (self.spec.nbytes or 0))
 
 
+def places_of(
+    where: tuple[Any, ...], shape: tuple[int, ...], chunks: tuple[int, ...]
+) -> Iterator[tuple[int, ...]]:
+    """Yield the place of each chunk that a `read` of `where` decodes."""
+    axes = [
+        range(*at.indices(size))[::step] if isinstance(at, slice) else at.tolist()
+        for at, size, step in zip(
+            (*where, *[slice(None)] * len(shape)), shape, chunks, strict=False
+        )
+    ]
+    return itertools.product(
+        *({at // n for at in own} for own, n in zip(axes, chunks, strict=True))
+    )
+
+
 def rows_with_holes(present: Collection[tuple[int, ...]], length: int, height: int) -> int:
     """How many of `length` rows lack a chunk that data would hardly leave blank.
 

@@ -8,7 +8,6 @@ import struct
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -20,9 +19,9 @@ import scipy.sparse
 from streams.datasets import Column
 from streams.datasets.derived import rows_reversed
 from streams.datasets.scanned import ScannedColumn
-from streams.errors import NeedsOption, hearing
+from streams.errors import NeedsOption
 from streams.formats.arrays import ArrayStore
-from streams.formats.axes import RowAxis, checked_row_axis, orders
+from streams.formats.axes import RowAxis, checked_row_axis, oriented
 from streams.formats.blocks import block_rows, has_room, reading, records, require_room
 from streams.formats.entries import SOURCES, TEXT, Entry, Found, Location, Order, sound
 from streams.formats.matrices import LoadedMatrix
@@ -71,9 +70,8 @@ class MatlabStore(ArrayStore):
         return self.turned(entry, Order.MATLAB_ROWS_LAST)
 
     def oriented(self, split: str, held: dict[str, Location], found: Found) -> dict[str, Location]:
-        like = {} if split == "train" else self._orders("train", sound(found.get("train", {})))
-        own = self._orders(split, held, like.get("features"))
-        return {source: replace(at, order=own[source]) for source, at in held.items()}
+        training = {} if split == "train" else sound(found.get("train", {}))
+        return oriented(self, held, training, self.row_axis)
 
     def turned(self, entry: Entry, order: Order) -> Column:
         name, title = entry.path.partition("/")[0], f"{entry.path!r} in {self.title}"
@@ -91,21 +89,6 @@ class MatlabStore(ArrayStore):
             return LoadedMatrix(load, shape[0], spec, most, title)
         place = f"{entry.path!r} in {self.path.resolve()}"
         return ScannedColumn(spec, shape[0], scan, "MATLAB stores it in one piece", place)
-
-    def _orders(
-        self, split: str, held: dict[str, Location], like: Order | None = None
-    ) -> dict[str, Order]:
-        """The labels tell the features' axes, even if they are not asked for."""
-        entries = self.entries_of(held)
-        if "features" in held and "targets" not in held:
-            with hearing(quiet=True):
-                usual = sound(self._find().get(split, {}))
-            if "features" in usual and usual["features"].path == held["features"].path:
-                entries = self.entries_of(usual) | entries
-        for source, entry in entries.items():
-            if not entry.matlab:  # A list of text counts as a column.
-                entries[source] = replace(entry, shape=(1, *entry.shape), matlab=True)
-        return orders(entries, self.row_axis, self.title, like)
 
     def _described(self, name: str, shape: tuple[int, ...], kind: str) -> Iterator[Entry]:
         size, flags, _ = self._preambles[name]

@@ -15,7 +15,7 @@ from streams.datasets import Column, derived
 from streams.errors import warn
 from streams.formats.annotated import ELEMENTS, unmasked
 from streams.formats.arrays import ArrayStore
-from streams.formats.chunked import FEW_ROWS, Chunked, rows_with_holes
+from streams.formats.chunked import FEW_ROWS, Chunked, places_of, rows_with_holes
 from streams.formats.entries import TEXT, Entry, Found, Location
 from streams.formats.matrices import whole
 from streams.formats.sparse import StoredSparse
@@ -228,6 +228,7 @@ class ZarrStore(ArrayStore):
     def _read(self, path: str, title: str, where: tuple[Any, ...]) -> Array:
         array = self._keys.array(path)
         try:
+            self._keys.check_lengths(path, places_of(where, array.shape, array.chunks))
             values = array.oindex[where] if array.shape else np.reshape(array[()], 1)
         except MemoryError:
             raise

@@ -9,7 +9,7 @@ import posixpath
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ class Keys:
         self.is_old = self.zarr.__version__.startswith("2.")
         self.store, self.root = store, root
         self._opened: dict[int, tuple[Any, dict[str, Any]]] = {}
+        self._places: dict[str, dict[tuple[int, ...], str]] = {}
         self.files: list[Path] = []
         contents = dict(self._contents())
         tops = [posixpath.dirname(key) for key in contents if key.endswith(_METADATA)]
@@ -54,10 +55,29 @@ class Keys:
                 owner = posixpath.dirname(owner)
             self._chunks[owner].append(key[len(owner) :].lstrip("/"))
 
-    def chunks(self, path: str) -> set[tuple[int, ...]]:
-        """The place of each chunk or shard that the array at `path` has."""
-        matches = filter(None, map(_CHUNK.fullmatch, self._chunks[path]))
-        return {tuple(map(int, re.split("[./]", match[1]))) for match in matches}
+    def chunks(self, path: str) -> dict[tuple[int, ...], str]:
+        """The key of each chunk or shard that the array at `path` has, by its place."""
+        if path not in self._places:
+            matches = filter(None, map(_CHUNK.fullmatch, self._chunks[path]))
+            self._places[path] = {tuple(map(int, re.split("[./]", m[1]))): m[0] for m in matches}
+        return self._places[path]
+
+    def check_lengths(self, path: str, places: Iterable[tuple[int, ...]]) -> None:
+        """Raise `EOFError` if a chunk's file is cut off and Blosc would read on beyond its end."""
+        node, chunks = self.nodes[path], self.chunks(path)
+        codec = node.get("compressor") or (node.get("codecs") or [{}])[-1]
+        if "blosc" not in codec.get("id", codec.get("name", "")) or self.files[:1] in (
+            [],
+            [self.store],
+        ):
+            return
+        for key in filter(None, map(chunks.get, places)):
+            with open(self.store / self.root / path / key, "rb", 0) as file:
+                declared = int.from_bytes(
+                    file.read(16)[12:], "little"
+                )  # Its header ends with this.
+                if file.seek(0, os.SEEK_END) < max(16, declared):
+                    raise EOFError(f"its chunk {key} ends too soon")
 
     def array(self, path: str) -> Any:
         """Open the array at `path`, for this process: a fork would share a zip file's position."""

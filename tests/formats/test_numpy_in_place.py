@@ -63,7 +63,7 @@ def test_names_takes_an_array_out_of_the_sources_in_every_split(tmp_path):
     np.savez(tmp_path / "a.npz", x_train=X, id_train=Y + 10 * X[:, 0], x_test=X[:2], id_test=[7, 8])
     test = open_dataset(tmp_path / "a.npz", "test", names="id")
     assert (test.sources, test.names) == (("features",), ["7", "8"])
-    with pytest.raises(ValueError, match="names='x_train' has 12 rows of"):
+    with pytest.raises(ValueError, match="names='x_train' gives 12 rows of"):
         open_dataset(tmp_path / "a.npz", names="x_train", sources=["features"])
     with pytest.raises(KeyError, match="Did you mean 'id'"):
         open_dataset(tmp_path / "a.npz", names="ids")
@@ -155,6 +155,13 @@ def test_sparse_parts_go_with_the_labels_beside_them(tmp_path, prefix, kind):
     np.savez(tmp_path / "a.npz", **parts_of(getattr(scipy.sparse, kind)(SPARSE), prefix), labels=Y)
     dataset = open_dataset(tmp_path / "a.npz")
     assert (features(dataset), dataset.sources) == (SPARSE[ROWS].tolist(), ("features", "targets"))
+
+
+def test_a_graph_beside_the_features_is_a_source_only_if_it_is_named(tmp_path):
+    graph = parts_of(scipy.sparse.csr_matrix(np.eye(12)), "adj_") | {"adj_format": "csr"}
+    np.savez(tmp_path / "a.npz", X=X, **graph)
+    assert open_dataset(tmp_path / "a.npz").sources == ("features",)
+    assert open_dataset(tmp_path / "a.npz", sources=["adj"]).read([3])["adj"].argmax() == 3
 
 
 def test_a_square_matrix_without_its_format_is_not_guessed(tmp_path):
