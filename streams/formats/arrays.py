@@ -151,8 +151,8 @@ class ArrayStore(Catalog, Store):
         if self.names:
             raise NeedsOption(
                 Option("names", self.names),
-                f" gives {len(column):,} rows of {column.spec}, for the {length:,} of {self.title}. "
-                "Name an array with one value for each row.",
+                f" gives {len(column):,} rows of {column.spec}, for the {length:,} of "
+                f"{self.title}. Name an array with one value for each row.",
             )
         return None
 
