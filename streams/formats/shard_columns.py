@@ -82,7 +82,10 @@ class Gathered:
             lambda: self._scan(column, owners, offsets, sizes),
             "a gzipped shard can only be read in order",
         )
-        return _Scanned(scanned, column)
+        stored = ScannedColumn(
+            Spec((), object), len(column), lambda: self._scan(column, owners, offsets, sizes, True)
+        )
+        return _Scanned(scanned, column, stored)
 
     def name(self, place: int) -> str:
         """What messages call one of them."""
@@ -118,7 +121,7 @@ class Gathered:
         return Headers(list(kinds), self._joined(codes), self._joined(shapes))
 
     def _scan(
-        self, column: EncodedColumn, owners: Array, offsets: Array, sizes: Array
+        self, column: EncodedColumn, owners: Array, offsets: Array, sizes: Array, raw: bool = False
     ) -> Iterator[Array]:
         bounds = owners.searchsorted(np.arange(len(self.shards) + 1)).tolist()
         for shard, (low, high) in zip(self.shards, itertools.pairwise(bounds), strict=True):
@@ -134,7 +137,8 @@ class Gathered:
                 decoder.fetch = from_stream
                 step = max(1, BLOCK_BYTES // (int(sizes[low:high].max()) + 512))
                 for start in range(low, high, step):
-                    yield decoder.open()(np.arange(start, min(start + step, high)))
+                    rows = np.arange(start, min(start + step, high))
+                    yield decoder.encoded(rows) if raw else decoder.open()(rows)
 
     def _address(self, places: Rows) -> tuple[Hashable, Rows]:
         """Two lists of shards share the rows of the shards that are in both."""
@@ -148,11 +152,12 @@ class Gathered:
 
 
 class _Scanned(Column):
-    """The rows of `scanned`, of which `known` tells the lengths and the places."""
+    """The rows of `scanned`, of which `known` tells the lengths and places, `stored` the bytes."""
 
-    def __init__(self, scanned: ScannedColumn, known: Column) -> None:
+    def __init__(self, scanned: ScannedColumn, known: EncodedColumn, stored: Column) -> None:
         self.parts, self.spec, self.storage = (scanned,), scanned.spec, scanned.storage
         self._known = known
+        self.codec, self.sizes, self.encoded = known.codec, known.sizes, stored.open()
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         return self._known.address(rows)
