@@ -18,6 +18,14 @@ class Extents(NamedTuple):
     nbytes: Array
 
 
+class Seekable(NamedTuple):
+    """A long row, of which `read` gives a block. Blocks that are `grains` apart share no work."""
+
+    shape: tuple[int, ...]
+    grains: tuple[int, ...]
+    read: Callable[[tuple[slice, ...]], Array]
+
+
 class Column(ABC):
     """The rows of one source. A new one needs `spec`, `storage`, `__len__` and `open`.
 
@@ -77,6 +85,7 @@ class Column(ABC):
     def in_place(self) -> Any:
         """The rows where they lie, if a part of one can be had without the rest; else `None`.
 
-        It is an array, or a function from a row's number to one. Never write to them.
+        It is an array, or a function from a row's number to an array or a `Seekable`. Never write
+        to them.
         """
         return None

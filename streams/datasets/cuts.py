@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from streams.datasets.base import Dataset, Reader
+from streams.datasets.column import Seekable
 from streams.spec import Array, Rows, Spec, known, no_rows
 
 Cutter = Callable[[Rows, Rows], Array]
@@ -70,7 +71,7 @@ class Cut:
         return partial(self._by_parent, spec, _Fetcher(dataset.reader({"": self.source}), at_once))
 
     def _by_parent(
-        self, spec: Spec, fetch: Callable[[list[int]], Iterable[Array]], parents: Rows, starts: Rows
+        self, spec: Spec, fetch: Callable[[list[int]], Iterable[Any]], parents: Rows, starts: Rows
     ) -> Array:
         """Cut the windows of one parent after another, each of which `fetch` gives once."""
         if not len(parents):
@@ -89,7 +90,12 @@ class Cut:
                     f"and had {length:,} when its windows were counted. A dataset must give the "
                     "same row at every read."
                 )
-            if is_ragged:
+            if isinstance(row, Seekable):
+                for n, part in self._sought(row, starts[low:high]):
+                    batch[slots[low + n]] = (
+                        np.array(part, spec.dtype, order="C") if is_ragged else part
+                    )
+            elif is_ragged:
                 for n in range(low, high):
                     batch[slots[n]] = np.array(row[parts[n]], spec.dtype, order="C")
             elif high - low < _WORTH_A_GATHER:
@@ -98,6 +104,17 @@ class Cut:
             else:
                 batch[order[low:high]] = self.sliding(row[None])[0, starts[low:high]]
         return batch
+
+    def _sought(self, row: Seekable, starts: Rows) -> Iterator[tuple[int, Array]]:
+        """Yield the place in `starts` and the part of each window. Near ones are read as one."""
+        order, reach = starts.argsort(), self.offset + (self.size or 1)
+        far = np.diff(starts[order]) >= reach + row.grains[self.axis]
+        block = [slice(0, size) for size in row.shape]
+        for near in np.split(order, np.flatnonzero(far) + 1):
+            first = int(starts[near[0]])
+            block[self.axis] = slice(first, int(starts[near[-1]]) + reach)
+            windows = self.sliding(row.read(tuple(block))[None])[0]
+            yield from ((n, windows[starts[n] - first]) for n in near.tolist())
 
     def _indices(self, starts: Rows) -> list[Any]:
         """For each of `starts`, what indexes its part of a row."""

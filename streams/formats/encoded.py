@@ -15,20 +15,22 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from streams.datasets.column import Column, Take
+from streams.datasets.column import Column, Seekable, Take
 from streams.datasets.sharing import Once, Pace, Threads
 from streams.errors import NeedsOption, Option, many, printable
-from streams.formats.waves import decode_mono, decode_sound, mono_spec, sound_spec
+from streams.formats.waves import decode_mono, decode_sound, mono_spec, sound_part, sound_spec
 from streams.progress import tracked
 from streams.settings import thread_count
 from streams.spec import Array, Rows, Spec, known, ragged
 
 _NPY_START = 12  # An npy file has told the length of its header by here.
+_LONG_BYTES = 1 << 20  # A shorter row is decoded whole, even for a part of it.
+_GRAIN = 1 << 14  # So many samples cost as much as opening the file again.
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Codec:
         compressed: Whether decoding is worth threads, and rows of one size may differ in shape.
         packed: What an HDF5 file that keeps the bytes calls it. Without this, it keeps the rows.
         remedy: The option that settles rows whose steady axes differ, where a store has one.
+        part: Decodes only a block of the row in an open file.
     """
 
     what: str
@@ -52,6 +55,7 @@ class Codec:
     compressed: bool = False
     packed: str = ""
     remedy: Option | None = None
+    part: Callable[[tuple[slice, ...], BinaryIO], Array] | None = None
 
 
 def _array_spec(file: BinaryIO) -> Spec:
@@ -102,8 +106,12 @@ def _decode_text(data: bytes) -> tuple[str, None]:
         raise ValueError("it is not in UTF-8") from None
 
 
-SOUND = Codec("a sound", sound_spec, decode_sound, steady=1, compressed=True, packed="sound")
-MONO = replace(SOUND, header=mono_spec, decode=decode_mono, packed="mono")
+SOUND = Codec(
+    "a sound", sound_spec, decode_sound, steady=1, compressed=True, packed="sound", part=sound_part
+)
+MONO = replace(
+    SOUND, header=mono_spec, decode=decode_mono, packed="mono", part=partial(sound_part, mono=True)
+)
 ARRAY = Codec("a NumPy array", _array_spec, _decode_array)
 TEXT = Codec("text", _text_spec, _decode_text)
 
@@ -161,6 +169,7 @@ class EncodedColumn(Column):
         self.sizes, self._address = sizes, address
         self._helpers: Once[tuple[Threads, Pace]] = Once()
         self._shapes: Array | None = None
+        self._peek = peek
         if headers := self._surveyed(peek) if peek else headers:
             first, self._shapes = headers
             shape = [axis[0] if len(axis) and not np.ptp(axis) else None for axis in self._shapes.T]
@@ -188,6 +197,19 @@ class EncodedColumn(Column):
     def lengths(self) -> Array | None:
         shapes = self.shapes()
         return None if shapes is None else shapes[:, self.spec.shape.index(None)]
+
+    def in_place(self) -> Callable[[int], Seekable] | None:
+        shapes, peek, part = self._shapes, self._peek, self.codec.part
+        if shapes is None or peek is None or part is None:
+            return None
+        if shapes.prod(axis=1).mean() * self.spec.dtype.itemsize < _LONG_BYTES:
+            return None
+
+        def read(row: int, block: tuple[slice, ...]) -> Any:
+            with peek(row) as file:
+                return self._parsed(row, partial(part, block), file)
+
+        return lambda row: Seekable(tuple(shapes[row]), (_GRAIN, _GRAIN), partial(read, row))
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         return self._address(rows) if self._address else super().address(rows)

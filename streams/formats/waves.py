@@ -45,6 +45,16 @@ def decode_sound(data: bytes) -> tuple[Array, int]:
         return np.ascontiguousarray(samples.T), sound.samplerate
 
 
+def sound_part(block: tuple[slice, ...], file: BinaryIO, mono: bool = False) -> Array:
+    """Decode only a `block` of the channels and the samples, or of their `mono` mean."""
+    channels, time = block
+    with _opened(file) as sound:
+        sound.seek(time.start)
+        samples = sound.read(time.stop - time.start, "float32", always_2d=True).T
+    _refuse_shortfall(time.start + samples.shape[1], time.stop, "samples")
+    return (samples.mean(0, keepdims=True) if mono else samples)[channels]
+
+
 def mono_spec(file: BinaryIO) -> Spec:
     """Describe the mean of a sound's channels."""
     spec: Any = sound_spec(file)

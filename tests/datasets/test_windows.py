@@ -199,10 +199,17 @@ LONG = {
 }
 
 
-def per_file(folder):
+def per_file(folder, **options):
     arrays = [{name: rows[n, n:] for name, rows in LONG.items()} for n in (0, 1)]
-    paths = [saved(folder / f"{n}.h5", own) for n, own in enumerate(arrays)]
+    paths = [saved(folder / f"{n}.h5", own, **options) for n, own in enumerate(arrays)]
     return open_dataset(paths, one_row_per_file=True)
+
+
+def chunked(folder):
+    with h5py.File(folder / "a.h5", "w") as file:
+        file.create_dataset("features", data=LONG["features"], chunks=(1, 999, 2), compression=1)
+        file["targets"] = LONG["targets"]
+    return folder / "a.h5"
 
 
 def mapped(folder):
@@ -220,8 +227,20 @@ def mapped(folder):
         lambda folder: [saved(folder / f"{n}.h5", LONG) for n in (0, 1)],
         per_file,
         mapped,
+        chunked,
+        lambda folder: per_file(folder, compression="gzip"),
     ],
-    ids=["arrays", "ragged", "subset", "hdf5", "files", "file-each", "memmap"],
+    ids=[
+        "arrays",
+        "ragged",
+        "subset",
+        "hdf5",
+        "files",
+        "file-each",
+        "memmap",
+        "chunks",
+        "gzip-each",
+    ],
 )
 def test_a_window_is_read_without_a_copy_of_its_recording(stored, tmp_path):
     given = stored(tmp_path)
@@ -230,12 +249,31 @@ def test_a_window_is_read_without_a_copy_of_its_recording(stored, tmp_path):
         cut = windows(open_dataset(given), 10, label="centre")
         tracemalloc.reset_peak()
         before = tracemalloc.get_traced_memory()[0]
-        batch = cut.read([3, len(cut) - 1])
+        batch = cut.read([3, len(cut) - 1], ["features"])
         copied = tracemalloc.get_traced_memory()[1] - before
     finally:
         tracemalloc.stop()
     assert np.array_equal(batch["features"][0], LONG["features"][0, 30:40])
     assert copied < LONG["features"][0].nbytes / 20
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac"])
+def test_long_sounds_are_decoded_only_around_their_windows(suffix, tmp_path):
+    soundfile = pytest.importorskip("soundfile")
+    for number in (0, 1):
+        samples = np.random.default_rng(number).random((200_000 + number, 2)) - 0.5
+        soundfile.write(tmp_path / f"{number}.{suffix}", samples, 16_000)
+    sounds = open_dataset(tmp_path)
+    cut, rows = windows(sounds, 100, 50), [3999, 7, 3998, 8, 7, 5000]
+    expected = windows(open_dataset(everything(sounds)), 100, 50, axis=1).read(rows)
+    tracemalloc.start()
+    batch, copied = cut.read(rows), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(batch["features"], expected["features"])
+    assert copied < 100_000
+    soundfile.write(tmp_path / f"0.{suffix}", samples, 16_000)
+    with pytest.raises(OSError, match="has changed"):
+        cut.read(rows)
 
 
 def test_other_storage_is_read_once_for_each_parent_in_a_batch():

@@ -61,7 +61,8 @@ class FileRows:
         )
 
     def _peek(self, row: int) -> BinaryIO:
-        return open(self._folder + self.names[row], "rb", 1024)
+        StoredFile(path := self._folder + self.names[row], self.identities[row]).check_path()
+        return open(path, "rb", 1024)
 
     def _fetch(self, row: int) -> bytes:
         path, identity = self._folder + self.names[row], self.identities[row]

@@ -1,12 +1,13 @@
 """Datasets in which each file is one example, as medical images come."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
 
 from streams.datasets import Column, ColumnDataset, Dataset, Take
+from streams.datasets.column import Seekable
 from streams.datasets.derived import as_text
 from streams.datasets.names import ListedNames
 from streams.errors import NeedsOption, Option, listed
@@ -15,6 +16,7 @@ from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.contents import readable_entry
 from streams.formats.hdf5.dialects import fuel
 from streams.formats.hdf5.readers.decoded import decode_into
+from streams.formats.hdf5.readers.library import read_block, worth_seeking
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.local import StoredFile
 from streams.formats.sources import SourceMap
@@ -66,9 +68,12 @@ class FileColumn(Column):
     def shapes(self) -> Array:
         return np.array(self._shapes)
 
-    def in_place(self) -> Callable[[int], Array]:
-        def mapped(row: int) -> Array:
+    def in_place(self) -> Callable[[int], Array | Seekable]:
+        def mapped(row: int) -> Array | Seekable:
             array = self.arrays[row]
+            chunks = None if self.reverse[row] else array.chunks
+            if chunks and worth_seeking(array, array.shape, chunks):
+                return Seekable(array.shape, chunks, partial(read_block, array, array.reopen()))
             if array.offset is None:
                 return self._read(row)
             for file in array.files:

@@ -1,11 +1,15 @@
 """Rows read by h5py, for whatever only the HDF5 library can decode."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import h5py
 import numpy as np
 
 from streams.datasets import Take
+from streams.datasets.column import Seekable
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.stored import StoredArray
 from streams.spec import Array, Rows
@@ -14,6 +18,7 @@ from streams.spec import Array, Rows
 _GAP_BYTES = 32 << 10
 _GAP_OBJECTS = 4
 _SPAN_BYTES = 4 << 20
+_LONG_BYTES = 1 << 20
 
 
 class LibraryColumn(StoredColumn):
@@ -26,6 +31,9 @@ class LibraryColumn(StoredColumn):
         super().__init__(array, window, f"h5py, since {reason}")
         if not array.dtype.hasobject:
             self.slowness = "is read through h5py, one thread at a time"
+
+    def in_place(self) -> Callable[[int], Seekable] | None:
+        return seekable_rows(self.array, self.window)
 
     def open(self) -> Take:
         dataset, first = self.array.reopen(), self.window.start
@@ -52,6 +60,25 @@ class LibraryColumn(StoredColumn):
             return batch
 
         return take
+
+
+def seekable_rows(array: StoredArray, window: range) -> Callable[[int], Seekable] | None:
+    """Each row to be read in parts, if rows are long and span several chunks."""
+    shape, chunks = array.shape[1:], array.chunks
+    if not chunks or not worth_seeking(array, shape, chunks[1:]):
+        return None
+    dataset = array.reopen()
+
+    def read(row: int, block: tuple[slice, ...]) -> Array:
+        return read_block(array, dataset, (slice(row, row + 1), *block))[0]
+
+    return lambda row: Seekable(shape, chunks[1:], partial(read, window[row]))
+
+
+def worth_seeking(array: StoredArray, shape: tuple[int, ...], chunks: tuple[int, ...]) -> bool:
+    """Whether a part of a row of `shape` costs much less than all of it."""
+    is_plain = not array.dtype.hasobject and not array.dtype.shape
+    return is_plain and chunks != shape and math.prod(shape) * array.dtype.itemsize > _LONG_BYTES
 
 
 def read_block(array: StoredArray, dataset: h5py.Dataset, block: tuple[slice, ...]) -> Array:

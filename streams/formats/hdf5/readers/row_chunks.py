@@ -2,13 +2,16 @@
 
 import math
 import time
+from collections.abc import Callable
 
 import numpy as np
 
 from streams.datasets import Take
+from streams.datasets.column import Seekable
 from streams.datasets.sharing import Once, Pace, Threads
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.readers.chunks import ChunkDecoder, ChunkIndex
+from streams.formats.hdf5.readers.library import seekable_rows
 from streams.formats.hdf5.stored import StoredArray
 from streams.spec import Array, Rows
 
@@ -32,6 +35,9 @@ class RowChunksColumn(StoredColumn):
         self.large = large
         self._index: Once[ChunkIndex] = Once()
         self._pace: Once[Pace] = Once()
+
+    def in_place(self) -> Callable[[int], Seekable] | None:
+        return seekable_rows(self.array, self.window)
 
     def open(self) -> Take:
         array, dtype = self.array, self.spec.dtype
