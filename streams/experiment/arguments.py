@@ -21,7 +21,7 @@ from streams.selection.settings import is_path
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_OPENING = ("split", "join", "one_row_per_file", "row_axis")
+_OPENING = ("split", "join", "index", "names", "one_row_per_file", "row_axis")
 _HELD_OUT = ("valid", "test")
 
 
@@ -88,6 +88,8 @@ def selection_for(dataset: Dataset, selection: Any, seed: int, **options: Any) -
         selection = budgets.pop("labeled")
     if selection is None:
         return select(dataset, seed=seed, **budgets)
+    # 0 does without the file's split, which no selection can say.
+    budgets |= {name: None for name in _HELD_OUT if budgets[name] == 0}
     if doubled := [f"{name}={count!r}" for name, count in budgets.items() if count is not None]:
         raise ValueError(
             f"selection= already says which rows play which part, so {' and '.join(doubled)} "
@@ -118,4 +120,6 @@ def warn_of_unused(dataset: Dataset, wanted: Collection[str]) -> None:
         warn(
             f"The data also has the split{'s' * bool(unused[1:])} {listed(unused)}, which a "
             f"Dataset doesn't bring along. Pass semi_supervised(dataset, {options}, ...)."
+            + f" To do without, pass {unused[-1]}=0."
+            * (unused[-1] in _HELD_OUT)
         )

@@ -69,6 +69,7 @@ def test_splits_with_something_in_their_place_give_no_warning(dataset):
     for options in (
         {"valid": 4, "test": ROWS},
         {"valid": 0, "test": 0},
+        {"selection": select(dataset, labeled=2, valid=4), "test": 0},
         {"selection": select(dataset, labeled=2, valid=4, test=4)},
     ):
         assert semi_supervised(dataset, **options).doubts == ()
