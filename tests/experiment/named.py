@@ -38,13 +38,27 @@ def as_text(path, values, columns, names, classes):
     return _plain(path, values, columns, np.array(names, h5py.string_dtype()))
 
 
+def as_table(path, values, columns, names, classes):
+    return pd.DataFrame(values, columns=columns).assign(label=pd.Categorical(names, classes))
+
+
+def as_parquet(path, *rows):
+    as_table(path, *rows).to_parquet(path.with_suffix(".parquet"))
+    return path.with_suffix(".parquet")
+
+
+def as_csv_in_place(path, *rows):
+    as_table(path, *rows).to_csv(path.with_suffix(".csv"), index=False)
+    return path.with_suffix(".csv")
+
+
 def _plain(path, values, columns, labels):
     with h5py.File(path.with_suffix(".h5"), "w") as file:
         file["X"], file["y"], file["feature_names"] = values, labels, list(columns)
     return path.with_suffix(".h5")
 
 
-FORMATS = (as_csv, as_anndata, as_enum, as_text)
+FORMATS = (as_csv, as_anndata, as_enum, as_text, as_table, as_parquet, as_csv_in_place)
 
 
 def names_of(targets, *datasets):
