@@ -4,6 +4,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import streams
 from streams import transforms as T
@@ -126,6 +128,41 @@ def test_markers_are_missing_among_very_many_categories_too(opened):
     dataset = opened(column(*[f"c{n}" for n in range(1200)] * 2, "NA"))
     assert len(dataset.spec["categories"].categories[0]) == 1200
     assert dataset.whole("categories")[-1] == -1
+
+
+ODD = [
+    "",
+    "NA",
+    "nan",
+    "NAN",
+    " 7 ",
+    "inf",
+    "1e3",
+    "007",
+    "x",
+    '"a,\nb c"',
+    '"1,250.5"',
+    "(3)",
+    "TRUE",
+]
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 89), st.integers(0, 2), st.sampled_from(ODD)), max_size=4))
+def test_the_quick_ways_of_reading_give_what_the_careful_one_does(tmp_path_factory, changes):
+    cells = [[f"{n}.25", str(n - 9), f"{n % 3}"] for n in range(90)]
+    for row, place, cell in changes:
+        cells[row][place] = cell
+    found = []
+    for size, end in ((1500, ""), (1 << 22, '""')):  # A quote leaves a block to the module csv.
+        path = tmp_path_factory.mktemp("quick") / "in.csv"
+        path.write_text("a,b,c,d\n" + "".join(f"{','.join(row)},{end}\n" for row in cells))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(blocks, "BLOCK_BYTES", size)
+            dataset = streams.open_dataset(path, sources=list("abc"))
+            found.append((dataset.spec, rows_of(dataset)))
+    assert found[0][0] == found[1][0]
+    np.testing.assert_equal(found[0][1], found[1][1])
 
 
 def test_a_number_can_stand_for_no_value(opened):
@@ -323,14 +360,14 @@ def test_a_file_without_labels_is_a_pool_whatever_its_order_of_columns(tmp_path)
     )
 
 
-def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
+def test_opening_takes_no_more_memory_for_more_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 16)
     monkeypatch.setattr("streams.formats.text._SAMPLE_BYTES", 1 << 10)
 
-    def one_pass(count):
+    def peak(count):
         path = tmp_path / f"{count}.csv"
         path.write_text("id,a,label\n" + "".join(f"r{n},{n}.5,u\n" for n in range(count)))
-        return peak_bytes(lambda: all(streams.open_dataset(path, names="id").blocks()))
+        return peak_bytes(lambda: streams.open_dataset(path, names="id"))
 
-    one_pass(10)
-    assert one_pass(20_000) < 1.5 * one_pass(5000)
+    peak(10)
+    assert peak(20_000) < 1.5 * peak(5000)

@@ -12,6 +12,7 @@ from streams.formats.csv.dates import moment
 from streams.formats.csv.headers import tidy
 from streams.formats.csv.numerals import Numerals
 from streams.formats.csv.seen import FEW_WORDS, INFINITE, MARKERS, Seen
+from streams.formats.csv.sheets import Cells
 from streams.formats.csv.targets import amounts_in
 from streams.formats.tables.table import Coded, Field, Values
 from streams.spec import Array
@@ -19,6 +20,7 @@ from streams.spec import Array
 Words = tuple[str | Option, ...]
 
 _WORDS_OF_A_SENTENCE = 4
+_EXACT_DIGITS = 16
 _NUMBERS = {"whole", "fraction", "boolean"}
 _DATES = {"day", "time"}
 
@@ -88,9 +90,19 @@ class Kind:
                 return Field("empty")
         return Field(kind, dtype, bool(part.gaps), classes)
 
-    def values(self, cells: Sequence[str], part: Seen, numerals: Numerals) -> Values:
+    def takes_floats(self, part: Seen, numerals: Numerals) -> bool:
+        """Whether the floats that Python would make of a part's cells are its values."""
+        if self._field.dtype.kind == "i":
+            return part.longest < _EXACT_DIGITS and part.has_plain_gaps
+        return self._field.dtype.kind == "f" and numerals.has_points and part.has_plain_gaps
+
+    def values(self, cells: Cells, part: Seen, numerals: Numerals) -> Values:
         """Read a block of one of the files, whose numbers follow `numerals`."""
         dtype = self._field.dtype
+        if isinstance(cells, np.ndarray):
+            if dtype.kind == "f":
+                return cells
+            return np.ma.masked_array(np.nan_to_num(cells).astype(dtype), np.isnan(cells))
         if dtype.kind in "if":
             return _numbers(cells, part, numerals, dtype)
         places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}

@@ -67,8 +67,7 @@ class Numerals:
         for mark in ".,":
             if (values := self._plain(cells, {mark})) is None:
                 continue
-            if mark not in self._decimals and mark in "".join(cells):
-                marked = [cell.strip() for cell in cells if mark in cell]
+            if mark not in self._decimals and (marked := [c.strip() for c in cells if mark in c]):
                 self.observe([next(filterfalse(_EITHER.fullmatch, marked), marked[0])])
             return values
         return None
@@ -82,6 +81,11 @@ class Numerals:
     def unsettled(self, column: "Numerals") -> str | None:
         """A cell that `column` has seen, and that could be read in two ways."""
         return next((c for m, c in column._either.items() if self._is_decimal(m) is None), None)
+
+    @property
+    def has_points(self) -> bool:
+        """Whether a cell has shown that its point is a decimal one, and none the opposite."""
+        return "." in self._decimals and bool(self._is_decimal("."))
 
     def guessed(self) -> str | None:
         """A cell such as `12,000` whose comma only the semicolons make a decimal mark."""

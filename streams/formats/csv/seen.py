@@ -1,15 +1,18 @@
 """What the cells of one column show, as they pass in blocks."""
 
 import math
+import operator
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
+import numpy as np
+
 from streams.formats.csv.dates import is_dated, moment
 from streams.formats.csv.numerals import Numerals, is_missing, is_number
-from streams.formats.csv.sheets import Sheet
+from streams.formats.csv.sheets import Cells, Sheet
 
 # What programs write for a missing value. Among numbers, people's `-` and `unknown` count too.
 MARKERS = frozenset(
@@ -45,6 +48,7 @@ class Seen:
         numerals: What the marks in its numbers do.
         total: The sum of its numbers, or NaN if they are not all plain.
         last: Its last cell.
+        longest: The most characters in a cell, but for those that came as floats.
     """
 
     def __init__(self, sheet: Sheet, place: int, missing: Collection[str] | None) -> None:
@@ -53,18 +57,35 @@ class Seen:
         self.examples: dict[str, Example] = {}
         self.gaps: set[str] = set()
         self.numerals = Numerals(sheet.separator)
-        self.listed, self.total, self.last = True, 0.0, ""
+        self.listed, self.total, self.last, self.longest = True, 0.0, "", 0
 
-    def observe(self, lines: Sequence[int], cells: Sequence[str]) -> None:
+    @property
+    def takes_floats(self) -> bool:
+        """Whether the way in which its further numbers are written would tell nothing new."""
+        is_settled = not self.listed and self.numerals.has_points
+        return (
+            is_settled and self.missing is None and self.has_plain_gaps and "text" not in self.forms
+        )
+
+    @property
+    def has_plain_gaps(self) -> bool:
+        """Whether a parser of floats would find each of its gaps."""
+        return self.gaps <= {"", "nan", "NaN"}
+
+    def observe(self, lines: Sequence[int], cells: Cells) -> None:
         """Take the next block."""
-        self.last = cells[-1].strip()
-        if self.missing:  # Such as -999, which would pass for a number.
-            self.gaps |= self._gaps_in(set(cells))
-        if self._took_numbers(cells):
+        if isinstance(cells, np.ndarray):
+            known = cells[cells == cells]
+            self.forms["fraction"] += len(known)
+            self.gaps.update([""] * (len(known) < len(cells)))
+            with np.errstate(all="ignore"):
+                self.total += known.sum()
+            self.last = str(cells[-1]).replace("nan", "")
             return
-        counts, known = Counter(cells), len(self.gaps)
+        self.last, counts = cells[-1].strip(), Counter(cells)
         self.gaps |= self._gaps_in(counts)
-        if len(self.gaps) > known and self._took_numbers(cells):
+        self.longest = max(self.longest, *map(len, counts))
+        if self._took_numbers(counts):
             return
         self._list(counts, _MOST_WORDS)
         is_text = not self.listed and 2 * self.forms["text"] > self.forms.total()
@@ -81,22 +102,21 @@ class Seen:
     def _gaps_in(self, cells: Collection[str]) -> set[str]:
         if self.missing is not None:
             return {cell for cell in cells if not (word := cell.strip()) or word in self.missing}
-        others = ((cell, cell.strip()) for cell in cells if not cell[-1:].isdigit())
+        others = ((cell, cell.strip()) for cell in filterfalse(_DIGITS.search, cells))
         return {cell for cell, word in others if not word or word in MARKERS or is_missing(word)}
 
-    def _took_numbers(self, cells: Sequence[str]) -> bool:
-        """The quick way, for a block of nothing but plain numbers and known gaps."""
-        filled = list(filterfalse(self.gaps.__contains__, cells)) if self.gaps else cells
-        joined = "\0".join(filled) + "\0"
+    def _took_numbers(self, counts: Counter[str]) -> bool:
+        """The quick way, for a block of nothing but plain numbers and gaps."""
+        filled = list(filterfalse(self.gaps.__contains__, counts))
+        joined, times = "\0".join(filled) + "\0", list(map(counts.__getitem__, filled))
         is_whole = "." not in joined and "," not in joined
-        if is_whole and not _WHOLES.fullmatch(joined):
+        if (is_whole and not _WHOLES.fullmatch(joined)) or "n" in joined.lower():
             return False
-        if (values := self.numerals.learn(filled)) is None or math.isnan(total := sum(values)):
+        if (values := self.numerals.learn(filled)) is None:
             return False
-        self.forms["whole" if is_whole else "fraction"] += len(filled)
-        self.total += total
-        if self.listed:
-            self._list(Counter(cells), 2 * FEW_WORDS)
+        self.forms["whole" if is_whole else "fraction"] += sum(times)
+        self.total += sum(map(operator.mul, values, times))
+        self._list(counts, 2 * FEW_WORDS)
         return True
 
     def _list(self, counts: Counter[str], most: int) -> None:

@@ -3,7 +3,8 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,9 @@ from streams.formats.csv import headers
 from streams.formats.csv.headers import Header, tidy
 from streams.formats.csv.numerals import Numerals, is_value
 from streams.formats.text import read_lines
+from streams.spec import Array
 
+Cells = Sequence[str] | Array
 Row = tuple[int, list[str]]
 """The number of the line that a row starts on, and its cells."""
 
@@ -41,6 +44,7 @@ class Sheet:
         self.path, self._encoding = path, encoding
         self.header, self.separator, self.above, self.doubtful = header
         self.quoting: dict[str, Any] = {}
+        self._regular: dict[int, bool] = {}  # For each block, by the lines above it.
         self._named = [place for place, column in enumerate(self.header) if column]
         self._could_be_data = all(map(is_value, filter(None, self.header)))
 
@@ -52,18 +56,23 @@ class Sheet:
         """Yield each row, as long as the header."""
         return filter(self._is_example, self._parsed(self._lines(), self.above))
 
-    def blocks(self, places: Sequence[int]) -> Iterator[tuple[Sequence[int], list[Sequence[str]]]]:
+    def blocks(
+        self, places: Sequence[int], numeric: Container[int] = ()
+    ) -> Iterator[tuple[Sequence[int], list[Cells]]]:
         """Yield the same rows a few megabytes at a time: their lines, and the columns at `places`.
 
-        Cells may have spaces around them.
+        Cells may have spaces around them. Where those of the `numeric` places are all empty or as
+        Python writes numbers, they may come as floats, with NaN for an empty one.
         """
         lines, done = self._lines(), self.above
         while chunk := self._chunk(lines):
-            if self._is_regular(chunk):  # NumPy makes no string of a cell that is not asked for.
-                cells = np.loadtxt(
-                    chunk, object, None, self.separator, usecols=places, ndmin=2, encoding=None
-                )
-                yield range(done + 1, done + len(chunk) + 1), cells.T.tolist()
+            if done not in self._regular:
+                self._regular[done] = self._is_regular(chunk)
+            if self._regular[done]:
+                found = self._floats(chunk, [place for place in places if place in numeric])
+                if rest := [place for place in places if place not in found]:
+                    found.update(zip(rest, self._cut(chunk, rest, object).tolist(), strict=True))
+                yield range(done + 1, done + len(chunk) + 1), [found[place] for place in places]
                 done += len(chunk)
                 continue
             rows = list(self._parsed(chunk, done, lines))
@@ -72,15 +81,33 @@ class Sheet:
                 columns = list(zip(*(cells for _, cells in rows), strict=True))
                 yield [line for line, _ in rows], [columns[place] for place in places]
 
+    def _cut(self, lines: Sequence[str], places: Sequence[int], dtype: type) -> Array:
+        """The columns at `places` of regular `lines`. NumPy makes no string of any other cell."""
+        options: Any = {"comments": None, "delimiter": self.separator, "encoding": None}
+        return np.loadtxt(lines, dtype, usecols=places, ndmin=2, **options).T
+
+    def _floats(self, lines: Sequence[str], places: Sequence[int]) -> dict[int, Cells]:
+        if not places:
+            return {}
+        with suppress(ValueError):
+            return dict(zip(places, self._cut(lines, places, float), strict=True))
+        mark, text = self.separator, "".join(["\n", *lines]).rstrip("\n") + "\n"
+        for before, after in ((mark, mark), (mark, mark), (mark, "\n"), ("\n", mark)):
+            text = text.replace(before + after, f"{before}nan{after}")
+        with suppress(ValueError):
+            return dict(zip(places, self._cut(text.split("\n")[1:-1], places, float), strict=True))
+        return {}
+
     def _lines(self) -> Iterator[str]:
         return itertools.islice(read_lines(self.path, self._encoding), self.above, None)
 
     def _chunk(self, lines: Iterator[str]) -> list[str]:
         # Each column of a block costs a few calls, so a wide table gets larger blocks.
         chunk, room = [], block_rows(1) * min(1 + len(self.header) // _WIDE, 16)
+        overhead = _BYTES_A_CELL * len(self.header)
         for line in lines:
             chunk.append(line)
-            if (room := room - len(line) - _BYTES_A_CELL * len(self.header)) <= 0:
+            if (room := room - len(line) - overhead) <= 0:
                 break
         return chunk
 

@@ -14,7 +14,7 @@ from streams.formats.csv.doubts import check_columns, warn_of_file
 from streams.formats.csv.kinds import Kind
 from streams.formats.csv.numerals import Numerals
 from streams.formats.csv.seen import Seen
-from streams.formats.csv.sheets import QuoteError, Sheet
+from streams.formats.csv.sheets import Cells, QuoteError, Sheet
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store
 from streams.formats.tables.store import TableStore
@@ -140,13 +140,15 @@ class SheetTable(Table):
     def _survey(self, missing: Collection[str] | None) -> list[Seen]:
         sheet, places = self.sheet, range(len(self.sheet.header))
         seen = [Seen(sheet, place, missing) for place in places]
-        self.length = 0
+        self.length, numeric = 0, set[int]()
         starts = [] if sheet.header[0] else [0, 1]  # pandas and R number the rows from these.
         with progress_bar(f"Checking {sheet.path.name}", None) as bar:
-            for lines, columns in sheet.blocks(places):
+            for lines, columns in sheet.blocks(places, numeric):
                 for own, cells in zip(seen, columns, strict=True):
                     own.observe(lines, cells)
                 starts = [start for start in starts if _counts_up(columns[0], self.length + start)]
+                numeric.clear()
+                numeric.update(own.place for own in seen if own.takes_floats)
                 self.length, self.ending = self.length + len(lines), lines[-1]
                 bar.update(len(lines))
         if not self.length:
@@ -181,10 +183,16 @@ class SheetTable(Table):
             )
 
     def scan(self, columns: Sequence[str]) -> Iterator[Block]:
-        for _, block in self.sheet.blocks([self.seen[column].place for column in columns]):
+        places = {self.seen[column].place: column for column in columns}
+        numeric = {
+            place
+            for place, column in places.items()
+            if self.kinds[column].takes_floats(self.seen[column], self._numerals)
+        }
+        for _, block in self.sheet.blocks(list(places), numeric):
             yield {
                 column: self.kinds[column].values(cells, self.seen[column], self._numerals)
-                for column, cells in zip(columns, block, strict=True)
+                for column, cells in zip(places.values(), block, strict=True)
             }
 
     @property
@@ -192,5 +200,5 @@ class SheetTable(Table):
         return str(self.sheet.path.resolve())
 
 
-def _counts_up(cells: Sequence[str], start: int) -> bool:
-    return [cell.strip() for cell in cells] == list(map(str, range(start, start + len(cells))))
+def _counts_up(cells: Cells, start: int) -> bool:
+    return [str(cell).strip() for cell in cells] == list(map(str, range(start, start + len(cells))))
