@@ -103,9 +103,7 @@ class Member:
                 value = value[int(name)] if int(name) < len(value) else None
             else:
                 value = value.get(name) if isinstance(value, dict) else None
-        if value in (None, ""):
-            return None
-        if isinstance(value, str) or _are_numbers(value):
+        if value is None or isinstance(value, str) or _are_numbers(value):
             return value
         return json.dumps(value, ensure_ascii=False)
 
@@ -142,7 +140,7 @@ def _label(word: str) -> Any:
     """WebDataset writes `str(label)`, whatever the label is."""
     with suppress(ValueError):
         return int(word)
-    if word.lower() in ("none", "nan"):
+    if word.lower() in ("", "none", "nan"):
         return None
     with suppress(ValueError):
         return json.loads({"True": "true", "False": "false"}.get(word, word))

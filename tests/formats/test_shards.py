@@ -208,6 +208,12 @@ def test_a_missing_label_is_not_minus_one_where_that_is_a_class(labels):
     assert streams.select(dataset, labeled=None, no_label=None).labeled.tolist() == [0, 1]
 
 
+def test_empty_text_in_json_is_a_row_like_any_other():
+    path = written("a.tar", [row(n, json={"text": "a" * n}) for n in range(2)])
+    texts = open_dataset(path, sources={"features": "json/text"}).whole("features")
+    assert texts.tolist() == ["", "a"]
+
+
 def test_a_pool_may_lack_the_field_that_holds_the_labels():
     labeled = written("a.tar", [row(n, json={"y": n % 2}) for n in range(4)])
     pool = written("b.tar", [row(n, json={"url": "x"}) for n in range(4, 8)])
