@@ -13,7 +13,7 @@ import time
 import tokenize
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, BinaryIO
@@ -143,7 +143,7 @@ class EncodedColumn(Column):
     Args:
         codec: Reads the rows.
         length: How many there are, at least one.
-        fetch: Gives the bytes of a row. Several threads may call it at once.
+        fetch: Gives the bytes of a row. Each reading thread calls it, for its own rows in turn.
         name: Gives what messages call a row, such as `"'a.wav' in shard-0.tar"`.
         sizes: The bytes in each row, where those are known.
         peek: Opens a row as a file. With it, every header is read now, so that odd rows are refused
@@ -215,27 +215,31 @@ class EncodedColumn(Column):
         return self._address(rows) if self._address else super().address(rows)
 
     def _take(self, rows: Rows) -> Array:
-        spec, numbers = self.spec, rows.tolist()
+        return self.decoded(rows, map(self.fetch, rows.tolist()))
+
+    def decoded(self, rows: Rows, files: Iterable[bytes]) -> Array:
+        """The batch of `rows`, from their bytes. This thread takes those, in order."""
+        spec, tasks = self.spec, enumerate(zip(rows.tolist(), files, strict=True))
         shape, dtype = ((), object) if spec.ragged else (known(spec.shape), spec.dtype)
         batch = np.empty((len(rows), *shape), dtype)
 
-        def fill(place: int) -> None:
-            batch[place] = self._row(numbers[place])
+        def fill(task: tuple[int, tuple[int, bytes]]) -> None:
+            batch[task[0]] = self._row(*task[1])
 
         if not self.codec.compressed or len(rows) < 2:
-            for place in range(len(rows)):
-                fill(place)
+            for task in tasks:
+                fill(task)
             return batch
         threads, pace = self._helpers.get(
             lambda: (_threads.setdefault(thread_count(), Threads()), Pace())
         )
         threaded, began = pace.threaded(), time.perf_counter()
-        threads.each(fill, range(len(rows)), alone=not threaded)
+        threads.each(fill, tasks, alone=not threaded)
         pace.record(threaded, (time.perf_counter() - began) / len(rows))
         return batch
 
-    def _row(self, row: int) -> Any:
-        (value, rate), spec = self._parsed(row, self.codec.decode, self.fetch(row)), self.spec
+    def _row(self, row: int, data: bytes) -> Any:
+        (value, rate), spec = self._parsed(row, self.codec.decode, data), self.spec
         if isinstance(value, np.ndarray) and not (
             (rate, value.dtype, value.ndim) == (spec.rate, spec.dtype, len(spec.shape))
             and all(size in (None, own) for size, own in zip(spec.shape, value.shape, strict=True))
@@ -243,11 +247,12 @@ class EncodedColumn(Column):
             raise self._odd(row, Spec(value.shape, value.dtype, rate=rate), 0, spec)
         return value
 
-    def _parsed(self, row: int, parse: Callable[[Any], Any], stored: bytes | BinaryIO) -> Any:
+    def _parsed(self, row: int, parse: Callable[[Any], Any], stored: Any) -> Any:
         try:
             return parse(stored)
         except (ValueError, EOFError) as error:
-            cause = str(error).partition("\n")[0][:200] if len(self.fetch(row)) else "it is empty"
+            size = stored.seek(0, io.SEEK_END) if isinstance(stored, io.IOBase) else len(stored)
+            cause = str(error).partition("\n")[0][:200] if size else "it is empty"
             message = f"{self.name(row)} cannot be read as {self.codec.what} ({cause})."
             raise ValueError(printable(f"{message} Replace it, or leave it out.")) from None
 

@@ -1,5 +1,6 @@
 import io
 import itertools
+import threading
 
 import numpy as np
 import pytest
@@ -150,8 +151,12 @@ def test_a_changed_byte_in_a_header_gives_soundfiles_samples_or_a_refusal():
         np.testing.assert_array_equal(found, expected.T)
 
 
-def test_threads_keep_the_order_of_the_rows():
+def test_threads_keep_the_order_of_the_rows_and_fetch_none(monkeypatch):
+    monkeypatch.setattr("streams.datasets.sharing.thread_count", lambda: 3)
     sounds = column("flac", [sound(noise(1, n + 1), format="FLAC") for n in range(20)])
+    fetch, fetchers = sounds.fetch, set()
+    sounds.fetch = lambda row: fetchers.add(threading.get_ident()) or fetch(row)
     rows = np.random.default_rng(0).integers(20, size=50)
     for _ in range(3):
         assert [row.size - 1 for row in read(sounds, *rows)] == rows.tolist()
+    assert fetchers == {threading.get_ident()}

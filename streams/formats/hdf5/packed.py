@@ -28,7 +28,7 @@ BYTES = ".encoded"
 
 @dataclass(frozen=True)
 class Run:
-    """Some `rows` of a `column` that has a `codec`, and gives rows `encoded` as well as decoded."""
+    """Some `rows` of a column with an `EncodedColumn`'s `codec`, `sizes`, `encoded`, `decoded`."""
 
     column: Any
     rows: Rows
@@ -46,11 +46,12 @@ class Run:
 
     def blocks(self) -> Iterator[list[tuple[bytes, tuple[int, ...]]]]:
         """Yield each row's bytes and shape. It is decoded, so that no damaged one is packed."""
-        take, edges = self.column.open(), np.diff(self.sizes.cumsum() // BLOCK_BYTES)
+        edges = np.diff(self.sizes.cumsum() // BLOCK_BYTES)
         for rows in np.split(self.rows, np.flatnonzero(edges) + 1):
             self.column.check()
-            shapes = [row.shape for row in take(rows)]
-            yield list(zip(self.column.encoded(rows), shapes, strict=True))
+            files = self.column.encoded(rows)
+            shapes = [row.shape for row in self.column.decoded(rows, files)]
+            yield list(zip(files, shapes, strict=True))
 
 
 def encoded_runs(column: Column, rows: Rows | None = None) -> list[Run] | None:
