@@ -92,17 +92,18 @@ class FileStore(Store):
         root: Path,
         files: Sequence[str],
         splits: Mapping[str, Rows],
-        codec: Codec,
+        codec: Codec | None,
         mode: str | None,
     ) -> None:
-        if mode is not None and (mode != "mono" or codec.what != MONO.what):
+        are_sounds = codec is not None and codec.what == MONO.what
+        if mode is not None and (mode != "mono" or not are_sounds):
             raise ValueError(
                 f"mode={mode!r} doesn't apply to {root}. Pass 'mono' to average the channels of "
                 "each sound, or leave it out."
             )
-        if mode:
+        if codec and mode:
             codec = replace(MONO, compressed=codec.compressed)
-        elif codec.what == MONO.what:
+        elif codec and are_sounds:
             codec = replace(codec, remedy=choice("mode", "mono"))
         self.root, self.title, self.paths = root, str(root), [root]
         self._files, self._splits, self._codec = np.array(files, object), splits, codec
@@ -128,6 +129,7 @@ class FileStore(Store):
                 raise unknown_name("source", path, ["features", *self.offered(rows)], self.title)
         for source, name in held.items():
             if name == "features" and splits not in self._features:
+                assert self._codec
                 files = FileRows(self.root, self._files[rows].tolist())
                 self._features[splits] = files.column(self._codec)
             is_files = name == "features"

@@ -6,7 +6,7 @@ same one on every line, so that an entry that is wrong is never made up for by i
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from streams.formats.cells import cells_of
@@ -49,6 +49,7 @@ class Entries:
         meaning: What the heading calls them: "row", "name", or nothing.
         only_names: Whether numbers among them cannot be row numbers.
         shortened: Lines that may be whole names, each with the start that was taken for one.
+        key: The heading of their column, if a separator parts it from other headings.
     """
 
     places: list[int]
@@ -56,6 +57,7 @@ class Entries:
     meaning: str = ""
     only_names: bool = False
     shortened: Sequence[tuple[str, str]] = ()
+    key: str | None = None
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Lines:
             for place, line, entry in zip(places, body, entries.texts, strict=True):
                 if entry != line and NUMBER.fullmatch(entry):
                     _check_numbers(self._cells(line), explained, f"{where}, line {place},", line)
-        return entries
+        return entries if _delimiter(lines.get(end, "")) else replace(entries, key=None)
 
     def of_list(self, lines: list[str]) -> Entries:
         """Read entries that are in memory, and have no heading."""
@@ -221,7 +223,8 @@ class Lines:
         frame = heading and not titles[best] and all(meanings[n] == "label" for n in others)
         rows = meaning == "row" or frame or (meaning and not self.index.names)
         shortened = [] if best else self._uncut(texts, body, len(heading))
-        return Entries(places, texts, meaning, bool(others) and not rows, shortened)
+        key = titles[best] if _filled(heading) > 1 else None
+        return Entries(places, texts, meaning, bool(others) and not rows, shortened, key)
 
     def _uncut(self, texts: list[str], body: list[str], width: int) -> list[tuple[str, str]]:
         """Put back in `texts` the lines that were cut within a name, as `Anna Li` after `Anna`.
