@@ -62,7 +62,7 @@ class ListedStore(FileStore):
     def offered(self, rows: Rows) -> Collection[str]:
         index = self._index
         labels = (index.cells(column) for column in index.label_columns)
-        has_labels = any(_any_label(cells.values[self._lines[rows]]) for cells in labels)
+        has_labels = any(cells.given()[self._lines[rows]].any() for cells in labels)
         return ["targets"] * has_labels + [
             column for column in index.columns if column != "targets"
         ]
@@ -140,12 +140,6 @@ def _index_path(root: Path, index: Any) -> Path:
 
 def _is_same(root: Path, name: str, path: Path) -> bool:
     return name.endswith(path.name) and (root / name).resolve() == path
-
-
-def _any_label(values: Any) -> bool:
-    return bool(
-        ((values != "") if values.dtype == object else (values != -1) & (values == values)).any()
-    )
 
 
 def _kind(name: str) -> str:

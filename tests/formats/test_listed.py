@@ -61,6 +61,17 @@ def test_labels_follow_the_file_or_lie_in_a_column(folder, text, expected):
     assert (labels(dataset), dataset.names[0]) == (expected, "y/c3.wav")
 
 
+def test_classes_that_pandas_saved_as_floats_are_whole_numbers(folder):
+    frame = pd.DataFrame({"file": ["a1", "b2", "c3"], "label": [1, None, 0], "class": None})
+    found = opened(folder, frame.to_csv(index=False)).whole("targets")
+    np.testing.assert_array_equal(found, np.array([1, -1, 0], np.int64), strict=True)
+
+
+def test_a_word_among_numbers_is_warned_of(folder):
+    with pytest.warns(UserWarning, match="line 2: 'todo' counts as a class"):
+        opened(folder, "a1.wav 0\nb2.flac todo\nc3.wav 1\n")
+
+
 def test_one_line_may_list_all_files(folder):
     dataset = opened(folder, "c3.wav, a1.wav, b2.flac")
     assert (dataset.sources, numbers(dataset.whole("features"))) == (("features",), [3, 1, 2])

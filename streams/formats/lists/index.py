@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streams.datasets.names import spelled
-from streams.errors import NeedsOption, Option, listed
+from streams.errors import NeedsOption, Option, listed, warn
 from streams.formats.cells import cells_of
 from streams.formats.csv.numerals import Numerals, is_number
 from streams.formats.csv.seen import MARKERS
@@ -38,6 +38,11 @@ class Cells(NamedTuple):
 
     values: Array
     classes: tuple[str, ...] = ()
+
+    def given(self) -> Array:
+        """Which rows have a value."""
+        blank = "" if self.values.dtype == object else -1
+        return (self.values != blank) & (self.values == self.values)
 
 
 class Index:
@@ -76,23 +81,36 @@ class Index:
     def cells(self, column: str) -> Cells:
         """Read one of the `columns`. Words become classes, but sentences stay text."""
         if column not in self._cells:
-            values = self._read(column) if self._table else _typed(self._labels)
-            self._cells[column] = _coded(values) if values.dtype == object else Cells(values)
+            values = self._read(column) if self._table else _typed(self._labels, self.path)
+            self._cells[column] = (
+                _coded(values) if values.dtype == object else Cells(_whole(values))
+            )
         return self._cells[column]
 
     def targets(self) -> Cells:
         """The labels. Two columns may say the same, one by number and one by name."""
-        found = sorted(map(self.cells, self.label_columns), key=lambda cells: bool(cells.classes))
+        filled = (cells for cells in map(self.cells, self.label_columns) if cells.given().any())
+        found = sorted(filled, key=lambda cells: bool(cells.classes))
         first, last = found[0], found[-1]
         texts = [cells.values.astype(str).tolist() for cells in found]
         if {len(set(own)) for own in texts} != {len(set(zip(*texts, strict=True)))}:
             raise NeedsOption(
-                f"{self.path} has several columns that could be the labels: "
+                f"{self.path} has several columns that could be the labels, and they disagree: "
                 f"{listed(self.label_columns)}. Say which, as in ",
                 Option("sources", {"features": self.key, "targets": self.label_columns[0]}),
                 ".",
             )
         warn_of_spellings(self.path, last.classes)
+        if (
+            0
+            < 2 * len(words := [c for c in first.classes if not is_number(c)])
+            < len(first.classes)
+        ):
+            row = int(np.argmax(first.values == first.classes.index(words[0])))
+            warn(
+                f"{self.where(row)}: {words[0][:50]!r} counts as a class, among labels that are "
+                "numbers. If it stands for no label, leave it out."
+            )
         if first.classes or first.values.dtype.kind != "i" or not last.classes:
             return first
         names = dict(zip(first.values.tolist(), last.values.tolist(), strict=True))
@@ -151,7 +169,7 @@ class Index:
         return "".join(cells)
 
 
-def _typed(cells: Sequence[str]) -> Array:
+def _typed(cells: Sequence[str], path: Path) -> Array:
     """Numbers if all `cells` that aren't blank are, and otherwise text."""
     cells = ["" if cell in MARKERS else cell for cell in cells]
     given, numerals = sorted(set(cells) - {""}), Numerals(" ")
@@ -162,12 +180,19 @@ def _typed(cells: Sequence[str]) -> Array:
         numbers = {cell: numerals.value(cell) for cell in given}
     except ValueError:
         raise ValueError(
-            "The labels of the index have commas that could mark decimals or thousands, as in "
+            f"The labels in {path} have marks that could part decimals or thousands, as in "
             f"{next(cell for cell in given if ',' in cell or '.' in cell)!r}. Write plain numbers."
         ) from None
-    values = np.array([numbers.get(cell, np.nan) for cell in cells])
-    are_classes = all(number.is_integer() and -1 <= number < 2**53 for number in numbers.values())
-    return np.nan_to_num(values, nan=-1).astype(np.int64) if are_classes else values
+    return np.array([numbers.get(cell, np.nan) for cell in cells])
+
+
+def _whole(values: Array) -> Array:
+    """Classes that gaps made floats of, as in pandas, as int64 with -1 for none."""
+    if values.dtype.kind != "f":
+        return values
+    filled = np.where(np.isnan(values), -1, values)
+    are_classes = ((filled >= -1) & (filled < 2**53) & (filled == filled.round())).all()
+    return filled.astype(np.int64) if are_classes else values
 
 
 def _coded(texts: Array) -> Cells:
