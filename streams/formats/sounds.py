@@ -1,5 +1,6 @@
 """A folder of WAV and FLAC files as a store, with the classes and splits that its layout gives."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
@@ -9,11 +10,12 @@ import numpy as np
 
 from streams.datasets import Column
 from streams.errors import listed, warn
-from streams.formats.encoded import CODECS, SOUND, codec_of
+from streams.formats.encoded import CODECS, SOUND, Codec, codec_of
 from streams.formats.folders.layouts import Contents
 from streams.formats.folders.places import placed, spelled, walk
 from streams.formats.folders.store import FileStore, FolderClasses, Values
 from streams.formats.names import usual_split
+from streams.formats.store import title_of
 from streams.formats.text import read_text
 from streams.spec import Array, Rows
 
@@ -54,8 +56,7 @@ class SoundStore(FileStore):
             split = usual_split(name.rpartition("/")[2].partition("_")[0])
             homes[_listed_in(root, name, names) & (homes == "train")] = split
         splits = {s: np.flatnonzero(homes == s) for s in ("train", "valid", "test") if s in homes}
-        codec = SOUND if any(codec_of(name) is SOUND for name in names) else CODECS["wav"]
-        super().__init__(root, names, splits, codec, mode)
+        super().__init__(root, names, splits, _codec_for(names), mode)
 
     def offered(self, rows: Rows) -> Collection[str]:
         if self._transcripts:
@@ -82,6 +83,23 @@ class SoundStore(FileStore):
         texts = (read_text(self.root / name, "a transcript") for name in self._transcripts)
         lines = (line.split(None, 1) for text in texts for line in text.splitlines())
         return {words[0]: words[1].strip() for words in lines if words[1:]}
+
+
+class SoundFiles(FileStore):
+    """Sounds that a list or a pattern gives one by one: in that order, and with no labels."""
+
+    takes_lists = True
+
+    def __init__(self, paths: Sequence[Path], *, mode: str | None = None) -> None:
+        whole = [Path(os.path.abspath(path)) for path in paths]
+        root = Path(os.path.commonpath({path.parent for path in whole}))
+        names = ["/".join(path.parts[len(root.parts) :]) for path in whole]
+        super().__init__(root, names, {"train": np.arange(len(names))}, _codec_for(names), mode)
+        self.title, self.paths = title_of(paths), paths
+
+
+def _codec_for(names: Sequence[str]) -> Codec:
+    return SOUND if any(codec_of(name) is SOUND for name in names) else CODECS["wav"]
 
 
 def _sounds_among(names: Sequence[str], root: Path) -> list[str]:

@@ -1,7 +1,6 @@
 """What the stores of folders share: a row for each file, and further columns at hand."""
 
 import os
-from abc import abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from streams.compat import changed
 from streams.datasets import Column, ColumnDataset, Dataset
 from streams.datasets.arrays import ArrayColumn
 from streams.datasets.names import Names
@@ -50,7 +50,7 @@ class FileRows:
 
     def column(self, codec: Codec) -> EncodedColumn:
         """Decode them with `codec`. Reads every header."""
-        return EncodedColumn(
+        column = EncodedColumn(
             codec,
             len(self.names),
             self._fetch,
@@ -59,6 +59,7 @@ class FileRows:
             peek=None if codec is TEXT else self._peek,
             address=self._address,
         )
+        return changed(column, slowness="is read from a file for each row")
 
     def _peek(self, row: int) -> BinaryIO:
         StoredFile(path := self._folder + self.names[row], self.identities[row]).check_path()
@@ -109,13 +110,13 @@ class FileStore(Store):
         self._files, self._splits, self._codec = np.array(files, object), splits, codec
         self._features: dict[tuple[str, ...], Column] = {}
 
-    @abstractmethod
     def offered(self, rows: Rows) -> Collection[str]:
         """The columns that `rows` have besides `features`. Only `targets` comes unasked."""
+        return ()
 
-    @abstractmethod
     def column(self, name: str, rows: Rows) -> Column:
         """One of those columns."""
+        raise NotImplementedError
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         found = {split: tuple(self._held(rows, sources)) for split, rows in self._splits.items()}
