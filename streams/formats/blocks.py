@@ -34,9 +34,14 @@ def file_md5(path: Path) -> str:
         return md5(stream)
 
 
+def budget_share() -> int:
+    """The bytes of one read within the memory budget. Decoding holds several times as much."""
+    return max(BLOCK_BYTES // 4, memory_budget() // 16)
+
+
 def block_rows(row_bytes: int) -> int:
     """How many rows to hold at a time."""
-    return max(1, BLOCK_BYTES // max(1, row_bytes))
+    return max(1, min(BLOCK_BYTES, budget_share()) // max(1, row_bytes))
 
 
 def has_room(size: int) -> bool:

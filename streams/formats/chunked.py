@@ -13,14 +13,13 @@ import numpy as np
 from streams.datasets import Column, Extents, Take
 from streams.datasets.scanned import ScannedColumn
 from streams.errors import many
-from streams.formats.blocks import BLOCK_BYTES, block_rows, has_room, require_room
-from streams.settings import cache_folder, memory_budget
+from streams.formats.blocks import BLOCK_BYTES, block_rows, budget_share, has_room, require_room
+from streams.settings import cache_folder
 from streams.spec import Array, Rows, Spec
 
 FEW_ROWS = 8
 
 _LARGE_ROW = 64 << 10  # Decoding it takes longer than asking the library for it.
-_BAND_SHARE = 8  # Of the budget. Two bands are held at once, and decoding one takes two more.
 
 
 @dataclass(frozen=True)
@@ -56,16 +55,17 @@ class Chunked:
     def blocks(self) -> Iterator[Array]:
         """Yield all rows, decoding each chunk once."""
         height, size = self.chunks[0], self.spec.nbytes or 0
-        step = height * max(1, block_rows(size) // height)
-        tiles = self._tiles(min(step, self.length))
+        most = budget_share()
+        # Several chunks to a read, which the library decodes on threads.
+        step = height * max(1, min(most, 4 * BLOCK_BYTES) // max(1, height * size))
+        tiles = self._tiles(min(step, self.length), most)
         for start in range(0, self.length, step):
             band = slice(start, min(start + step, self.length))
             yield from self._spooled(band, tiles) if tiles[1:] else [self.read((band,))]
 
-    def _tiles(self, height: int) -> list[tuple[slice, ...]]:
-        """Cut a row into as few pieces of whole chunks as let `height` of them fit in memory."""
+    def _tiles(self, height: int, most: int) -> list[tuple[slice, ...]]:
+        """Cut a row into pieces of whole chunks, so that `height` of them fit in `most` bytes."""
         shape: Any = self.spec.shape
-        most = max(2 * BLOCK_BYTES, memory_budget() // _BAND_SHARE)
         if self.spec.dtype.hasobject or height * (self.spec.nbytes or 0) <= most:
             return [()]
         steps = list(map(min, self.chunks[1:], shape))

@@ -32,12 +32,14 @@ class Keys:
         self.zarr = require("zarr", "Reading a Zarr store")
         self.is_old = self.zarr.__version__.startswith("2.")
         self.store, self.root = store, root
+        self._is_folder = isinstance(store, Path) and store.is_dir()
+        self._is_zip = isinstance(store, Path) and not self._is_folder
         self._opened: dict[int, tuple[Any, dict[str, Any]]] = {}
         self._places: dict[str, dict[tuple[int, ...], str]] = {}
         self.files: list[Path] = []
         contents = dict(self._contents())
         tops = [posixpath.dirname(key) for key in contents if key.endswith(_METADATA)]
-        if tops and self.files == [store] and not root:  # A zip may hold the store's own folder.
+        if tops and self._is_zip and not root:  # A zip may hold the store's own folder.
             self.root = posixpath.commonpath(tops)
         self.nodes: dict[str, dict[str, Any]] = defaultdict(dict)
         self._chunks: dict[str, list[str]] = defaultdict(list)
@@ -63,27 +65,21 @@ class Keys:
         return self._places[path]
 
     def check_lengths(self, path: str, places: Iterable[tuple[int, ...]]) -> None:
-        """Raise `EOFError` if a chunk's file is cut off and Blosc would read on beyond its end."""
+        """Raise `EOFError` for a cut-off file, from which Blosc or zarr 2 would make values up."""
         node, chunks = self.nodes[path], self.chunks(path)
         codec = node.get("compressor") or (node.get("codecs") or [{}])[-1]
-        if "blosc" not in codec.get("id", codec.get("name", "")) or self.files[:1] in (
-            [],
-            [self.store],
-        ):
-            return
-        for key in filter(None, map(chunks.get, places)):
+        is_blosc = "blosc" in codec.get("id", codec.get("name", ""))
+        for key in filter(None, map(chunks.get, places)) if self._is_folder else ():
             with open(self.store / self.root / path / key, "rb", 0) as file:
-                declared = int.from_bytes(
-                    file.read(16)[12:], "little"
-                )  # Its header ends with this.
-                if file.seek(0, os.SEEK_END) < max(16, declared):
+                # Blosc's header of 16 bytes ends with the length of the whole.
+                least = max(16, int.from_bytes(file.read(16)[12:], "little")) if is_blosc else 1
+                if file.seek(0, os.SEEK_END) < least:
                     raise EOFError(f"its chunk {key} ends too soon")
 
     def array(self, path: str) -> Any:
         """Open the array at `path`, for this process: a fork would share a zip file's position."""
         if (process := os.getpid()) not in self._opened:
-            is_zip = self.files == [self.store]
-            own = self.zarr.storage.ZipStore(self.store, mode="r") if is_zip else self.store
+            own = self.zarr.storage.ZipStore(self.store, mode="r") if self._is_zip else self.store
             self._opened.setdefault(process, (own, {}))
         store, arrays = self._opened[process]
         if path not in arrays:
@@ -114,7 +110,7 @@ class Keys:
 
     def _keys(self) -> Iterator[tuple[str, Any]]:
         store = self.store
-        if isinstance(store, Path) and store.is_dir():
+        if self._is_folder:
             for folder, _, names in os.walk(store / self.root, followlinks=True):
                 for file in (Path(folder, name) for name in names):
                     key = file.relative_to(store).as_posix()
@@ -123,7 +119,7 @@ class Keys:
                         file.name in _METADATA or _CHUNK.fullmatch(file.name)
                     )
             self.files.sort()
-        elif isinstance(store, Path):
+        elif self._is_zip:
             self.files = [store]
             with reading(store), zipfile.ZipFile(store) as archive:
                 names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
