@@ -17,7 +17,10 @@ def run(folder: Path) -> Iterator[Result]:
         paths, case = _written(folder, count), f"64,000 rows in {count:,} file{'s' * (count > 1)}"
         yield _opening(case, paths, 3 if count > 1 else None)
         yield _step(case, paths)
-    yield _opening("200 files that all differ in length", _written(folder, 200, growth=1), None)
+    uneven = _written(folder, 200, growth=1)
+    yield _opening("200 files that all differ in length", uneven, None)
+    yield _step("200 files that all differ in length", uneven)
+    yield _decoded_step("200 gzipped files", _written(folder, 200, growth=2, compression="gzip"))
 
 
 def _opening(case: str, paths: list[Path], goal: float | None) -> Result:
@@ -26,13 +29,14 @@ def _opening(case: str, paths: list[Path], goal: float | None) -> Result:
     return Result(case, "opening", times["streams"] * 1e3, "ms", ratio, "x h5py's time", goal)
 
 
-def _written(folder: Path, count: int, growth: int = 0) -> list[Path]:
+def _written(folder: Path, count: int, growth: int = 0, **storage: str) -> list[Path]:
     random = np.random.default_rng(0)
     paths = [folder / f"part-{count}-{growth}-{number}.h5" for number in range(count)]
     for number, path in enumerate(paths):
         features = random.random((ROWS // count + growth * number, WIDTH), np.float32)
         with h5py.File(path, "w") as file:
-            file["X"], file["y"] = features, np.arange(len(features)) % 10
+            file.create_dataset("X", data=features, **storage)
+            file.create_dataset("y", data=np.arange(len(features)) % 10, **storage)
     return paths
 
 
@@ -45,9 +49,29 @@ def _look(paths: list[Path]) -> list[list[tuple[np.dtype, int, tuple[int, ...]]]
     return found
 
 
+def _loader(paths: list[Path]) -> streams.Loader:
+    """An epoch has as many rows, however many the files have."""
+    dataset = streams.open_dataset(paths)
+    rows = np.sort(np.random.default_rng(0).permutation(len(dataset))[:ROWS])
+    scheme = streams.Shuffled(rows if len(dataset) > ROWS else ROWS, BATCH)
+    return streams.Loader(streams.Stream(dataset, scheme))
+
+
+def _decoded_step(case: str, paths: list[Path]) -> Result:
+    loader, dataset = _loader(paths), streams.open_dataset(paths)
+    arrays = [dataset.whole(source) for source in dataset.sources]
+
+    def by_hand() -> Iterator[object]:
+        for rows in np.random.default_rng(0).permutation(len(dataset))[:ROWS].reshape(-1, BATCH):
+            yield [array.take(rows, 0) for array in arrays]
+
+    times = medians({"gather": lambda: drain(by_hand()), "streams": lambda: drain(loader)})
+    step, ratio = times["streams"] / (ROWS // BATCH) * 1e3, times["streams"] / times["gather"]
+    return Result(case, "a step", step, "ms", ratio, "x a bare gather in memory")
+
+
 def _step(case: str, paths: list[Path]) -> Result:
-    stream = streams.Stream(streams.open_dataset(paths), streams.Shuffled(ROWS, BATCH))
-    loader, steps = streams.Loader(stream), ROWS // BATCH
+    loader, steps = _loader(paths), ROWS // BATCH
     if len(paths) != 200:  # One file needs no loop, and 2,000 maps pass the usual limit.
         seconds = medians({"streams": lambda: drain(loader)}, rounds=1)["streams"]
         return Result(case, "a step", seconds / steps * 1e3, "ms")
@@ -56,11 +80,12 @@ def _step(case: str, paths: list[Path]) -> Result:
         whole = np.memmap(path, mode="r")
         maps.append([np.ndarray(shape, dtype, whole, offset) for dtype, offset, shape in arrays])
     features, targets = zip(*maps, strict=True)
+    starts = np.cumsum([0, *map(len, targets)])
 
     def by_hand() -> Iterator[object]:
-        for rows in np.random.default_rng(0).permutation(ROWS).reshape(-1, BATCH):
-            files, places = np.divmod(rows, ROWS // len(paths))
-            pairs = list(zip(files.tolist(), places.tolist(), strict=True))
+        for rows in np.random.default_rng(0).permutation(starts[-1])[:ROWS].reshape(-1, BATCH):
+            files = starts.searchsorted(rows, "right") - 1
+            pairs = list(zip(files.tolist(), (rows - starts[files]).tolist(), strict=True))
             yield [np.array([own[n][row] for n, row in pairs]) for own in (features, targets)]
 
     times = medians({"maps": lambda: drain(by_hand()), "streams": lambda: drain(loader)})
