@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import scipy.sparse
 
@@ -98,7 +99,6 @@ def _by_hand(matrix: Any) -> Iterator[object]:
 def _beside_scdataset(paths: list[Path]) -> Iterator[Result]:
     """It shuffles blocks of rows and reads them in every epoch. Its fastest setting counts."""
     import anndata
-    import h5py
     from scdataset import BlockShuffling, scDataset
 
     matrices = [anndata.io.sparse_dataset(h5py.File(path)["X"]) for path in paths]

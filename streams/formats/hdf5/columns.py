@@ -26,6 +26,7 @@ from streams.formats.hdf5.contents import blocks_of, is_sparse_part, readable_en
 from streams.formats.hdf5.dialects import anndata, cellranger, fuel, own
 from streams.formats.hdf5.headings import column_lists, leaf_names
 from streams.formats.hdf5.matrices import SCIPY, compressed_in
+from streams.formats.hdf5.packed import BYTES, Packed
 from streams.formats.hdf5.readers.choice import Room, reader_for, transposed_reader_for
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.stored import StoredArray
@@ -71,7 +72,9 @@ class ColumnMaker:
             )
         column = self._of_entry(source, entry, window, location.order)
         node = self.file.get(entry.path) if self._is_own else None
-        if (facts := own.facts_in(node)).get("escaped"):
+        if (facts := own.facts_in(node)).get("encoded"):
+            return self._packed(source, location, column, window).column(facts)
+        if facts.get("escaped"):
             column = Derived([column], own.unescaped, column.spec)
         column = changed(column, spec=own.described(column.spec, facts)) if facts else column
         if window is not None and isinstance(location.rows, np.ndarray):
@@ -95,6 +98,16 @@ class ColumnMaker:
         headings = self._headings(source, entry, shape[-1]) if shape and shape[-1] else ()
         spec = replace(spec, axes=axes, class_names=names, columns=spec.columns or headings)
         return changed(column, spec=spec)
+
+    def _packed(self, source: str, at: Location, table: Column, window: range | None) -> Packed:
+        path = at.paths[0]
+        if window is not None and isinstance(at.rows, np.ndarray):
+            table = Picked(table, at.rows - window.start)
+        names = None
+        if getattr(self.file.get(fuel.FILE_NAMES), "shape", None) == self.file[path].shape[:1]:
+            names = self.glanced(replace(at, path=fuel.FILE_NAMES))
+        stored = self._reader(source, f"{BYTES}/{path}")
+        return Packed(table, stored, names, self._title(source, path))
 
     def glanced(self, location: Location) -> Column:
         """Return the names at `location`, as a column that keeps nothing."""

@@ -18,6 +18,7 @@ from streams.errors import listed
 from streams.files import PathLike, replacing_file, require_space
 from streams.formats.hdf5.creating import Put, create, creating_sparse
 from streams.formats.hdf5.dialects import fuel, own
+from streams.formats.hdf5.packed import Packer, Run, encoded_runs
 from streams.progress import progress_bar
 from streams.settings import thread_count
 from streams.spec import Batch, Spec, texts
@@ -27,7 +28,8 @@ from streams.spec import Batch, Spec, texts
 class Split:
     """A part of a file to write: `batches` give `rows` rows in all of each source in `spec`.
 
-    A source in `sparse` comes from there instead, and is stored sparse.
+    A source in `sparse` comes from there instead, and is stored sparse. So does one in `encoded`,
+    which keeps its bytes.
     """
 
     rows: int
@@ -35,15 +37,19 @@ class Split:
     batches: Iterable[Batch]
     names: Sequence[str] | None = None
     sparse: Mapping[str, SparseRows] = field(default_factory=dict)
+    encoded: Mapping[str, Sequence[Run]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Split":
         """All rows of `dataset`, read a few megabytes at a time."""
         found = {source: sparse_rows(dataset.stored_column(source)) for source in dataset.spec}
         sparse = {source: rows for source, rows in found.items() if rows is not None}
-        dense = [source for source in dataset.spec if source not in sparse]
+        encoded = {
+            s: runs for s in dataset.spec if (runs := encoded_runs(dataset.stored_column(s)))
+        }
+        dense = [source for source in dataset.spec if source not in {*sparse, *encoded}]
         batches = dataset.blocks(dense) if dense else ()
-        return cls(len(dataset), dataset.spec, batches, dataset.names, sparse)
+        return cls(len(dataset), dataset.spec, batches, dataset.names, sparse, encoded)
 
 
 def write_hdf5(
@@ -75,8 +81,13 @@ def write_hdf5(
             ranges[name][source] = (totals[source], totals[source] + split.rows)
             totals[source] += split.rows
     sparse = {source for split in splits.values() for source in split.sparse}
+    runs = {s: [run for one in splits.values() for run in one.encoded.get(s, ())] for s in specs}
     if not compress:
-        sizes = (totals[s] * (spec.nbytes or 0) for s, spec in specs.items() if s not in sparse)
+        sizes = (
+            sum(run.nbytes for run in runs[s]) or totals[s] * (spec.nbytes or 0)
+            for s, spec in specs.items()
+            if s not in sparse
+        )
         require_space(path, sum(sizes))
     facts = {source: own.facts_of(spec) for source, spec in specs.items()}
     with (
@@ -94,6 +105,8 @@ def write_hdf5(
                     facts[source]["sparse"] = True
                     making = creating_sparse(*place, compress, Path(path).absolute().parent)
                     puts[source] = stack.enter_context(making)
+                elif runs[source]:
+                    puts[source] = Packer(*place, runs[source], facts[source])
                 else:
                     puts[source] = create(*place, threads if compress else None, facts[source])
             for name, split in splits.items():
@@ -212,17 +225,23 @@ def _widened(first: Spec, second: Spec) -> Spec | None:
     return replace(first, dtype=dtype)
 
 
-def _pieces(name: str, split: Split) -> Iterator[tuple[int, int, Batch]]:
+def _pieces(name: str, split: Split) -> Iterator[tuple[int, int, Mapping[str, Any]]]:
     """Yield some rows of some sources, after their first row and how many they add to the bar."""
-    dense = {source: spec for source, spec in split.spec.items() if source not in split.sparse}
+    apart = [*split.sparse, *split.encoded]
+    dense = {source: spec for source, spec in split.spec.items() if source not in apart}
     for done, count, batch in _checked(name, replace(split, spec=dense)) if dense else ():
-        yield done, 0 if split.sparse else count, {source: batch[source] for source in dense}
+        yield done, 0 if apart else count, {source: batch[source] for source in dense}
     for number, (source, rows) in enumerate(split.sparse.items()):
         done = 0
         for block in rows.blocks():
             yield done, 0 if number else block.shape[0], {source: block}
             done += block.shape[0]
         rows.check()
+    for source, runs in split.encoded.items():
+        done = 0
+        for files in (files for run in runs for files in run.blocks()):
+            yield done, len(files) * (source == apart[0]), {source: files}
+            done += len(files)
 
 
 def _checked(name: str, split: Split) -> Iterator[tuple[int, int, Batch]]:

@@ -12,6 +12,7 @@ import pytest
 import scipy.sparse
 
 import streams
+from streams.cli import main
 from streams.datasets.repeats import made_unique
 from streams.formats.entries import AmbiguousFileError
 from streams.formats.hdf5.readers.decoded import DecodedColumn
@@ -90,6 +91,39 @@ def test_files_of_any_form_and_order_of_genes_are_one_matrix(
     assert dataset.spec["features"].columns == tuple(GENES)
     assert dataset.names == BARCODES
     assert ("disk cache" in dataset.storage("features")) == (budget == "0")
+
+
+def test_files_objects_and_zarr_stores_are_one_matrix(tmp_path):
+    warnings.filterwarnings("ignore", "Writing zarr v2")
+    cells(slice(20, 30), [2, 1, 0, 3, 4, 5], "csc", labeled=False).write_zarr(tmp_path / "c.zarr")
+    first = saved(tmp_path / "a.h5ad", cells(slice(10)), compression="gzip")
+    dataset = streams.open_dataset(
+        [first, cells(slice(10, 20), range(6)[::-1]), tmp_path / "c.zarr"]
+    )
+    for rows in (dataset, pickle.loads(pickle.dumps(dataset))):
+        assert_rows(rows)
+    assert dataset.storage("features").startswith("sparse rows")
+    assert dataset.names == BARCODES
+    assert dataset.whole("targets")[20:].tolist() == [-1] * 10
+
+
+@pytest.mark.parametrize("budget", ["0", "64"])
+def test_spawned_workers_read_joined_rows(tmp_path, monkeypatch, budget):
+    monkeypatch.setenv("STREAMS_MEMORY_MB", budget)
+    parts = [cells(slice(15)), cells(slice(15, 30), range(6)[::-1], "csc")]
+    paths = [saved(tmp_path / f"{number}.h5ad", part) for number, part in enumerate(parts)]
+    data = streams.semi_supervised(paths, labeled=6, with_rows=True, workers=1, processes="spawn")
+    batch = next(iter(data.train))
+    np.testing.assert_array_equal(batch["features_unlabeled"], COUNTS[batch["rows_unlabeled"]])
+
+
+def test_repacked_files_stay_sparse_with_their_genes_and_barcodes(tmp_path):
+    paths = [saved(tmp_path / "a.h5ad", cells(form="csc")), write_ranger(tmp_path / "b.h5")]
+    assert main(["repack", *map(str, paths), "--output", str(tmp_path / "out.hdf5")]) == 0
+    given, found = streams.open_dataset(paths), streams.open_dataset(tmp_path / "out.hdf5")
+    assert (found.spec, found.names) == (given.spec, given.names)
+    assert found.storage("features").startswith("sparse rows made dense for each batch; memory map")
+    np.testing.assert_array_equal(found.whole("features"), np.tile(COUNTS, (2, 1)))
 
 
 def test_an_inner_join_keeps_the_shared_genes(tmp_path):

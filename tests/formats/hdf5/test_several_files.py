@@ -10,6 +10,7 @@ import pytest
 import streams
 from streams.cli import main
 from streams.formats.hdf5 import catalog
+from streams.formats.hdf5.readers.decoded import DecodedColumn
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.store import open_hdf5
 from streams.opening import available_splits, open_dataset
@@ -78,6 +79,16 @@ def test_files_share_one_memory_budget(tmp_path, monkeypatch):
     files = [shard(tmp_path, start, 30_000, chunks=True) for start in (0, 30_000)]
     assert "into memory" in open_hdf5(files[0]).storage("features")
     assert "into memory" not in open_hdf5(files).storage("features")
+
+
+@pytest.mark.parametrize("budget", ["0", "64"])
+def test_compressed_files_are_decoded_once_into_one_array(tmp_path, monkeypatch, budget):
+    monkeypatch.setenv("STREAMS_MEMORY_MB", budget)
+    arrays = [{"X": numbered(20 + n, 3, start=100 * n)} for n in range(3)]
+    paths = [write(tmp_path / f"{n}.h5", own, compression="gzip") for n, own in enumerate(arrays)]
+    dataset = open_hdf5(paths)
+    monkeypatch.setattr(DecodedColumn, "open", None)  # No file keeps rows of its own.
+    assert numbers(dataset.read([62, 0, 20, 19])["features"]) == [221, 0, 100, 19]
 
 
 def test_there_may_be_more_files_than_descriptors(tmp_path):

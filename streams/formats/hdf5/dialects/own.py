@@ -5,6 +5,7 @@ other place, and with how its rows are stored. A file has version 2 if an earlie
 misread it: if a source is hidden, has a kind, or is stored in one of these ways.
 
 - `sparse`: a group with the arrays of a CSR matrix, as AnnData writes one.
+- `encoded`: a table that locates each row's file in an array of bytes. See `packed`.
 - `escaped`: text, in which a string that begins with U+FDD0 is JSON. That holds what HDF5's
   strings cannot: bytes, `None`, a NUL, or a row of several strings.
 """

@@ -14,7 +14,6 @@ import numpy as np
 from streams.datasets import Take, gathering
 from streams.datasets.passes import taken_in_order
 from streams.datasets.sharing import Once, Threads
-from streams.formats.blocks import block_rows
 from streams.formats.disk_cache import cached_copy
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.readers.chunks import ChunkDecoder, ChunkIndex, obstacle
@@ -23,6 +22,7 @@ from streams.formats.hdf5.stored import StoredArray
 from streams.formats.local import Handle, StoredFile
 from streams.formats.maps import without_read_ahead
 from streams.progress import progress_bar
+from streams.settings import memory_budget, thread_count
 from streams.spec import Array, Spec
 
 # Below this size, decoding an array takes less time than starting Python.
@@ -36,6 +36,7 @@ Advance = Callable[[int], object]
 _RAW_TILE_BYTES = 512 << 10
 _RUN_BYTES = 512
 _LARGEST_TILE_BYTES = 2 << 20
+_SCAN_SHARE = 64  # Of the memory budget, for one block of a scan.
 
 
 class DecodedColumn(StoredColumn):
@@ -87,7 +88,8 @@ class DecodedColumn(StoredColumn):
             yield from taken_in_order(self)
             return
         height = array.chunks[0] if array.chunks else 1
-        step = height * block_rows(height * (self.spec.nbytes or 0))
+        size = min(memory_budget() // _SCAN_SHARE, thread_count() * _LARGEST_TILE_BYTES)
+        step = height * max(1, max(size, _RAW_TILE_BYTES) // (height * (self.spec.nbytes or 1)))
         decode = _decoding(array, self.window)
         for low in range(start - start % step, stop, step):
             part = range(max(low, start), min(low + step, stop))
