@@ -9,7 +9,7 @@ import numpy as np
 
 from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader, SourceColumn
-from streams.datasets.column import Column
+from streams.datasets.column import Column, Take
 from streams.datasets.columnar import ColumnDataset
 from streams.datasets.names import chained
 from streams.datasets.passes import in_order
@@ -71,17 +71,22 @@ class Concatenated(Recipe, Dataset):
         starts, inner = self._starts, self._starts[1:-1]
         views = {name: self._views_of(source) for name, source in wanted.items()}
         viewed = [(name, own, self.spec[wanted[name]].dtype) for name, own in views.items() if own]
-        others = {name: source for name, source in wanted.items() if not views[name]}
+        sparse = {name: take for name, s in wanted.items() if (take := self._sparse_take(s))}
+        dense = {name: source for name, source in wanted.items() if name not in sparse}
+        others = {name: source for name, source in dense.items() if not views[name]}
 
         def read(rows: Rows) -> Batch:
             owners = inner.searchsorted(rows, "right")
             places = rows - starts[owners]
             if not viewed or not 0 < len(rows) < _ROWS_WORTH_A_GATHER * len(self.parts):
-                return self._by_part(wanted, owners, places)
-            pairs = list(zip(owners.tolist(), places.tolist(), strict=True))
-            batch = self._by_part(others, owners, places) if others else {}
-            for name, arrays, dtype in viewed:
-                batch[name] = np.array([arrays[owner][place] for owner, place in pairs], dtype)
+                batch = self._by_part(dense, owners, places) if dense else {}
+            else:
+                pairs = list(zip(owners.tolist(), places.tolist(), strict=True))
+                batch = self._by_part(others, owners, places) if others else {}
+                for name, arrays, dtype in viewed:
+                    batch[name] = np.array([arrays[owner][place] for owner, place in pairs], dtype)
+            for name, take in sparse.items():
+                batch[name] = take(rows)
             return {name: batch[name] for name in wanted}
 
         return read
@@ -100,6 +105,17 @@ class Concatenated(Recipe, Dataset):
                     batch[name] = np.empty((len(order), *array.shape[1:]), array.dtype)
                 batch[name][slots] = array
         return batch
+
+    @cached_property
+    def _sparse_takes(self) -> dict[str, Take | None]:
+        return {}
+
+    def _sparse_take(self, source: str) -> Take | None:
+        """Sparse rows are put together before they are made dense."""
+        if source not in self._sparse_takes:
+            rows = sparse_rows(self.stored_column(source))
+            self._sparse_takes[source] = None if rows is None else rows.open()
+        return self._sparse_takes[source]
 
     @cached_property
     def _views(self) -> dict[str, list[Any]]:

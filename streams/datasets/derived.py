@@ -91,7 +91,8 @@ class Unflattened(Derived):
         super().__init__(parts, partial(unflattened, title, spec.dtype), spec)
 
     def lengths(self) -> Array | None:
-        return self.parts[1].open()(np.arange(len(self)))[:, 0] if self.parts[1:] else None
+        shapes = self.shapes()
+        return None if shapes is None else shapes[:, self.spec.shape.index(None)]
 
     def shapes(self) -> Array | None:
         return self.parts[1].open()(np.arange(len(self))) if self.parts[1:] else None

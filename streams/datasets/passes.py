@@ -12,7 +12,9 @@ _BLOCK_BYTES = 2 << 20
 
 def in_order(column: Column) -> Iterator[Array]:
     """Yield all rows, a few megabytes at a time. A column that has a `scan` then keeps none."""
-    return iter(column.scan()) if hasattr(column, "scan") else taken_in_order(column)
+    if hasattr(column, "scan") and not hasattr(column, "matrices"):  # That scan would be sparse.
+        return iter(column.scan())
+    return taken_in_order(column)
 
 
 def taken_in_order(column: Column) -> Iterator[Array]:

@@ -169,8 +169,6 @@ class Chained(SparseRows):
         return partial(self._take, self._starts[1:-1])
 
     def _take(self, inner: Rows, rows: Rows) -> Matrix:
-        import scipy.sparse
-
         owners = inner.searchsorted(rows, "right")
         order = np.argsort(owners, kind="stable")
         owners, places = owners[order], (rows - self._starts[owners])[order]
@@ -180,7 +178,7 @@ class Chained(SparseRows):
             self.parts[owners[low] if high else 0].matrices()(places[low:high])
             for low, high in pairwise(edges)
         ]
-        return scipy.sparse.vstack(found, "csr")[np.argsort(order)] if found[1:] else found[0]
+        return stacked(found)[np.argsort(order)] if found[1:] else found[0]
 
     def blocks(self) -> Iterator[Matrix]:
         return (block for part in self.parts for block in part.blocks())
@@ -206,6 +204,14 @@ def csr(values: Array, places: Array, starts: Array, width: int) -> Matrix:
     matrix.data = values.astype(summable(values.dtype), copy=False)
     matrix.indices, matrix.indptr = (part.astype(index, copy=False) for part in (places, starts))
     return matrix
+
+
+def stacked(matrices: Sequence[Matrix]) -> Matrix:
+    """The rows of `matrices` in turn, in a fraction of the time that SciPy's `vstack` takes."""
+    values = np.concatenate([matrix.data for matrix in matrices])
+    places = np.concatenate([matrix.indices for matrix in matrices])
+    counts = np.concatenate([[0], *(matrix.indptr[1:] - matrix.indptr[:-1] for matrix in matrices)])
+    return csr(values, places, counts.cumsum(), matrices[0].shape[1])
 
 
 def sparsified(rows: Array) -> Matrix:

@@ -27,6 +27,7 @@ from streams.datasets.sparse import (
     SparseTake,
     csr,
     index_type,
+    stacked,
     summable,
 )
 from streams.settings import cache_folder, memory_budget
@@ -68,14 +69,14 @@ class StoredSparse(Recipe, SparseRows):
         self.parts, self.title, self.by_columns = (values, places, starts), title, by_columns
         self.shape = shape = tuple(map(int, shape))
         if len(shape) != 2 or min(shape) < 0 or len(starts) != shape[by_columns] + 1:
-            raise self._damaged(f": its 'indptr' doesn't fit its shape {shape}")
+            raise ValueError(self._damage(f": its 'indptr' doesn't fit its shape {shape}"))
         if shape[1] > WIDEST_ROW:
             raise ValueError(
                 f"The sparse {title} declares rows of {shape[1]:,}, too wide for a dense batch."
             )
         for part, kinds in zip(self.parts, ("biufc", "iu", "iu"), strict=True):
             if part.spec.shape or (len(part) and part.spec.dtype.kind not in kinds):
-                raise self._damaged(f": one of its three arrays has rows of {part.spec}")
+                raise ValueError(self._damage(f": one of its three arrays has rows of {part.spec}"))
         self.spec = Spec(shape[1:], values.spec.dtype, columns=columns)
         self.stored = min(len(values), len(places))
         self.storage = f"sparse rows made dense for each batch; {values.storage}"
@@ -142,7 +143,7 @@ class StoredSparse(Recipe, SparseRows):
 
         size, (height, width) = max(BLOCK_VALUES // 4, memory_budget() // _RUN_SHARE), self.shape
         if self.stored <= size and width:
-            yield scipy.sparse.vstack(list(self._lines(size)), "csr").T.tocsr()
+            yield stacked(list(self._lines(size))).T.tocsr()
             return
         edges = np.append(np.arange(0, height, max(1, size * height // (self.stored + 1))), height)
         index, dtype = index_type(height, width), summable(self.spec.dtype)
@@ -185,10 +186,10 @@ class StoredSparse(Recipe, SparseRows):
 
     def _outside(self, line: int, array: str) -> OSError:
         where = f" in {'column' if self.by_columns else 'row'} {line}"
-        return self._damaged(f"{where}: its {array!r} points outside the matrix")
+        return OSError(self._damage(f"{where}: its {array!r} points outside the matrix"))
 
-    def _damaged(self, how: str) -> OSError:
-        return OSError(f"The sparse {self.title} is damaged{how}. Write the file again.")
+    def _damage(self, how: str) -> str:
+        return f"The sparse {self.title} is damaged{how}. Write the file again."
 
 
 def kept_bytes(rows: SparseRows) -> int:

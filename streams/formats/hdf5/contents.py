@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 import h5py
+import numpy as np
 
 from streams.errors import NeedsOption, Option, UnknownNameError, unknown_name
 from streams.formats.entries import PATH, SOURCES, Entry
@@ -138,6 +139,8 @@ def no_such_array(file: h5py.File, path: str, also: Iterable[str] = ()) -> KeyEr
         paths = [entry.path for entry in contents(file)]
     except ValueError:
         return UnknownNameError(f"There is no array {path!r} in {file.filename}. Check the path.")
+    if home := cellranger.matrix_at(file, path):
+        paths += [f"{home}/{kind}" for kind in np.unique(cellranger.types_in(file[home]))]
     return unknown_name("source or array", path, dict.fromkeys([*also, *paths]), file.filename)
 
 
@@ -218,7 +221,8 @@ def _element(group: h5py.Group, path: str) -> Entry | None:
         kind, *parts = _ELEMENTS[encoding]
     else:
         return None
-    if missing := [part for part in parts if group.get(part) is None]:
+    needed = h5py.Dataset if matrix else h5py.HLObject  # Categories may be a group.
+    if missing := [part for part in parts if not isinstance(group.get(part), needed)]:
         return Entry(path, kind, problem=_unusable(group, path, f"lacks its {missing[0]!r}"))
     values, cause = group[parts[0]], matrix and _flaw(group, matrix)
     shape, problem = matrix.shape if matrix else values.shape, None
@@ -235,6 +239,8 @@ def _flaw(group: h5py.Group, matrix: Compressed) -> str | None:
         return "is a square sparse matrix, and lacks the attribute 'format' to say 'csr' or 'csc'"
     if len(shape) != 2 or group[starts].shape != (shape[matrix.by_columns] + 1,):
         return f"has an {starts!r} that doesn't fit its shape {shape}"
+    if cellranger.is_matrix(group) and getattr(group["barcodes"], "shape", ()) != shape[:1]:
+        return f"has {shape[0]:,} rows, and not as many 'barcodes'"
     if shape[1] > WIDEST_ROW and matrix.arrays != MATLAB:
         return f"declares rows of {shape[1]:,}, too wide to be dense"
     return None

@@ -221,6 +221,8 @@ def test_other_features_are_left_out_with_a_warning_that_tells_how_to_name_them(
         assert_rows(streams.open_dataset(path), COUNTS[:, 2:])
     sources = {"features": "matrix/Gene Expression", "proteins": "matrix/Antibody Capture"}
     dataset = streams.open_dataset(path, sources=sources)
+    with pytest.raises(KeyError, match="Did you mean 'matrix/Antibody Capture'"):
+        streams.open_dataset(path, sources={"features": "matrix/Antibody"})
     assert dataset.spec["features"].columns == ("CD8A", "TBCE", "MS4A1", "NKG7")
     np.testing.assert_array_equal(dataset.whole("proteins"), COUNTS[:, :2])
     assert dataset.names == BARCODES
@@ -253,6 +255,24 @@ def test_a_matrix_without_one_of_its_arrays_is_refused(tmp_path, lost):
         del file["matrix"][lost]
     with pytest.raises(ValueError, match=rf"a\.h5 lacks its '{lost}'"):
         streams.open_dataset(tmp_path / "a.h5")
+
+
+@pytest.mark.parametrize(
+    ("array", "values", "cause"),
+    [
+        ("barcodes", [b"AC"], "30 rows, and not as many 'barcodes'"),
+        ("features/name", [b"CD4"], "for 6 features"),
+        ("shape", [6, 31], "'indptr' that doesn't fit"),
+        ("indices", [0.5], r"has rows of \(\) float64"),
+        ("data", [1], "points outside the matrix"),
+    ],
+)
+def test_arrays_that_do_not_fit_each_other_are_refused(tmp_path, array, values, cause):
+    with h5py.File(write_ranger(tmp_path / "a.h5"), "r+") as file:
+        del file["matrix"][array]
+        file["matrix"][array] = values
+    with pytest.raises((ValueError, OSError), match=rf"a\.h5.*{cause}"):
+        streams.open_dataset(tmp_path / "a.h5").read([0])
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -116,7 +116,9 @@ def test_images_of_mixed_sizes_have_their_channels_where_all_agree(tmp_path, cha
     images = ragged(np.zeros((count, 2 + n, 5 - n), "u1") for n, count in enumerate(channels))
     fields = {"shape": [None] * 3, "axes": streams.spec.IMAGE_AXES}
     path = written(tmp_path / "a.hdf5", {"train": dataset_of({"features": (images, fields)})})
-    assert streams.open_dataset(path).spec["features"].shape == (expected, None, None)
+    column = streams.open_dataset(path).stored_column("features")
+    assert column.spec.shape == (expected, None, None)
+    assert column.lengths().tolist() == ([2, 3, 4, 5] if expected else list(channels))
 
 
 def test_an_array_can_name_the_rows_of_each_split(tmp_path):
