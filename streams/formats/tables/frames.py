@@ -151,4 +151,6 @@ def _masked(rows: pd.Series) -> Array:
 
 
 def _objects(rows: pd.Series) -> Array:
-    return np.where(rows.isna().to_numpy(), None, rows.to_numpy(object))  # type: ignore[call-overload]
+    values = rows.to_numpy(object, copy=True)
+    values[rows.isna().to_numpy()] = None
+    return values

@@ -128,10 +128,7 @@ def _partitioned(folder: Path) -> dict[str, list[ParquetTable]]:
     ]
     if not places:
         raise ValueError(f"{folder} has no finished Parquet file. Write it again.")
-    keys = [
-        dict(map(unquote, part.split("=", 1)) for part in place.parent.parts if "=" in part)
-        for place in places
-    ]
+    keys = list(map(_keys_of, places))
     splits = [
         parse("/".join(p for p in place.parent.parts if "=" not in p)).split for place in places
     ]
@@ -154,6 +151,11 @@ def _partitioned(folder: Path) -> dict[str, list[ParquetTable]]:
     for split, table in zip(splits, tables, strict=True):
         found[split or "train"].append(table)
     return dict(found)
+
+
+def _keys_of(place: Path) -> dict[str, str]:
+    pairs = (part.split("=", 1) for part in place.parent.parts if "=" in part)
+    return {unquote(key): unquote(value) for key, value in pairs}
 
 
 def _typed(values: Sequence[str | None]) -> Any:
