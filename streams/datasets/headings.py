@@ -1,5 +1,6 @@
 """Matching the named columns of several datasets, and the categories of each column."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -83,7 +84,7 @@ class Headings:
             spec = replace(spec, columns=spec.columns or self.columns, categories=names)
         return replace(spec, columns=self.columns) if self.as_one else spec
 
-    def _places(self, own: tuple[str, ...], title: str) -> list[int] | None:
+    def _places(self, own: tuple[str, ...], title: str) -> Sequence[int] | None:
         """Where `own` has each of the columns, unless they stay where they are."""
         wanted = self.columns
         if _agree(own, wanted) or not _are_names(self.first.columns, own):
@@ -108,7 +109,7 @@ class Headings:
         if self.is_strict and len(own) > len(wanted):
             raise lacking(self.source, sorted({*own} - {*found.values()}), self.title, title)
         places = {name: place for place, name in enumerate(own)}
-        return [places[found[name]] for name in wanted]
+        return array("i", [places[found[name]] for name in wanted])  # A tenth of a list's memory.
 
 
 class _Categories:

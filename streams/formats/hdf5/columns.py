@@ -1,6 +1,5 @@
 """Turning the location of a source into the column that reads it."""
 
-import math
 import sys
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,8 @@ from streams.compat import changed
 from streams.datasets import Column, derived
 from streams.datasets.derived import Derived, Picked
 from streams.datasets.names import names_in
-from streams.errors import NeedsOption, listed, printable
+from streams.errors import NeedsOption, printable
+from streams.formats.annotated import unmasked
 from streams.formats.entries import (
     ONE_ROW_PER_FILE,
     SOURCES,
@@ -22,25 +22,27 @@ from streams.formats.entries import (
     Order,
     sparse_refusal,
 )
+from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.contents import blocks_of, is_sparse_part, readable_entry
-from streams.formats.hdf5.dialects import anndata, cellranger, fuel, own
-from streams.formats.hdf5.headings import column_lists, leaf_names
+from streams.formats.hdf5.dialects import cellranger, fuel, own
 from streams.formats.hdf5.matrices import SCIPY, compressed_in
 from streams.formats.hdf5.packed import BYTES, Packed
 from streams.formats.hdf5.readers.choice import Room, reader_for, transposed_reader_for
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.stored import StoredArray
+from streams.formats.headings import column_lists, side_by_side
 from streams.formats.local import StoredFile
 from streams.formats.search import holds_codes
 from streams.formats.sparse import StoredSparse
-from streams.spec import Spec, known, texts
+from streams.spec import Spec, texts
 
 
 class ColumnMaker:
     """Makes the columns of one open file. They outlive it, and read no rows until asked."""
 
-    def __init__(self, file: h5py.File, room: Room) -> None:
-        self.file = file
+    def __init__(self, catalog: Catalog, room: Room) -> None:
+        file = self.file = catalog.file
+        self.catalog = catalog
         self.stored = StoredFile(file.filename)
         self.room = room
         self._is_own = fuel.VERSION in file.attrs
@@ -50,7 +52,8 @@ class ColumnMaker:
     def column(self, source: str, location: Location) -> Column:
         """Return the rows of `source` that lie at `location`."""
         if isinstance(location.path, tuple):
-            return self._side_by_side(source, location)
+            parts = [self.column(source, replace(location, path=path)) for path in location.path]
+            return side_by_side(self.catalog, source, location.path, parts)
         entry = readable_entry(self.file, location.path)
         if not entry.shape:
             raise NeedsOption(
@@ -79,7 +82,7 @@ class ColumnMaker:
         column = changed(column, spec=own.described(column.spec, facts)) if facts else column
         if window is not None and isinstance(location.rows, np.ndarray):
             column = Picked(column, location.rows - window.start)
-        names = location.class_names or anndata.categories(self.file, entry)
+        names = location.class_names or self.catalog.categories(entry)
         axes: tuple[str, ...] = ()
         if node is not None and entry.kind == "sparse":
             names = fuel.class_names(node)
@@ -116,7 +119,7 @@ class ColumnMaker:
     def _headings(self, source: str, entry: Entry, width: int) -> tuple[str, ...]:
         """The names of the `width` columns of `entry`. Files that are read as one share them."""
         may_have = self._is_own or not entry.is_text
-        for found in column_lists(self.file, source, entry.path) if may_have else ():
+        for found in column_lists(self.catalog, source, entry.path) if may_have else ():
             if isinstance(found, str) and readable_entry(self.file, found).shape != (width,):
                 continue
             names = (
@@ -231,29 +234,6 @@ class ColumnMaker:
         return derived.Unflattened(parts, title, Spec(shape, element))
 
     def _nullable(self, source: str, entry: Entry, window: range | None) -> Column:
-        """AnnData masks missing values. They become what means "no label": -1, or empty text."""
         values = self._reader(source, f"{entry.path}/values", window)
-        values = self._unpacked(source, entry, values, window)
-        missing = "" if entry.is_text else -1
-        dtype = values.spec.dtype if entry.is_text else np.result_type(values.spec.dtype, np.int8)
-        parts = [values, self._reader(source, f"{entry.path}/mask", window)]
-        return Derived(parts, partial(derived.masked_as, missing, dtype), Spec((), dtype))
-
-    def _side_by_side(self, source: str, location: Location) -> Column:
-        paths = location.paths
-        parts = [self.column(source, replace(location, path=path)) for path in paths]
-        for path, part in zip(paths, parts, strict=True):
-            spec = part.spec
-            is_flat = len(spec.shape) < 2 and not spec.ragged and spec.dtype.kind in "biuf"
-            if not is_flat or len(part) != len(parts[0]):
-                raise ValueError(
-                    f"Source {source!r} puts {listed(paths)} side by side, but {path!r} has "
-                    f"{len(part):,} rows of {spec}. Name only columns of numbers, of one length."
-                )
-        names: list[str] = []
-        for leaf, part in zip(leaf_names(self.file, paths), parts, strict=True):
-            width = math.prod(known(part.spec.shape))
-            numbered = [leaf] if width == 1 else [f"{leaf}[{place}]" for place in range(width)]
-            names += part.spec.columns or numbered
-        dtype = np.result_type(*(part.spec.dtype for part in parts))
-        return Derived(parts, derived.side_by_side, Spec((len(names),), dtype, columns=names))
+        mask = self._reader(source, f"{entry.path}/mask", window)
+        return unmasked(self._unpacked(source, entry, values, window), mask)

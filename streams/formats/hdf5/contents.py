@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from streams.errors import NeedsOption, Option, UnknownNameError, unknown_name
+from streams.formats.annotated import ELEMENTS
 from streams.formats.entries import PATH, SOURCES, Entry
 from streams.formats.hdf5.dialects import cellranger
 from streams.formats.hdf5.files import WordedOSError
@@ -23,12 +24,7 @@ from streams.spec import Array, text
 MOST_ENTRIES = 10_000
 """A search for sources gives up at this many. Paths that the user names need no search."""
 
-_ELEMENTS = {
-    "categorical": ("categorical", "codes", "categories"),
-    "nullable-integer": ("nullable", "values", "mask"),
-    "nullable-boolean": ("nullable", "values", "mask"),
-    "nullable-string-array": ("nullable", "values", "mask"),
-}
+_ELEMENTS = {name: parts for name, parts in ELEMENTS.items() if parts[0] != "sparse"}
 _MATLAB_INSIDES = ("#refs#", "#subsystem#")
 _MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 

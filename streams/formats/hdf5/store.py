@@ -19,12 +19,13 @@ from streams.datasets.alignment import end_to_end
 from streams.datasets.names import names_in
 from streams.datasets.repeats import told_apart
 from streams.errors import NeedsOption, Option, UnknownNameError, listed, plainly, printable, warn
+from streams.formats.annotated import NoLabelsError
+from streams.formats.axes import RowAxis, checked_row_axis, has_labels_in_one_row, oriented
 from streams.formats.entries import ONE_ROW_PER_FILE, Entry, Found, Location, Order, settled, sound
 from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.columns import ColumnMaker
 from streams.formats.hdf5.contents import entry_at, readable_entry
-from streams.formats.hdf5.dialects import cellranger, fuel, matlab
-from streams.formats.hdf5.dialects.anndata import NoLabelsError
+from streams.formats.hdf5.dialects import cellranger, fuel
 from streams.formats.hdf5.files import naming_damage
 from streams.formats.hdf5.joining import joined
 from streams.formats.hdf5.per_file import example_in, one_row_each
@@ -89,14 +90,13 @@ class HDF5Store(Recipe, Store):
         paths: Any,
         *,
         one_row_per_file: bool | None = None,
-        row_axis: matlab.RowAxis | None = None,
+        row_axis: RowAxis | None = None,
         join: str | None = None,
         names: str | None = None,
     ) -> None:
         if one_row_per_file not in (None, True, False):
             raise TypeError(f"one_row_per_file={one_row_per_file!r}: pass True or False.")
-        if row_axis not in (None, "first", "last"):
-            raise ValueError(f"row_axis={row_axis!r} is no axis. Pass 'first' or 'last'.")
+        checked_row_axis(row_axis)
         if join not in (None, "inner"):
             raise ValueError(f"join={join!r} is not known. Pass 'inner', or leave it out.")
         if names is not None and one_row_per_file:
@@ -149,7 +149,7 @@ class HDF5Store(Recipe, Store):
     def _splits_of(self, catalog: Catalog, sources: SourceMap) -> dict[str, tuple[str, ...]]:
         splits = catalog.splits(sources)
         for split in splits if self.names is not None and not sources.paths else ():
-            naming = _naming(sound(catalog.found[split]), catalog.row_names(split, {}, self.names))
+            naming = catalog.naming_source(split, self.names)
             splits[split] = tuple(source for source in splits[split] if source != naming)
         return splits
 
@@ -222,7 +222,7 @@ class HDF5Store(Recipe, Store):
         """The splits of one file. If it has no labels to give, the cause joins `unlabeled`."""
         file, found = catalog.file, catalog.wanted(sources, splits)
         names = list(dict.fromkeys(catalog.name_of(split, found) for split in splits))
-        maker = ColumnMaker(file, replace(room, needed=_bytes_read(file, found)))
+        maker = ColumnMaker(catalog, replace(room, needed=_bytes_read(file, found)))
         each = []
         for name in names:
             own = dict(found[name])
@@ -233,14 +233,14 @@ class HDF5Store(Recipe, Store):
             each.append(held := settled(own))
             location = catalog.row_names(name, held, self.names)
             if self.names is not None and not sources.paths:
-                held.pop(_naming(held, location), None)
+                held.pop(catalog.naming_source(name, self.names), None)
             if location := location or _barcodes(file, held):
                 held[_NAMES] = location
         parts = []
         training = sound(found.get("train", {}))
         for name, held in zip(names, _joined(each), strict=False):
             naming = held.pop(_NAMES, None)
-            held = self._oriented(file, held, {} if name == "train" else training)
+            held = self._oriented(catalog, held, {} if name == "train" else training)
             self._refuse_if_one_example(file, held)
             columns = {source: maker.column(source, held[source]) for source in held}
             title = f"split {name!r} of {catalog.path}" if len(found) > 1 else str(catalog.path)
@@ -263,22 +263,20 @@ class HDF5Store(Recipe, Store):
         )
 
     def _oriented(
-        self, file: h5py.File, held: dict[str, Location], training: Mapping[str, Location]
+        self, catalog: Catalog, held: dict[str, Location], training: Mapping[str, Location]
     ) -> dict[str, Location]:
-        entries = _entries(file, held)
+        entries = _entries(catalog.file, held)
         if not any(entry.matlab for entry in entries.values()):
             if self.row_axis == "last":
                 raise NeedsOption(
                     Option("row_axis", "last"),
-                    f" applies to MATLAB's arrays, and {file.filename} has none. "
+                    f" applies to MATLAB's arrays, and {catalog.title} has none. "
                     "Store the examples along the first axis.",
                 )
-            if len(self.paths) == 1 and _has_labels_in_one_row(entries):
+            if len(self.paths) == 1 and has_labels_in_one_row(entries):
                 held["targets"] = replace(held["targets"], order=Order.MATLAB_ROWS_FIRST)
             return held
-        trained = matlab.orders(_entries(file, training), self.row_axis, file.filename)
-        orders = matlab.orders(entries, self.row_axis, file.filename, trained.get("features"))
-        return {s: replace(p, order=orders.get(s, Order.STORED)) for s, p in held.items()}
+        return oriented(catalog, held, training, self.row_axis)
 
     def _refuse_if_one_example(self, file: h5py.File, held: Mapping[str, Location]) -> None:
         if len(self.paths) == 1 or self.one_row_per_file is not None:
@@ -351,12 +349,6 @@ def _joined(splits: Sequence[dict[str, Location]]) -> list[dict[str, Location]]:
     return [{source: split[source] for source in shared} for split in splits]
 
 
-def _naming(held: Mapping[str, Location], names: Location | None) -> str:
-    """The source among `held` that names the rows, and so is no longer one."""
-    others = (source for source in held if source not in ("features", "targets"))
-    return next((source for source in others if names and held[source].path == names.path), "")
-
-
 def _barcodes(file: h5py.File, held: Mapping[str, Location]) -> Location | None:
     paths = (at.paths[0] for at in held.values())
     sparse = (path for path in paths if getattr(entry_at(file, path), "kind", "") == "sparse")
@@ -366,14 +358,6 @@ def _barcodes(file: h5py.File, held: Mapping[str, Location]) -> Location | None:
 
 def _entries(file: h5py.File, held: Mapping[str, Location]) -> dict[str, Entry]:
     return {source: readable_entry(file, held[source].paths[0]) for source in held}
-
-
-def _has_labels_in_one_row(entries: Mapping[str, Entry]) -> bool:
-    """Whether the targets are a row vector with a column for each row of the features."""
-    features, targets = entries.get("features"), entries.get("targets")
-    if not features or not targets or targets.kind != "array" or len(targets.shape) != 2:
-        return False
-    return targets.shape == (1, *features.shape[:1]) != (1, 1)
 
 
 def _bytes_read(file: h5py.File, found: Found) -> int:

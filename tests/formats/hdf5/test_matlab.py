@@ -91,3 +91,9 @@ def test_such_a_stack_follows_the_training_split(tmp_path):
         tmp_path / "a.mat", arrays | {"ytrain": np.ones((20, 1)), "ytest": np.ones((8, 1))}
     )
     np.testing.assert_array_equal(open_hdf5(path, "test").whole("features"), rows["Xtest"])
+
+
+def test_the_labels_tell_the_axes_even_where_they_are_not_asked_for(tmp_path):
+    path = write_matlab(tmp_path / "data.mat", {"X": numbered(10, 4).T, "y": numbered(10, 1)})
+    features = open_hdf5(path, sources=["features"]).whole("features")
+    np.testing.assert_array_equal(features, numbered(10, 4))

@@ -2,8 +2,6 @@
 
 import h5py
 
-from streams.formats.annotated import NoLabelsError as NoLabelsError
-from streams.formats.annotated import gene_table
 from streams.formats.entries import Entry
 from streams.formats.hdf5.contents import entry_at
 from streams.spec import text, texts
@@ -27,12 +25,6 @@ def index_of(file: h5py.File, frame: str) -> str | None:
         names = [] if node is None else [text(node.attrs.get("_index", "_index")), "index"]
     entries = (entry_at(file, f"{frame}/{name}") for name in names)
     return next((e.path for e in entries if e and len(e.shape) == 1 and not e.problem), None)
-
-
-def genes_of(file: h5py.File, path: str) -> str | None:
-    """Return the path of the names of the columns of the matrix at `path`, if they are genes."""
-    frame = gene_table(path)
-    return index_of(file, frame) if frame else None
 
 
 def categories(file: h5py.File, entry: Entry) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
 """Contiguous rows, gathered straight from a memory map of the file."""
 
 import mmap
+from collections.abc import Iterator
 
 import numpy as np
 
 from streams.datasets import Take, gathering
+from streams.formats.blocks import block_rows
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.maps import without_read_ahead
@@ -45,6 +47,12 @@ class MappedColumn(StoredColumn):
     def in_place(self) -> Array:
         rows = self._within(self.array.holder.handle().map)[1]
         return rows if self.field is None else rows[self.field]
+
+    def scan(self) -> Iterator[Array]:
+        """Yield the rows in order. They may be views of the file."""
+        rows, step = self.in_place(), block_rows(self.spec.nbytes or 0)
+        for start in range(0, len(rows), step):
+            yield np.asarray(rows[start : start + step], self.spec.dtype)
 
     def _within(self, mapping: mmap.mmap) -> tuple[int, Array]:
         """Where the stored rows begin in `mapping`, and the rows."""
