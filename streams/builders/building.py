@@ -1,10 +1,12 @@
 """Making a dataset's file, from a published recipe or the user's own data, and finding it again."""
 
 import inspect
+import json
 import os
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +14,28 @@ from streams.builders.inputs import Inputs, protect
 from streams.builders.registry import known_as
 from streams.errors import plainly
 from streams.files import PathLike, file_at, writable
-from streams.formats import HDF5, Format, format_of, resolved
+from streams.formats import (
+    FOLDER,
+    FORMATS,
+    HDF5,
+    IMAGES,
+    format_of,
+    is_hdf5,
+    resolved,
+    store_of_object,
+)
+from streams.formats.parts import Parts
+from streams.formats.patterns import expanded
+from streams.formats.sources import Sources
+from streams.formats.store import Store
 from streams.settings import data_folder
 
+_BUILD_OPTIONS = {"target", "features", "drop", "decimal", "header", "encoding", "size"}
 _ADVICE = {
-    ".h5 .hdf5 .h5ad .mat": "HDF5 files open as they are, and `streams repack` rewrites one",
+    ".h5 .hdf5 .h5ad": "It may be damaged: get or write it again",
     ".dat .tab": "If it is a table of text, rename it to end in .csv",
     ".xlsx .xls .ods .numbers": "Save the sheet as CSV",
-    ".zip .gz .tgz .tar .bz2 .xz": "Unpack it, or name the dataset that it holds",
+    ".zip .gz .bz2 .xz": "Unpack it, or name the dataset that it holds",
 }
 
 
@@ -97,83 +113,144 @@ def _build_once(name: str) -> Path:
 
 @plainly()
 def convert(
-    path: PathLike,
+    path: PathLike | Sequence[Any] | Any,
     output: PathLike,
     *,
     target: str | int | None = None,
     features: str | None = None,
     drop: Sequence[str | int] = (),
-    decimal: str | None = None,
-    header: bool | None = None,
-    encoding: str | None = None,
+    keep: Sequence[str | int] = (),
+    table: bool = False,
+    sources: Sources = None,
+    join: str | None = None,
     size: tuple[int, int] | None = None,
     compress: bool = False,
+    **options: Any,
 ) -> Path:
-    """Write a `.npz`, `.npy` or CSV file, or a folder of images, as a dataset, in bounded memory.
+    """Write whatever opens, or a folder of images, as a dataset, in bounded memory.
+
+    One CSV file, NumPy file or folder of images is read by the rules of a build. Given an option
+    that those rules lack, it is read as `open_dataset` reads it, like all other data.
 
     Args:
-        path: What to read.
+        path: What to read: a file, a folder, a pattern, a data frame, or a list of them.
         output: The HDF5 file to write, or a `folder/` for it. An existing file is replaced once
             the new one is whole.
-        target: Where the labels are: a CSV's column, an array of a `.npz`, or a second `.npy` file.
-        features: The array of a `.npz` that holds the features, where its name doesn't say.
-        drop: Columns of a CSV to leave out.
-        decimal: The decimal mark of a CSV, `"."` or `","`, where its numbers don't show it.
-        header: `False` for a CSV without one, whose columns `target` and `drop` then count from 0.
-            `True` accepts a header that looks like a row of data.
-        encoding: That of a CSV, where it is not UTF-8, UTF-16 or Windows-1252.
+        target: Where the labels are: a table's column, an array, or a second `.npy` file.
+        features: The column or array that holds the features, where its name doesn't say.
+        drop: Columns of a table to leave out.
+        keep: Columns of a table to keep as sources of their own, such as a patient's.
+        table: Keep a CSV's empty cells, categories and dates, and need no labels.
+        sources: As in `open_dataset`.
+        join: Likewise.
         size: The (height, width) to scale and cut each image to.
         compress: Store each row as one gzip chunk.
+        **options: Those of `open_dataset`, such as `names`, `index`, `decimal`, `header` and
+            `encoding`. With `header=False`, a CSV's columns count from 0.
     """
+    from streams.builders import in_place
     from streams.formats.hdf5.writer import Split, write_hdf5
 
-    path = Path(path).expanduser()
-    kind = _format_of(path)
-    make = resolved(kind.converter or kind.store or "")
-    output = file_at(output, f"{path.resolve().name if path.is_dir() else path.stem}.hdf5")
-    given = {
-        "target": target if target is None else str(target),
-        "features": features,
-        "drop": [str(name) for name in ([drop] if isinstance(drop, str | int) else drop)],
-        "decimal": decimal,
-        "encoding": encoding,
-        "size": size,
-    }
-    options: dict[str, Any] = {name: value for name, value in given.items() if value}
-    if header is not None:
-        options["header"] = bool(header)
-    if unused := sorted(options.keys() - inspect.signature(make).parameters.keys()):
-        flag = f"--{'no-' * (options[unused[0]] is False)}{unused[0]}"
-        raise ValueError(f"{flag} doesn't apply to {path}, {kind.title}. Leave it out.")
-    protect(output, [path])  # Before a long first pass.
+    parts = _parts(path)
+    output = file_at(output, f"{_stem(parts)}.hdf5")
+    protect(output, [part for part in parts if isinstance(part, Path)])  # Before a long first pass.
+    if options.get("header") is not None:
+        options["header"] = bool(options["header"])
+    target = target if target is None else str(target)
+    keep, drop = _columns(keep), _columns(drop)
+    settings = {name: v for name, v in (options | {"size": size}).items() if v not in (None, "")}
+    choice = {"target": target, "features": features, "drop": drop, "keep": keep}
+    choice |= {"table": table, "sources": sources, "join": join}
+    given = settings | {name: value for name, value in choice.items() if value}
+    is_one = isinstance(path, str | os.PathLike) and parts == [Path(path).expanduser()]
+    kind = format_of(parts[0], list(given)) if is_one else None
+    kind = IMAGES if kind is FOLDER and size else kind
     writable(output)
-    with make([path], **options) as store:
+    store: Store
+    if kind and kind.converter and _BUILD_OPTIONS.issuperset(given):
+        make = resolved(kind.converter)
+        if unused := sorted(given.keys() - inspect.signature(make).parameters.keys()):
+            flag = f"--{'no-' * (given[unused[0]] is False)}{unused[0]}"
+            raise ValueError(f"{flag} doesn't apply to {parts[0]}, {kind.title}. Leave it out.")
+        store = make(parts, **given)
+    else:
+        store = Parts(parts, join, settings)
+    with store:
         protect(output, store.files())
+        if isinstance(store, Parts):
+            chosen = in_place.chosen_sources(store, sources, features, target, keep, drop)
+            splits, label_column = in_place.splits_of(store, chosen, drop)
+        else:
+            splits, label_column = {s: Split.of(store.dataset(s)) for s in store.splits()}, None
 
         def record() -> dict[str, Any]:
-            sums = {name: f"md5:{digest}" for name, digest in store.checksums().items()}
+            sums = in_place.checksums(store) if isinstance(store, Parts) else store.checksums()
+            said = json.dumps(given | {"compress": compress}, default=_recorded)
             return {
-                "builder": kind.name,
-                "options": options | {"compress": compress},
-                "inputs": sums,
+                "builder": kind.name if kind else "parts",
+                "options": json.loads(said),
+                "inputs": {name: f"md5:{digest}" for name, digest in sums.items()},
             }
 
-        splits = {split: Split.of(store.dataset(split)) for split in store.splits()}
-        write_hdf5(output, splits, compress=compress, provenance=record, notes=store.notes)
+        write_hdf5(
+            output,
+            splits,
+            compress=compress,
+            provenance=record,
+            label_column=label_column,
+            notes=store.notes,
+        )
     return output
 
 
-def _format_of(path: Path) -> Format:
+def _columns(names: Sequence[str | int] | str | int) -> list[str]:
+    return list(map(str, [names] if isinstance(names, str | int) else names))
+
+
+def _recorded(value: Any) -> Any:
+    return int(value) if isinstance(value, Integral) else "..." if value is ... else str(value)
+
+
+def _parts(given: Any) -> list[Any]:
+    """The files, folders and objects that `given` is, lists or matches."""
+    parts: list[Any] = []
+    for one in given if isinstance(given, list | tuple | Iterator) else [given]:
+        if isinstance(one, str | os.PathLike):
+            parts += map(_known, expanded(one))
+        elif store_of_object(one):
+            parts.append(one)
+        else:
+            raise TypeError(
+                f"This {type(one).__name__} cannot be converted. Pass a file, a folder, a pattern, "
+                "a data frame, or a list of them."
+            )
+    if not parts:
+        raise ValueError("There is nothing to convert. Pass at least one file.")
+    return parts
+
+
+def _stem(parts: Sequence[Any]) -> str:
+    """A name for what is made of `parts`: that of the only one, or of their folder."""
+    if not isinstance(first := parts[0], Path):
+        return "data"
+    if parts[1:] or first.is_dir():
+        return (first.parent if parts[1:] else first).resolve().name
+    return Path(first.stem).stem if first.suffix.lower() == ".gz" else first.stem
+
+
+def _known(path: Path) -> Path:
+    """Return `path`, if it is of a format that opens."""
     from streams.formats.numpy import true_suffix
 
     if not path.exists():
         raise FileNotFoundError(f"There is no {path}. Check the path given to --from.")
-    if (kind := format_of(path)) is not HDF5:
-        return kind
+    if path.is_dir() or format_of(path) is not HDF5 or is_hdf5(path):
+        return path
     if path.is_file() and (suffix := true_suffix(path)):
         raise ValueError(
             f"{path} is a NumPy file under another name. Rename it to end in {suffix}."
         )
     suffix = path.suffix.lower()
     advice = next((t for ends, t in _ADVICE.items() if suffix in ends.split()), "Give one of those")
-    raise ValueError(f"{path} is not a .npz, .npy or CSV file, or a folder of images. {advice}.")
+    known = ", ".join(kind.title for kind in (HDF5, *FORMATS))
+    raise ValueError(f"{path} is none of these: {known}. {advice}.")

@@ -5,13 +5,14 @@ import os
 import re
 import shlex
 from pathlib import Path
+from typing import Any
 
 from streams import builders
-from streams.cli.file_options import print_written
+from streams.cli.file_options import add_options, file_options, print_written, sources_of
 from streams.errors import plainly
 from streams.opening import open_store
 
-_OWN_OPTIONS = ("target", "features", "drop", "decimal", "header", "encoding", "size")
+_OWN_OPTIONS = ("target", "features", "drop", "keep", "table", "size")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--from",
         dest="origin",
+        action="extend",
+        nargs="+",
         metavar="PATH",
         help="with NAME, the folder of its published files, in place of a download; without, your "
-        "own .npz, .npy or CSV file, or folder of images",
+        "own files, folders or patterns",
     )
     add(
         "--output",
@@ -33,26 +36,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-check", action="store_true", help="accept files that differ from the published ones")
     add = parser.add_argument_group("for your own data").add_argument
     add("--target", metavar="COLUMN", help="the labels: a column, an array, or a second .npy file")
-    add("--features", metavar="ARRAY", help="the array of a .npz that holds the features")
+    add("--features", metavar="ARRAY", help="the array or column that holds the features")
+    columns = {"--drop": "leave out a table's column", "--keep": "make a table's column a source"}
+    for flag, purpose in columns.items():
+        add(flag, metavar="COLUMN", action="append", nargs="+", help=f"{purpose}; repeatable")
     add(
-        "--drop",
-        metavar="COLUMN",
-        action="append",
-        nargs="+",
-        help="leave out a CSV's column; repeatable",
+        "--table",
+        action="store_true",
+        default=None,
+        help="keep a CSV's empty cells, categories and dates, and need no labels",
     )
-    add(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether a CSV has a header; without one, --target and --drop count columns from 0",
-    )
-    add("--encoding", metavar="NAME", help="a CSV's encoding, such as cp1251")
-    add("--decimal", metavar="MARK", help="a CSV's decimal mark, . or , where it is unclear")
     add("--size", metavar="HxW", type=_size, help="scale and cut each image to this size")
+    add_options(parser)
 
 
 @plainly()
 def run(arguments: argparse.Namespace) -> None:
+    origins = arguments.origin or []
+    # NAME may come last, where --from takes it for a second path.
+    if arguments.name is None and origins[1:] and origins[-1] in builders.NAMES:
+        arguments.name = origins.pop()
     path = _convert(arguments) if arguments.name is None else _build(arguments)
     with open_store(path) as store:
         print_written(path, {split: store.dataset(split) for split in store.splits()})
@@ -65,19 +68,19 @@ def _build(arguments: argparse.Namespace) -> Path:
             f"{name} is a path, and not a dataset's name. To convert it, pass it as --from, "
             "with --output FILE."
         )
-    for option in _OWN_OPTIONS:
-        if (value := getattr(arguments, option)) is None:
-            continue
+    for option, value in _own_options(arguments).items():
         if name not in builders.NAMES:
             raise ValueError(
                 f"{name!r} belongs to no flag, and your own data takes no NAME. Leave it out, or "
                 "quote it with the word before if they are one name."
             )
-        flag = f"--{'no-' * (value is False)}{option}"
+        flag = (
+            f"--{'no-' * (value is False)}{option.replace('_', '-').replace('sources', 'source')}"
+        )
         raise ValueError(f"{flag} is for your own data, and not for {name}. Leave it out.")
     return builders.build(
         name,
-        folder=arguments.origin,
+        folder=arguments.origin and arguments.origin[-1],
         output=arguments.output,
         compress=arguments.compress,
         check=not arguments.no_check,
@@ -92,24 +95,31 @@ def _convert(arguments: argparse.Namespace) -> Path:
         )
     if arguments.output is None:
         raise ValueError(
-            f"Say where to write {arguments.origin}: pass --output FILE, such as data.hdf5. "
+            f"Say where to write {arguments.origin[0]}: pass --output FILE, such as data.hdf5. "
             "For a published dataset, give its name first."
         )
     if arguments.no_check:
         raise ValueError("--no-check is for published datasets. Leave it out.")
+    options, origins = _own_options(arguments), arguments.origin
+    for option in options.keys() & {"drop", "keep"}:
+        options[option] = [_one_column(f"--{option}", words) for words in options[option]]
+    given = origins if origins[1:] else origins[0]
+    return builders.convert(given, arguments.output, compress=arguments.compress, **options)
+
+
+def _own_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those of the options for the user's own data that were given."""
     options = {option: getattr(arguments, option) for option in _OWN_OPTIONS}
-    options["drop"] = [_one_column(words) for words in arguments.drop or ()]
-    return builders.convert(
-        arguments.origin, arguments.output, compress=arguments.compress, **options
-    )
+    options |= {"sources": sources_of(arguments).option, **file_options(arguments)}
+    return {option: value for option, value in options.items() if value is not None}
 
 
-def _one_column(words: list[str]) -> str:
+def _one_column(flag: str, words: list[str]) -> str:
     if len(words) > 1:
-        flags = shlex.join(part for word in words for part in ("--drop", word))
+        flags = shlex.join(part for word in words for part in (flag, word))
         raise ValueError(
-            f"--drop takes one column. Pass {flags} for several, or "
-            f"--drop {shlex.quote(' '.join(words))} for a name with spaces."
+            f"{flag} takes one column. Pass {flags} for several, or "
+            f"{flag} {shlex.quote(' '.join(words))} for a name with spaces."
         )
     return words[0]
 
