@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from streams.cli.file_options import add_files, file_options, sources_of, store_of
+from streams.cli.file_options import add_files, sources_of, store_of
 from streams.cli.selection_options import (
     BUDGETS,
     add_selection_options,
@@ -14,7 +14,7 @@ from streams.cli.selection_options import (
 from streams.errors import printable
 from streams.experiment import SemiSupervised, semi_supervised
 from streams.formats.store import Store
-from streams.opening import open_split, open_store
+from streams.opening import open_split
 from streams.report.render import Grid
 from streams.selection import select
 from streams.spec import Spec
@@ -75,7 +75,7 @@ def _experiment(store: Store, arguments: argparse.Namespace) -> SemiSupervised:
     if "labeled" in arguments:
         choosing["labeled"] = arguments.labeled
     others = {
-        name: _other(given, arguments)
+        name: given
         for name in ("unlabeled", "valid", "test")
         if isinstance(given := getattr(arguments, name, None), str)
     }
@@ -101,9 +101,3 @@ def _experiment(store: Store, arguments: argparse.Namespace) -> SemiSupervised:
         drop_last=arguments.drop_last,
         world_size=arguments.world_size,
     )
-
-
-def _other(given: str, arguments: argparse.Namespace) -> str | Store:
-    """Other data, to be read as the training files are."""
-    options = file_options(arguments)
-    return open_store(given, **options) if options else given

@@ -24,6 +24,7 @@ _HOMES = {
     "datasets.names": "ListedNames",
     "datasets.timelines": "Timeline",
     "datasets.windows": "Windows",
+    "datasets.tables": "Spelled",
     "datasets.wrappers": "Described Joined Named Subset",
     "experiment.pipeline": "Pipeline",
     "formats.hdf5.store": "HDF5Store",

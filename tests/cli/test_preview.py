@@ -149,3 +149,10 @@ def test_advice_is_given_in_flags(capsys, words):
     message = capsys.readouterr().err
     assert "--" in message
     assert not re.search(r"None|select\(|(?<!--source )\b[a-z_]+=", message), message
+
+
+def test_a_pool_of_another_format_gets_only_the_options_that_apply_to_it(tmp_path):
+    (tmp_path / "a.csv").write_text("age;mass;label\n1,5;2;x\n2,5;3;y\n")
+    np.save(tmp_path / "pool.npy", np.zeros((3, 2), "f4"))
+    files = [str(tmp_path / "a.csv"), "--unlabeled", str(tmp_path / "pool.npy")]
+    assert main(["preview", *files, "--decimal", ","]) == 0

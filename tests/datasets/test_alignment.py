@@ -220,6 +220,23 @@ def test_a_column_without_a_value_takes_the_type_that_it_has_elsewhere(more, val
     assert cells(aligned([full, empty], "ab")[1]) == {"x": [None]} | more
 
 
+@pytest.mark.parametrize("more", [{}, {"age": [1, 2, 3], "hair": ["red", None, "red"]}])
+def test_whole_numbers_join_categories_of_which_some_are_numbers(more):
+    text, numbers = table(zip=["01", "SW1", "7"], **more), table(zip=[9, np.nan, 1], **more)
+    assert cells(aligned([text, numbers], "ab")[1]) == {"zip": ["9", None, "01"]} | more
+    assert cells(end_to_end([numbers, text]))["zip"] == ["9", None, "01", "01", "SW1", "7"]
+    for other in (table(zip=[1, 2, 2.5], **more), table(zip=[1, 2, 2**24 + 1], **more)):
+        with pytest.raises(ValueError, match="'zip' holds categories in a, but numbers in b"):
+            aligned([text, other], "ab")
+    with pytest.raises(ValueError, match="'zip' holds categories in b, but numbers in a"):
+        aligned([numbers, text], "ab")
+
+
+def test_an_inner_join_that_would_leave_no_column_is_refused():
+    with pytest.raises(ValueError, match="share no column"):
+        end_to_end([table(age=[1], eyes=["red"]), table(mass=[1], hair=["red"])], "inner")
+
+
 def test_a_list_widens_lone_columns_and_lists_that_happen_to_have_one_length():
     one = {"weight": [1, 2], "tokens": np.array([[1, 2], [3, 4]], "i4")}
     other = {"weight": [0.5, np.nan], "tokens": [[5], [6, 7, 8]]}
