@@ -153,20 +153,18 @@ class Columns:
         return np.stack(rows)
 
     def _side_by_side(self, spec: Spec, converts: Mapping[str, Convert], gap: Any) -> ScannedColumn:
+        @np.errstate(over="raise")
         def convert(block: Mapping[str, Values]) -> Array:
             first = next(iter(block.values()))
             count = len(first.codes if isinstance(first, Coded) else first)
             rows = np.empty((count, len(spec.columns)), spec.dtype)
             # Writing one column at a time would touch every cache line of `rows` for each.
-            turned = np.empty((_COLUMNS_TURNED_AT_ONCE, count), spec.dtype)
+            turned = np.empty((min(_COLUMNS_TURNED_AT_ONCE, len(spec.columns)), count), spec.dtype)
             for start in range(0, len(spec.columns), len(turned)):
                 columns = spec.columns[start : start + len(turned)]
                 for place, column in enumerate(columns):
                     try:
-                        with np.errstate(over="raise"):
-                            turned[place] = (
-                                converts[column](block[column]) if column in block else gap
-                            )
+                        turned[place] = converts[column](block[column]) if column in block else gap
                     except FloatingPointError:
                         raise ValueError(
                             f"The column {column!r} of {self.table.title} has a number that is too "

@@ -11,7 +11,7 @@ from streams.formats.blocks import block_rows
 from streams.formats.tables.table import Block, Coded, Field, Table, Values, refuse_repeats
 from streams.spec import Array, ragged
 
-Read = Callable[[Any], Values]
+Read = Callable[[Any], Any]
 
 _LIST_BLOCK_ROWS = 1024
 _NUMBERS = {
@@ -30,16 +30,21 @@ class FrameTable(Table):
         self.title, self.length, self._frame = title, len(frame), frame
         headings = [_heading(column) for column in frame.columns]
         refuse_repeats(headings, self.title)
-        series = {name: frame.iloc[:, place] for place, name in enumerate(headings)}
+        series = dict(zip(headings, (column for _, column in frame.items()), strict=True))
         if frame.index.names != [None] or not frame.index.equals(pd.RangeIndex(len(frame))):
             for level, name in enumerate(frame.index.names):
                 name = f"__index_level_{level}__" if name is None or str(name) in series else name
                 series[str(name)] = pd.Series(frame.index.get_level_values(level))
                 self.index += (str(name),)
-        self._series = series
-        typed = {name: _typed(column) for name, column in series.items()}
-        self.fields = {name: field for name, (field, _) in typed.items()}
-        self._reads = {name: read for name, (_, read) in typed.items()}
+        self.fields: dict[str, Field] = {}
+        self._slicers: dict[str, Callable[[slice], Values]] = {}
+        for name, column in series.items():
+            self.fields[name], read = _typed(column)
+            # NumPy slices a hundred times as fast as pandas, which counts in a wide frame.
+            is_plain = read is pd.Series.to_numpy
+            self._slicers[name] = (
+                read(column).__getitem__ if is_plain else partial(_part, read, column)
+            )
 
     @property
     def place(self) -> Hashable:
@@ -51,7 +56,11 @@ class FrameTable(Table):
             step = _LIST_BLOCK_ROWS
         for start in range(0, self.length, step):
             rows = slice(start, start + step)
-            yield {name: self._reads[name](self._series[name].iloc[rows]) for name in columns}
+            yield {name: self._slicers[name](rows) for name in columns}
+
+
+def _part(read: Read, series: pd.Series, rows: slice) -> Values:
+    return read(series.iloc[rows])
 
 
 def _heading(column: object) -> str:

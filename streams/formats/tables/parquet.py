@@ -1,6 +1,9 @@
 """Parquet files, and folders of them that are partitioned as Hive and Spark do."""
 
+import itertools
+import mmap
 import os
+import tempfile
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,13 +20,17 @@ from streams.formats.names import SPLITS, parse, usual_split
 from streams.formats.tables.batches import BatchTable, reading_as, refuse_empty, rows_at_once
 from streams.formats.tables.store import TableStore
 from streams.formats.tables.table import Field
-from streams.formats.tables.types import pa
+from streams.formats.tables.types import OF_NUMBERS, pa
 from streams.progress import tracked
+from streams.settings import cache_folder, memory_budget
 
 pq = require("pyarrow.parquet", "Reading Parquet")
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _LISTS_SEEN = 64  # Fewer may share a length by chance.
+# Arrow holds a column's dictionary as stored and as decoded, and a page. Writers make them so large.
+_PAGES_HELD, _PAGE_BYTES = 3, 1 << 20
+_LEAST_MEMORY = 16 << 20
 _SMALLEST_BUFFER = 16 << 10
 
 
@@ -64,10 +71,18 @@ class ParquetTable(BatchTable):
             leaves = self._leaves(file, columns)
             for number in range(file.num_row_groups):
                 group = file.metadata.row_group(number)
-                chunks = map(group.column, leaves)
-                size = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks)
+                chunks = list(map(group.column, leaves))
+                size = sum(map(_decoded_bytes, chunks))
                 step = rows_at_once(size / max(group.num_rows, 1))
-                yield from file.reader.iter_batches(step, [number], leaves, use_threads=False)
+                read = partial(file.reader.iter_batches, step, [number], use_threads=False)
+                held = sum(
+                    _PAGES_HELD * min(c.total_uncompressed_size, _PAGE_BYTES) for c in chunks
+                )
+                turns = min(-(-held // max(memory_budget() // 4, _LEAST_MEMORY)), len(leaves))
+                if turns > 1:
+                    yield from _in_turns([read(leaves[turn::turns]) for turn in range(turns)])
+                else:
+                    yield from read(leaves)
 
     def _leaves(self, file: Any, columns: Sequence[str]) -> list[int]:
         """The stored columns that hold `columns`. Arrow would take a dot in a name for nesting."""
@@ -95,7 +110,7 @@ class ParquetTable(BatchTable):
         """Parquet keeps a categorical of numbers as plain numbers."""
         values = {v for batch in self.batches([column]) for v in batch[0].unique().to_pylist()}
         classes = tuple(map(str, sorted(values - {None})))
-        return Field("category", classes=classes, what="categories of numbers")
+        return Field("category", classes=classes, what=OF_NUMBERS)
 
 
 class ParquetStore(TableStore):
@@ -110,6 +125,30 @@ class ParquetStore(TableStore):
 
     def files(self) -> Iterable[Path]:
         return [table.path for tables in self._tables.values() for table in tables]
+
+
+def _decoded_bytes(chunk: Any) -> int:
+    """A guess, since the footer counts a value that repeats only once."""
+    least = 256 if chunk.physical_type == "BYTE_ARRAY" else 8
+    return max(chunk.total_uncompressed_size, least * chunk.num_values)
+
+
+def _in_turns(readers: Sequence[Iterator[Any]]) -> Iterator[Any]:
+    """Put the batches of `readers` side by side, through a file, so that one reads at a time."""
+    (folder := cache_folder()).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        starts = []
+        for batches in readers:
+            starts.append(file.tell())
+            first = next(batches)
+            with pa.ipc.new_stream(file, first.schema) as writer:
+                for batch in itertools.chain([first], batches):
+                    writer.write_batch(batch)
+        file.flush()
+        data = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    for parts in zip(*(pa.ipc.open_stream(data[start:]) for start in starts), strict=True):
+        columns = [column for part in parts for column in part.columns]
+        yield pa.record_batch(columns, names=[name for part in parts for name in part.schema.names])
 
 
 def _partitioned(folder: Path) -> dict[str, list[ParquetTable]]:

@@ -12,6 +12,7 @@ from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store, split_list
 from streams.formats.tables.choice import CATEGORIES, Choice
 from streams.formats.tables.columns import Columns
+from streams.formats.tables.doubts import refuse_faults, warn_of_doubts
 from streams.formats.tables.survey import Survey
 from streams.formats.tables.table import Table
 
@@ -36,7 +37,7 @@ class TableStore(Store):
         join: str | None = None,
     ) -> None:
         self.title, self.paths, self._names, self._join = title, paths, names, join
-        usual = list(map(usual_split, tables))
+        usual = list(map(_usual, tables))
         self.tables = {
             name if usual.count(name) == 1 else split: [own] if isinstance(own, Table) else own
             for name, (split, own) in zip(usual, tables.items(), strict=True)
@@ -62,7 +63,7 @@ class TableStore(Store):
     def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
         if not isinstance(split, str):
             return end_to_end([self.dataset(name, sources) for name in split_list(split)])
-        split = split if split in self.tables else usual_split(split)
+        split = split if split in self.tables else _usual(split)
         if split not in self.tables:
             raise unknown_name("split", split, self.tables, self.title)
         return end_to_end(list(map(_dataset, self._choices(split, sources))), self._join)
@@ -72,11 +73,16 @@ class TableStore(Store):
         return [Choice(table, survey, sources, self._names) for table in self.tables[split]]
 
 
+def _usual(split: str) -> str:
+    """Hugging Face's IMDB calls its pool "unsupervised"."""
+    return "unlabeled" if split == "unsupervised" else usual_split(split)
+
+
 def _dataset(choice: Choice) -> Dataset:
     table, survey = choice.table, choice.survey
-    choice.check()
+    refuse_faults(choice)
     if table is survey.tables[0]:  # Once for all parts.
-        choice.warn()
+        warn_of_doubts(choice)
     make = Columns(table, survey)
     columns: dict[str, Column] = {}
     for source, own in choice.columns.items():
@@ -90,10 +96,11 @@ def _dataset(choice: Choice) -> Dataset:
             columns[source] = make.sounds(own)
         elif source != "targets":
             columns[source] = make.lone(own)
-        elif choice.sources.paths or source in choice.held():
+        else:
             # Names of classes are matched where datasets meet, which knows other spellings too.
-            has_names = any(f.kind in ("text", "category") for f in survey.fields(own).values())
-            maker = Columns(table, Survey([table])) if has_names else make
+            kinds = {part: field.kind for part, field in survey.fields(own).items()}
+            is_own = kinds[table] != "empty" and {"text", "category"} & set(kinds.values())
+            maker = Columns(table, Survey([table])) if is_own else make
             columns[source] = maker.lone(own, is_truth=True)
     names = make.names(choice.index) if choice.index else None
     return ColumnDataset(columns, table.title, on_disk=True, names=names)

@@ -3,6 +3,8 @@
 So the way that a table is cut into files changes no code, dtype or shape.
 """
 
+import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,7 +15,12 @@ from streams.formats.tables.table import Coded, Field, Table, Values, coded, is_
 from streams.progress import tracked
 
 MOST_CATEGORIES = 100_000
-_FEW_CATEGORIES = 20
+_FEW_CATEGORIES, _MANY_CATEGORIES = 20, 100
+_TEXTS_LOOKED_AT = 200
+_DISGUISES = {
+    "dates": re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T][\d:.+Z-]+)?"),
+    "numbers": re.compile(r"[+-]?\d+[.,]\d+"),
+}
 _WORDS_OF_A_SENTENCE = 4
 _EMPTY = Field("empty")
 _CALLED = {"number": "numbers", "date": "dates", "category": "categories", "list": "lists"}
@@ -92,7 +99,19 @@ class Facts:
     @property
     def is_varied(self) -> bool:
         """Whether its text repeats too seldom to be categories, as names and ids do."""
-        return self.overflows or (len(self._counts) > _FEW_CATEGORIES and self._seldom_repeats)
+        count, rows = len(self._counts), self._counts.total()
+        # A few rows, as a test split has, may well show each of a hundred countries once or twice.
+        is_unique = count > _FEW_CATEGORIES and count > 0.9 * rows
+        return self.overflows or is_unique or (count > _MANY_CATEGORIES and self._seldom_repeats)
+
+    @property
+    def disguise(self) -> str:
+        """What its text spells, if that is nearly all dates or numbers with decimals."""
+        texts = list(itertools.islice(self._counts, _TEXTS_LOOKED_AT))
+        for what, pattern in _DISGUISES.items() if texts[_FEW_CATEGORIES:] else ():
+            if sum(bool(pattern.fullmatch(text.strip())) for text in texts) > 0.8 * len(texts):
+                return f"{what} stored as text"
+        return ""
 
     @property
     def is_prose(self) -> bool:

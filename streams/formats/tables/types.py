@@ -15,6 +15,9 @@ from streams.spec import Array, ragged
 
 pa = require("pyarrow", "Reading Parquet, Arrow and JSON Lines")
 
+OF_NUMBERS = "categories of numbers"
+"""The `what` of a category whose column holds its values, and not their codes."""
+
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -106,7 +109,7 @@ def _numpy(array: Any) -> Array:
 
 
 def _coded(array: Any, field: Field) -> Coded:
-    if pa.types.is_integer(array.type) and field.classes and not field.what:
+    if pa.types.is_integer(array.type) and field.classes and field.what != OF_NUMBERS:
         codes = _numpy(array.cast(pa.int64()).fill_null(-1))
         if codes.max() >= len(field.classes):
             raise ValueError(f"it has the code {codes.max()}, but {len(field.classes)} classes")

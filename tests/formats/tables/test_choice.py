@@ -71,6 +71,14 @@ def test_a_dataset_opens_again_by_the_names_of_its_sources():
     assert open_dataset(table, sources=open_dataset(table).sources).spec == open_dataset(table).spec
 
 
+def test_the_categories_can_be_asked_for_alone():
+    assert columns(open_dataset(frame("a", "label", b="x"), sources="categories")) == {
+        "categories": ("b",)
+    }
+    with pytest.raises(KeyError, match="no column 'categories'"):
+        open_dataset(frame("a", "b"), sources=["features", "categories"])
+
+
 def test_two_columns_of_labels_are_refused_with_the_call_that_settles_it():
     table = frame("x", "y", "z", "label")
     with pytest.raises(ValueError, match="could be the labels: 'y', 'label'") as refusal:
@@ -80,7 +88,7 @@ def test_two_columns_of_labels_are_refused_with_the_call_that_settles_it():
 
 
 def test_a_coordinate_called_x_is_not_taken_for_all_the_features():
-    with pytest.raises(ValueError, match=r"column 'x'.*beside 'carat', 'z', 'price'"):
+    with pytest.raises(ValueError, match=r"column 'x'.*beside 'carat', 'z', 'price'.*'COLUMN'"):
         open_dataset(frame("carat", "x", "y", "z", "price"))
     assert open_dataset(frame("x", "y")).sources == ("features", "targets")
 
@@ -114,7 +122,7 @@ def test_two_columns_of_text_are_advised_as_two_sources():
 
 
 def test_listed_text_is_categories_however_many_unless_it_is_prose(monkeypatch):
-    monkeypatch.setattr("streams.formats.tables.choice.MOST_CATEGORIES", 5)
+    monkeypatch.setattr("streams.formats.tables.doubts.MOST_CATEGORIES", 5)
     table = frame("a", item=[f"i{n % 10}" for n in ROWS], notes=REVIEWS)
     with pytest.raises(ValueError, match=r"'item' .*where you list it"):
         open_dataset(table)
@@ -149,6 +157,23 @@ def test_a_doubtful_feature_draws_a_warning_whose_call_ends_it(column, doubt):
         open_dataset(table)
     assert open_dataset(table, sources=advised(heard[0].message)).spec["features"].shape == (2,)
     assert open_dataset(table, sources={"features": ["a", column]}).spec["features"].shape == (2,)
+
+
+@pytest.mark.parametrize(("text", "what"), [("2020-01-{:02d}", "dates"), ("{}.25", "numbers")])
+def test_dates_and_numbers_that_are_stored_as_text_are_pointed_out(text, what):
+    with pytest.warns(UserWarning, match=f"'c' looks like {what} stored as text"):
+        open_dataset(frame("a", "label", c=[text.format(1 + n % 25) for n in ROWS]))
+
+
+def test_a_few_rows_may_show_many_categories():
+    dataset = open_dataset(frame("a", "label", country=[f"c{n % 40}" for n in ROWS]))
+    assert len(dataset.spec["categories"].categories[0]) == 40
+
+
+def test_labels_that_are_listed_among_the_features_draw_a_warning():
+    table = frame("a", "sick")
+    with pytest.warns(UserWarning, match="unlabeled rows will show them"):
+        open_dataset(table, sources={"features": list(table), "targets": "sick"})
 
 
 def test_ordinary_names_draw_no_warning():

@@ -57,6 +57,21 @@ def test_lists_whose_lengths_only_add_up_as_if_dense_are_not_misread(tmp_path):
         open_dataset(tmp_path / "a.parquet").read([0])
 
 
+def test_wide_row_groups_are_read_a_few_columns_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMS_MEMORY_MB", "0")
+    monkeypatch.setattr("streams.formats.tables.parquet._LEAST_MEMORY", 1 << 20)
+    monkeypatch.setattr("streams.formats.tables.batches.BLOCK_BYTES", 1 << 16)
+    values = np.random.default_rng(0).random((40_000, 24), np.float32)
+    pd.DataFrame(values).add_prefix("c").to_parquet(tmp_path / "a.parquet", row_group_size=30_000)
+    held, before = [], pa.total_allocated_bytes()
+    monkeypatch.setattr(
+        "streams.formats.tables.columns._measured",
+        lambda v: held.append(pa.total_allocated_bytes()) or v,
+    )
+    assert_array_equal(open_dataset(tmp_path / "a.parquet").whole("features"), values)
+    assert max(held) - before < 1 << 20
+
+
 def test_a_dot_in_a_name_is_no_nesting(tmp_path):
     pq.write_table(pa.table({"s": [{"x": 1}], "s.x": [2], "t": [3]}), tmp_path / "a.parquet")
     dataset = open_dataset(tmp_path / "a.parquet", sources={"features": ["t", "s.x"]})

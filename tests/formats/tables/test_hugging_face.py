@@ -85,6 +85,13 @@ def test_a_dataset_dict_gives_its_splits(hf, reviews, tmp_path, is_saved):
     assert next(iter(data.test))["features_labeled"].tolist() == ["review 4"]
 
 
+def test_the_split_called_unsupervised_is_the_pool(hf, reviews):
+    imdb = hf.DatasetDict({"train": reviews, "unsupervised": reviews.select([2, 5])})
+    data = streams.semi_supervised(imdb, labeled=4, unlabeled=imdb)
+    assert sorted(next(iter(data.train))["features_unlabeled"]) == ["review 2", "review 5"]
+    assert len(open_dataset(imdb, "unsupervised")) == 2
+
+
 def test_a_saved_folder_opens_without_datasets_and_passes_over_its_caches(hf, reviews, tmp_path):
     reviews.save_to_disk(tmp_path)
     hf.load_from_disk(tmp_path).shuffle(seed=0).map(dict)

@@ -53,6 +53,20 @@ def test_a_part_without_a_column_of_labels_has_no_labels(stored):
         assert open_dataset(parts, sources=sources).whole("targets").tolist() == [-1, -1, 4]
 
 
+@pytest.mark.parametrize("labels", [[3], ["cat"], pd.Categorical(["cat"])])
+def test_an_empty_column_of_labels_under_any_name_is_no_feature(stored, labels):
+    parts = [stored(pd.DataFrame({"a": [1], "b": [2], "sick": own})) for own in ([None], labels)]
+    dataset = open_dataset(parts, sources={"features": ..., "targets": "sick"})
+    assert dataset.sources == ("features", "targets")
+    assert streams.select(dataset, labeled=None).labeled.tolist() == [1]
+
+
+def test_a_pool_may_have_an_empty_column_of_labels(stored):
+    labeled = pd.DataFrame({"a": [1, 2], "label": pd.Categorical(["cat", "dog"])})
+    data = streams.semi_supervised(stored(labeled), unlabeled=stored(labeled.assign(label=None)))
+    assert sorted(next(iter(data.train))["features_unlabeled"]) == [1, 2]
+
+
 def test_a_short_part_whose_lists_share_a_length_is_ragged_with_the_rest(stored):
     rows = [[1, 2], [3, 4, 5]]
     dataset = open_dataset([stored(pd.DataFrame({"tokens": [row]})) for row in rows])
