@@ -14,7 +14,7 @@ from streams.formats.store import Store
 from streams.opening import file_named, open_store
 
 _OPTIONS: tuple[str, ...] = ("one_row_per_file", "row_axis", "join", "names", "index")
-_OPTIONS += ("decimal", "header", "encoding", "separator", "missing")
+_OPTIONS += ("decimal", "header", "encoding", "separator", "missing", "mode")
 
 
 def add_files(parser: argparse.ArgumentParser, metavar: str = "FILE") -> None:
@@ -48,6 +48,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--join", choices=("inner",), help="keep only the named columns that all files have")
     add("--names", metavar="PATH", help="the column or array that names the rows")
     add("--index", metavar="FILE", help="a list or a CSV of the files in a folder")
+    add("--mode", choices=("mono",), help="average the channels of each sound")
     add("--decimal", metavar="MARK", help="the decimal mark of a CSV, . or , where it is unclear")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a CSV has one")
     add("--encoding", metavar="NAME", help="that of a CSV, such as cp1251")

@@ -75,6 +75,7 @@ IMAGES = Format(
     converter=f"{_HERE}.images.store:ImageStore",
 )
 INDEXED = Format("indexed", "a folder with an index", f"{_HERE}.listed:ListedStore")
+CLIPS = Format("clips", "a sound", f"{_HERE}.sounds:SoundFiles", _endings("wav flac"))
 FOLDER = Format("folder", "a folder of parts", f"{_HERE}.parts:FolderStore")
 
 FORMATS = [
@@ -163,7 +164,7 @@ def format_of(path: Path, options: Sequence[str] = ()) -> Format:
     """Tell the format of `path` from names, and from the signature with which HDF5 begins."""
     if "index" in options and path.is_dir():
         return INDEXED
-    kind = next((kind for kind in FORMATS if kind.matches(path)), None)
+    kind = next((kind for kind in (*FORMATS, CLIPS) if kind.matches(path)), None)
     if path.is_dir():
         return kind or _format_within(path)
     return kind if kind and not is_hdf5(path) else HDF5

@@ -158,6 +158,7 @@ class _Scanned(Column):
         self.parts, self.spec, self.storage = (scanned,), scanned.spec, scanned.storage
         self._known = known
         self.codec, self.sizes, self.encoded = known.codec, known.sizes, stored.open()
+        self.decoded = known.decoded
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         return self._known.address(rows)

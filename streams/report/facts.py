@@ -10,7 +10,7 @@ from streams.datasets.base import doubts_about
 from streams.datasets.recoded import Recoded
 from streams.datasets.windows import PARENT
 from streams.labels.classes import Classes, Labels
-from streams.labels.reading import Reading, read_classes, row_shape
+from streams.labels.reading import Reading, look_like_sentences, read_classes, row_shape
 from streams.report.overlap import identical_rows, shared_recordings, shared_rows
 from streams.selection.selection import Selection, doubts_of, reading_of
 from streams.spec import Array, Rows
@@ -157,7 +157,7 @@ def value_range(dataset: Dataset, source: str, runs: Iterable[Rows]) -> tuple[An
 
 def _classes(data: Experiment, labels: Labels, parts: dict[str, Side]) -> Facts:
     """Count each class in each part, and name the evaluated classes that training lacks."""
-    if labels.indices is None:
+    if labels.indices is None or look_like_sentences(labels):
         return {"classes": None, "unseen_classes": {}, "without_a_class": {}}
     selection, classes = data.selection, Classes.of(labels.classes, labels.names)
     reading = reading_of(selection)

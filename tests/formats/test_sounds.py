@@ -10,6 +10,7 @@ import soundfile
 import streams
 from streams import open_dataset, semi_supervised
 from streams import transforms as T
+from streams.cli import main
 from streams.formats import encoded
 from streams.opening import available_splits
 from tests.formats.clips import numbers, write
@@ -130,6 +131,24 @@ def test_a_pools_folders_draw_no_warning_and_its_test_split_stays_out(words, tmp
     assert not data.doubts
 
 
+def test_transcripts_draw_no_warning(tmp_path):
+    librispeech(tmp_path, "train-clean-100", *"123456")
+    librispeech(tmp_path, "dev-clean", "84")
+    pool = librispeech(tmp_path / ".more", "train-other-500", *"789")
+    selection = streams.select(open_dataset(tmp_path), labeled=5, stratify=None)
+    data = semi_supervised(tmp_path, selection=selection, unlabeled=pool)
+    assert data.classes is None
+    assert "Warnings" not in str(data.report())
+    assert "Warnings" not in str(semi_supervised(tmp_path, unlabeled=pool).report())
+
+
+def test_a_list_or_a_pattern_of_files_is_rows_in_that_order_without_labels(words):
+    dataset = open_dataset([words / "yes/0.flac", words / "no/[12].wav"])
+    assert classes(dataset) == {"yes/0.flac": None, "no/1.wav": None, "no/2.wav": None}
+    assert numbers(dataset.whole("features")) == [7, 2, 3]
+    assert len(semi_supervised(words, unlabeled=str(words / "**/*.wav")).pool_dataset) == 10
+
+
 def test_the_few_sounds_of_another_rate_are_named(words):
     write(words, "no/!.wav", "yes/z.flac", rate=44100)
     with pytest.raises(ValueError, match=r"!.wav has 44,100 .*0.flac has 8,000. In all, 2 of 14"):
@@ -154,6 +173,7 @@ def test_mixed_channels_are_refused_unless_they_are_averaged(words):
         open_dataset(words)
     first, second = open_dataset(words, mode="mono").read([0, 1])["features"]
     assert (first.tolist(), numbers([second])) == ([[0.375] * 30], [1])
+    assert main(["inspect", str(words), "--mode", "mono"]) == 0
     with pytest.raises(ValueError, match="mode='stereo'"):
         open_dataset(words, mode="stereo")
 
