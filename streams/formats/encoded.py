@@ -23,6 +23,7 @@ import numpy as np
 from streams.datasets.column import Column, Seekable, Take
 from streams.datasets.sharing import Once, Pace, Threads
 from streams.errors import NeedsOption, Option, many, printable
+from streams.formats.images.decoding import decode_image, image_spec
 from streams.formats.waves import decode_mono, decode_sound, mono_spec, sound_part, sound_spec
 from streams.progress import tracked
 from streams.settings import thread_count
@@ -113,6 +114,7 @@ MONO = replace(
     SOUND, header=mono_spec, decode=decode_mono, packed="mono", part=partial(sound_part, mono=True)
 )
 ARRAY = Codec("a NumPy array", _array_spec, _decode_array)
+IMAGE = Codec("an image", image_spec, decode_image, steady=1, compressed=True)
 TEXT = Codec("text", _text_spec, _decode_text)
 
 CODECS = {

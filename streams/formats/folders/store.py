@@ -14,7 +14,7 @@ from streams.datasets import Column, ColumnDataset, Dataset
 from streams.datasets.arrays import ArrayColumn
 from streams.datasets.names import Names
 from streams.errors import choice, unknown_name
-from streams.formats.encoded import MONO, TEXT, Codec, EncodedColumn
+from streams.formats.encoded import IMAGE, MONO, TEXT, Codec, EncodedColumn
 from streams.formats.folders.places import spelled
 from streams.formats.local import Identity, StoredFile
 from streams.formats.names import usual_split
@@ -56,7 +56,7 @@ class FileRows:
             self._fetch,
             lambda row: str(self.root / self.names[row]),
             sizes=[identity.size for identity in self.identities],
-            peek=None if codec is TEXT else self._peek,
+            peek=None if codec in (TEXT, IMAGE) else self._peek,
             address=self._address,
         )
         return changed(column, slowness="is read from a file for each row")
