@@ -1,15 +1,14 @@
 """Resizing, in any number of dimensions."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from streams.spec import Array
-from streams.transforms.builtin import row_blocks
 from streams.transforms.images.companions import is_mask
 from streams.transforms.images.geometric import Geometric, Moved, Sizes, affine, per_axis
+from streams.transforms.images.resampling import resized
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,50 +47,14 @@ class Resize(Geometric):
 
     def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
         sizes = self._new_sizes(sources[0].sizes)
-        return [(_linear if self._blends(one) else _nearest)(one, sizes) for one in sources]
-
-    def _blends(self, source: Moved) -> bool:
-        name, values, _, row = source
-        codes = self.nearest or values.dtype == bool or name == "targets" or is_mask(name, row)
-        return not codes and (name == self.source or row.kind == "signal")
+        return [
+            resized(one.values, one.layout, sizes, self.nearest or not blends(one, self.source))
+            for one in sources
+        ]
 
 
-def _nearest(source: Moved, sizes: tuple[Any, ...]) -> Array:
-    values = source.values
-    for axis, old, new in zip(source.layout.spatial, source.sizes, sizes, strict=True):
-        values = values.take((2 * np.arange(new) + 1) * old // (2 * new), axis + 1)
-    return values
-
-
-def _linear(source: Moved, sizes: tuple[Any, ...]) -> Array:
-    values, layout = source.values, source.layout
-    result = np.empty((len(values), *layout.resized(values.shape[1:], sizes)), values.dtype)
-    exact = np.promote_types(values.dtype, np.float32)
-    for rows in row_blocks(max(values, result, key=np.size)):
-        block = values[rows]
-        for axis, old, new in zip(layout.spatial, source.sizes, sizes, strict=True):
-            if old != new:
-                block = _interpolated(block, axis + 1, new, exact)
-        result[rows] = (
-            np.rint(block) if block.dtype != result.dtype and result.dtype.kind != "f" else block
-        )
-    return result
-
-
-def _interpolated(values: Array, axis: int, size: int, dtype: np.dtype[Any]) -> Array:
-    # A matrix product would round differently for each size of batch.
-    lines = np.ascontiguousarray(np.moveaxis(values, axis, 0))
-    total = np.zeros((size, *lines.shape[1:]), dtype)
-    for places, weights in zip(*_taps(len(lines), size), strict=True):
-        total += lines[places] * weights.astype(dtype).reshape(-1, *[1] * (lines.ndim - 1))
-    return np.moveaxis(total, 0, axis)
-
-
-@lru_cache(256)
-def _taps(old: int, new: int) -> tuple[Array, Array]:
-    """Return the old pixels under each new one and their weights, both of shape (taps, new)."""
-    reach = max(old / new, 1)
-    centres = (np.arange(new) + 0.5) * old / new - 0.5
-    places = np.floor(centres - reach) + np.arange(1, np.ceil(2 * reach) + 1)[:, None]
-    weights = np.maximum(1 - np.abs(places - centres) / reach, 0) * ((places >= 0) & (places < old))
-    return places.clip(0, old - 1).astype(np.intp), weights / weights.sum(0)
+def blends(source: Moved, image: str) -> bool:
+    """Whether a source that moves with `image` is interpolated. Codes take the nearest pixel."""
+    name, values, _, row = source
+    codes = values.dtype == bool or name == "targets" or is_mask(name, row)
+    return not codes and (name == image or row.kind == "signal")
