@@ -185,8 +185,9 @@ def files_within(folder: Path) -> Iterator[Path]:
 def main_format(files: Sequence[Path]) -> Format | None:
     """The format of most of `files`. Text and lone arrays count last, since they go beside data."""
     counts: Counter[Format] = Counter()
-    for file in files:
-        name = file.name.lower()
+    # img2dataset writes a table beside each shard.
+    tables = {file.with_suffix(".parquet") for file in files if file.suffix == ".tar"}
+    for name in (file.name.lower() for file in files if file not in tables):
         counts.update(k for k in (*FORMATS, HDF5) if name.endswith(k.holds + k.suffixes))
     rank: Any = {"csv": -2, "jsonl": -2, "matlab": -1, "arrays": -1}
     return max(counts, key=lambda k: (rank.get(k.name, 0), counts[k], k is IMAGES), default=None)

@@ -32,7 +32,7 @@ class Stored(Protocol):
 def copy_path(folder: Path, array: Stored, part: str) -> Path:
     """Where the copy of `part` of `array` is, or would be."""
     # Copies of an array share a prefix, so that those of its earlier contents can be found.
-    prefix = _digest(array.files[0].path.resolve(), array.path)
+    prefix = _digest(*(file.path.resolve() for file in array.files), array.path)
     contents = _digest(*((file.identity, _touched(file)) for file in array.files))
     return folder / f"{prefix}-{contents}-{_digest(part)}.v{_VERSION}"
 

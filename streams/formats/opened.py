@@ -1,7 +1,7 @@
 """A split of some files, which pickles as the way to open it again."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from streams.compat import Recipe, changed
@@ -15,6 +15,7 @@ from streams.formats.local import StoredFile
 from streams.formats.names import usual_split
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
+from streams.spec import Array, Batch
 
 
 class Opened(Wrapper):
@@ -56,6 +57,12 @@ class Opened(Wrapper):
 
     def __len__(self) -> int:
         return self._length
+
+    def blocks(self, sources: Iterable[str] | None = None) -> Iterator[Batch]:
+        return self.base.blocks(sources)
+
+    def whole(self, source: str) -> Array:
+        return self.base.whole(source)
 
     def options(self) -> dict[str, Any]:
         """The keywords with which `open_dataset` would open other files alike."""

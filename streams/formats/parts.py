@@ -103,9 +103,16 @@ class FolderStore(Store):
     def __init__(self, paths: Sequence[Path], **options: Any) -> None:
         [folder] = self.paths = paths
         self.title = str(folder)
-        files = [file for file in files_within(folder) if not file.name.startswith("_")]
-        kind = main_format(files)
-        assert kind is not None
+        found: dict[Path, Path] = {}
+        for file in files_within(folder):
+            if not file.name.startswith("_"):
+                found.setdefault(file.resolve(), file)  # A link such as `latest` repeats no rows.
+        files = list(found.values())
+        if (kind := main_format(files)) is None:
+            raise ValueError(
+                f"The data files in {folder} all begin with '_', which marks files that are not "
+                f"parts. To read them, pass a pattern such as {folder / '_*'}."
+            )
         groups = defaultdict(list)
         for file in filter(kind.matches, files):
             groups[parse(file.relative_to(folder).as_posix()).split].append(file)

@@ -42,5 +42,9 @@ def expanded(given: PathLike) -> list[Path]:
 def _matches(name: str) -> list[str]:
     if os.path.lexists(name):
         return [name]
+    folder = next(filter(os.path.isdir, Path(name).parents), Path())  # Perhaps `run[1]`.
+    found = glob.glob(
+        str(glob.escape(str(folder)) / Path(name).relative_to(folder)), recursive=True
+    )
     # Spark leaves `_SUCCESS` beside its parts.
-    return sorted(path for path in glob.glob(name, recursive=True) if Path(path).name != "_SUCCESS")
+    return sorted(path for path in found if Path(path).name != "_SUCCESS")
