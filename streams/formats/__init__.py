@@ -68,7 +68,7 @@ HDF5 = Format("hdf5", "an HDF5 file", f"{_HERE}.hdf5.store:HDF5Store", _endings(
 IMAGES = Format(
     "images",
     "a folder of images",
-    None,
+    f"{_HERE}.images.photographs:PhotographStore",
     holds=_endings(
         "png apng jpg jpeg jpe jfif jp2 j2k avif bmp gif tga tif tiff webp pbm pgm pnm ppm"
     ),
