@@ -21,6 +21,7 @@ def _own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("STREAMS_DATA", str(tmp_path / "built"))
     Path("table.csv").write_text('id,x,kind\nA1,"1,125",a\nA2,2,\n')
     Path("sheet.xlsx").touch()
+    np.savez("a.npz", [[1], [2]], [3, 4])
 
 
 def test_a_build_says_what_it_wrote_and_where(tmp_path, capsys):
@@ -52,7 +53,6 @@ def test_the_options_for_images_reach_them():
 
 
 def test_the_options_for_arrays_reach_them():
-    np.savez("a.npz", [[1], [2]], [3, 4])
     command = "build --from a.npz --output a.h5 --features arr_0 --target arr_1"
     assert main(command.split()) == 0
     assert open_dataset("a.h5").whole("targets").tolist() == [3, 4]
@@ -79,7 +79,7 @@ def test_the_options_for_arrays_reach_them():
         ("--from table.csv --output o --target the kind", "'kind' belongs to no flag"),
         ("--from table.csv --output o --target 2", "pass --no-header"),
         ("--from table.csv --output o --target kind --encoding x", "as in --encoding cp1251"),
-        ("--from . --output o --no-header", "--no-header doesn't apply"),
+        ("--from a.npz --output o --no-header", "--no-header doesn't apply"),
         ("digits --no-header", "--no-header is for your own data"),
         ("--from . --output o --size 0x8", "size=0 is too small"),
         ("--from sheet.xlsx --output o", "Save the sheet as CSV"),
