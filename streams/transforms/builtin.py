@@ -160,7 +160,8 @@ class BuiltinStep(AdaptingStep):
         if not count:
             return {name: no_rows(row) for name, row in self.written.items()}
         own = [name for name in self.written if name in batch]
-        if not any(self.before[name].ragged for name in own):
+        specs = (*self.written.values(), *(self.before[name] for name in own))
+        if not any(row.ragged for row in specs):
             return self._stacked(batch, keys)
         rows = [
             self._stacked(

@@ -1,12 +1,13 @@
 """The key of an array in a batch: its source, its side and its view, made text in one place."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from streams.compat import VERSION, blank
 from streams.spec import Spec
 
 INSIDE = "inside"
+GEOMETRY = "geometry"
 
 
 class Viewed(str):
@@ -44,6 +45,23 @@ def check_inside_is_free(specs: Mapping[str, Spec]) -> None:
             f"The dataset has a source called {INSIDE!r}, the name under which steps mark their "
             "padding. Leave it out, or give it another name, with sources=."
         )
+
+
+def geometry_axes(source: str) -> tuple[str, str]:
+    """Names for the axes of `geometry`, which tell it from a stored source, and name its image."""
+    return "moved", f"stored {source}"
+
+
+def check_added_are_free(asking: Iterable[Any], specs: Mapping[str, Spec]) -> None:
+    """Refuse a stored source with the name of one that the steps `asking` would add."""
+    for step in asking:
+        if step.inside:
+            check_inside_is_free(specs)
+        if step.geometry and GEOMETRY in specs and "moved" not in specs[GEOMETRY].axes:
+            raise ValueError(
+                f"The dataset has a source called {GEOMETRY!r}, the name under which steps tell "
+                "their moves. Leave it out, or give it another name, with sources=."
+            )
 
 
 def unlabeled_sides(count: int) -> list[str]:

@@ -1,4 +1,10 @@
-"""What geometric transforms share: the sources that move together, their fill, and `inside`."""
+"""What geometric transforms share: the sources that move together, their fill, and `inside`.
+
+A transform keeps apart what it draws (`_draw`), the matrix of that move (`_warp`) and the work on
+pixels (`_move`). Masks and `inside` go through `_move` with the image. Boxes, their classes and
+`geometry` follow from the matrix, with no code in the transform. Where a draw sets the result's
+size, `_new_sizes` gives `None` for that axis, and the rows come one at a time.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,7 +34,7 @@ from streams.transforms.images.companions import (
     lies_over,
 )
 from streams.transforms.images.layout import Layout, OnImages
-from streams.transforms.names import INSIDE, check_inside_is_free
+from streams.transforms.names import GEOMETRY, INSIDE, check_inside_is_free, geometry_axes
 from streams.transforms.specs import Specs
 
 IGNORED_TARGET = 255
@@ -50,28 +56,45 @@ class Moved(NamedTuple):
         return self.layout.sizes(self.values.shape[1:])
 
 
+class Followers(NamedTuple):
+    """What follows a step's warp, rather than its pixels.
+
+    Attributes:
+        boxes: The sources of boxes.
+        entries: The sources that lose an entry with each box that leaves, and their boxes.
+        geometry: Whether the source `geometry` does.
+    """
+
+    boxes: list[str]
+    entries: dict[str, str]
+    geometry: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Geometric(OnImages):
     """A transform that moves pixels, and the same pixels of the sources that belong with them.
 
     Args:
         move: The other sources to move. By default masks, boxes and whatever has the image's size;
-            `()` for none. `inside` always moves.
+            `()` for none. `inside` and `geometry` always follow, and `targets` follow their boxes.
         fill: The value of pixels from beyond the border: a number for the image, or
             `{source: number}`. By default 255 for `targets` and hidden masks (0 after `OneHot`),
             and 0 for others.
         inside: Add the boolean source `inside`, which is false wherever this step, or any other of
             its pipeline, made a pixel up.
+        geometry: Add the source `geometry`: each row's matrix from (x, y, 1) in the stored image to
+            the same in this view, over all the steps of its pipeline.
     """
 
     _: KW_ONLY
     move: Iterable[str] | None = None
     fill: float | Mapping[str, float] | None = None
     inside: bool = False
+    geometry: bool = False
 
     # The name of each argument that is `Sizes`, with the least that it may be.
     _least_sizes: ClassVar[tuple[tuple[str, int], ...]] = ()
-    _keeps_all_in_view: ClassVar[bool] = False
+    _keeps_all_in_view: ClassVar[bool] = False  # If so, no box is cut or dropped.
     _apart: ClassVar[tuple[str, ...]] = ()  # The sources that get a later step like this one.
     _learned = (*Builtin._learned, "_apart")
 
@@ -104,14 +127,25 @@ class Geometric(OnImages):
     def _asks_inside(self) -> tuple[Transform, ...]:
         return (self,) if self.inside else ()
 
+    @property
+    def _asking(self) -> tuple[Transform, ...]:
+        return (self,) if self.inside or self.geometry else ()
+
     def _followed_by(self, later: Sequence[Transform]) -> Transform:
         twins: list[Any] = [step for step in later if type(step) is type(self)]
         apart = {step.source for step in twins} - {self.source}
         step = changed(self, _apart=tuple(sorted({*apart, *self._apart}))) if apart else self
-        # Otherwise this step's padding would count as inside for a later one that asks.
-        asking: list[Any] = [one for other in later for one in other._asks_inside]
-        if self._marks_padding and any(other.source == self.source for other in asking):
-            return changed(step, inside=True)
+        # What a later step asks for has to cover this one's padding and move.
+        asking: list[Any] = [
+            one
+            for other in later
+            for one in getattr(other, "_asking", getattr(other, "_asks_inside", ()))
+        ]
+        asking = [one for one in asking if one.source == self.source]
+        if self._marks_padding and any(one.inside for one in asking):
+            step = changed(step, inside=True)
+        if self._moves and any(one.geometry for one in asking):
+            step = changed(step, geometry=True)
         return step
 
     @property
@@ -142,7 +176,12 @@ class Geometric(OnImages):
             return {}
         if features and alike(features, sizes, None):
             return {}
-        return {n: row for n, row in spec.items() if n not in (self.source, *self._apart)}
+        own = (self.source, *self._apart, *[GEOMETRY] * self._has_geometry(spec))
+        return {name: row for name, row in spec.items() if name not in own}
+
+    def _has_geometry(self, spec: Specs) -> bool:
+        """Whether the source `geometry` is the library's, and not a stored one."""
+        return self.geometry or (GEOMETRY in spec and "moved" in spec[GEOMETRY].axes)
 
     def _dimensions(self) -> int | None:
         """Return the number of spatial axes, if any argument lists its sizes. All must agree."""
@@ -171,6 +210,10 @@ class Geometric(OnImages):
         """Return the matrix of each row's move, or one for all. See `Step.warp`."""
         return affine(np.ones(len(sizes)), 0)
 
+    def _stages(self, draws: Any, sizes: tuple[int, ...]) -> list[Array]:
+        """Return the warps that make up `_warp`, where each loses what it pushes out of view."""
+        return [self._warp(draws, sizes)]
+
     @abstractmethod
     def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
         """Return fresh arrays of `sources`, of which the first is the image."""
@@ -196,15 +239,24 @@ class Geometric(OnImages):
             axes = row.axes if CLASS_AXIS in row.axes else tuple(layout.names)
             columns = row.columns if layout.channel else ()
             planned[name] = replace(row, shape=shape, axes=axes, columns=columns)
-        for name in self._boxes(spec):
-            if not self._keeps_all_in_view:
-                raise ValueError(
-                    f"{self!r} cannot move the boxes {name!r}, since some may leave the view. Only "
-                    "Flip and Resize move boxes. Move both in a function of your own, or leave the "
-                    "boxes behind by listing the sources that should move, as in move=()."
-                )
-            planned[name] = boxes.planned(name, spec[name], sizes)
+        followers = self._followers(spec)
+        planned |= {name: boxes.planned(name, spec[name], sizes) for name in followers.boxes}
+        for name in followers.entries:
+            row = planned.get(name, spec[name])
+            planned[name] = replace(row, shape=(None, *row.shape[1:]))
+        if followers.geometry:
+            planned[GEOMETRY] = self._geometry(spec, len(sizes) + 1)
         return planned
+
+    def _geometry(self, spec: Specs, side: int) -> Spec:
+        row = Spec((side, side), np.float32, geometry_axes(self.source))
+        found = spec.get(GEOMETRY, row)
+        if found.shape != row.shape or ("moved" in found.axes and found.axes != row.axes):
+            raise ValueError(
+                f"{self!r} cannot go on from the source {GEOMETRY!r} that it gets, which is not "
+                f"that of {self.source!r}. Ask for the geometry of one image only."
+            )
+        return row
 
     def _doubts(self, spec: Specs) -> Iterator[str]:
         if self.move is not None or not self._moves:
@@ -231,7 +283,7 @@ class Geometric(OnImages):
         ]
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs, moved: Any = None) -> Batch:
-        layouts, boxed = moved or (self._layouts(spec), self._boxes(spec))
+        layouts, followers = moved or (self._layouts(spec), self._followers(spec))
         image = Moved(self.source, batch[self.source], layouts[self.source], spec[self.source])
         if INSIDE in layouts and INSIDE not in batch:
             batch = batch | {INSIDE: np.ones((len(image.values), *image.sizes), bool)}
@@ -257,10 +309,67 @@ class Geometric(OnImages):
         keys = np.zeros(len(image.values), np.uint64) if keys is None else keys
         draws = self._draw(keys, image.sizes)
         made |= zip((one.name for one in sources), self._move(sources, draws), strict=True)
-        for name in boxed:
-            warps = self._warp(draws, image.sizes).reshape(-1, 3, 3)
-            made[name] = boxes.moved(name, batch[name], warps)
+        if followers.boxes or followers.geometry:
+            view = image.layout.sizes(made[self.source].shape[1:])
+            made |= self._followed(batch | made, followers, draws, image.sizes, view)
         return made
+
+    def _followed(
+        self, batch: Batch, followers: Followers, draws: Any, sizes: Any, view: tuple[int, ...]
+    ) -> Batch:
+        """Return the `followers` of images of spatial `sizes`, which have moved into a `view`."""
+        square = (-1, len(sizes) + 1, len(sizes) + 1)
+        stages = [warps.reshape(square) for warps in self._stages(draws, sizes)]
+        made, kept = {}, {}
+        for name in followers.boxes:
+            if self._keeps_all_in_view:
+                made[name] = boxes.moved(name, batch[name], *stages)
+            else:
+                made[name], kept[name] = boxes.seen(name, batch[name], stages, view)
+        for name, owner in followers.entries.items():
+            rows, (wanted,) = made.get(name, batch[name]), kept[owner]
+            if len(wanted) and rows.shape[1] != len(wanted):
+                raise self._miscount(name, rows.shape[1], owner, len(wanted))
+            made[name] = rows.compress(wanted, 1) if len(wanted) else rows.copy()
+        if followers.geometry:
+            matrices = batch.get(GEOMETRY, np.eye(len(sizes) + 1))
+            order = [*reversed(range(len(sizes))), len(sizes)]
+            for warps in stages:
+                # A matrix product may round differently for each size of batch.
+                matrices = (warps[:, order][..., order, None] * matrices[..., None, :, :]).sum(2)
+            made[GEOMETRY] = np.empty((len(batch[self.source]), *square[1:]), np.float32)
+            made[GEOMETRY][...] = matrices
+        return made
+
+    def _miscount(self, name: str, count: int, owner: str, wanted: int) -> ValueError:
+        way_out = f"list the sources that should move, as in move={owner!r}"
+        return ValueError(
+            f"{self!r} drops the entry of {name!r} for each box that leaves the view, but a row "
+            f"has {count} of those and {wanted} in {owner!r}. Give one for each box, or "
+            f"{'call it something else with sources=' if name == 'targets' else way_out}."
+        )
+
+    def _followers(self, spec: Specs) -> Followers:
+        boxed = self._boxes(spec)
+        entries = {}
+        if boxed and not self._keeps_all_in_view:
+            entries = {name: name for name in boxed if len(spec[name].shape) == 2}
+            for name, lists in self._per_box(spec, boxed).items():
+                entries[name] = boxes.owner(name, spec, lists)
+        is_ours = GEOMETRY in spec and spec[GEOMETRY].axes == geometry_axes(self.source)
+        return Followers(boxed, entries, self.geometry or (is_ours and self._moves))
+
+    def _per_box(self, spec: Specs, boxed: list[str]) -> dict[str, list[str]]:
+        """The sources that have an entry for each box, with those of `boxed` that may be theirs."""
+        image = self._layout(spec, self._dimensions())
+        sizes, found = image.sizes(spec[self.source].shape), {}
+        for name in ("targets", *(self._others(spec, sizes) if self.move is None else self.move)):
+            if name in spec and name != self.source:
+                layout = alike(spec[name], sizes, image.channel)
+                instances = layout and layout.channel == 0 and is_mask(name, spec[name])
+                if (instances or not layout) and (lists := boxes.lists_of(name, spec, boxed)):
+                    found[name] = lists
+        return found
 
     def _boxes(self, spec: Specs) -> list[str]:
         """The sources of boxes that have to follow the image."""
@@ -276,12 +385,16 @@ class Geometric(OnImages):
         shape = spec[self.source].shape
         layouts = {self.source: image}
         for name in self._companions(spec, image.sizes(shape)):
-            if name not in (*spec, "targets", INSIDE, *self._withheld):
+            if name not in (*spec, "targets", INSIDE, GEOMETRY, *self._withheld):
                 raise unknown_name("source", name, spec, f"the rows that {self!r} gets")
             if name in layouts or name not in spec or (row := spec[name]).kind == "boxes":
                 continue
+            if name == GEOMETRY and self._has_geometry(spec):
+                continue
             if layout := alike(row, image.sizes(shape), image.channel):
                 layouts[name] = layout
+            elif not is_mask(name, row) and name in self._per_box(spec, self._boxes(spec)):
+                continue
             elif name != "targets" or self.move is not None or is_image(row) or row.kind == "mask":
                 check_inside_is_free({name: row})
                 raise self._misfit(name, row.shape, shape)
@@ -339,8 +452,8 @@ class _GeometricStep(BuiltinStep):
         return is_flat and step.move is None and step._moves and row.dtype.kind in "iuf"
 
     @cached_property
-    def _moved(self) -> tuple[dict[str, Layout], list[str]]:
-        return self.transform._layouts(self.before), self.transform._boxes(self.before)
+    def _moved(self) -> tuple[dict[str, Layout], Followers]:
+        return self.transform._layouts(self.before), self.transform._followers(self.before)
 
     def run(self, batch: Batch, keys: Keys | None) -> Batch:
         made = self._made(batch, keys)
@@ -350,8 +463,8 @@ class _GeometricStep(BuiltinStep):
             if len(sizes) == len({row.shape for row in made[name]}) == 1:
                 made[name] = np.stack(list(made[name]))
         if self._watches_targets and len(batch[source]):
-            sizes = None if self.before[source].ragged else batch[source].shape[1:]
-            found = are_boxes(batch["targets"], sizes)
+            shape = None if self.before[source].ragged else batch[source].shape[1:]
+            found = are_boxes(batch["targets"], shape)
             self._watches_targets = found is None
             if found:
                 self.transform._warn_once(self.transform._stays("targets", LIKE_BOXES))
@@ -367,12 +480,12 @@ class _GeometricStep(BuiltinStep):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AllInside(Geometric):
-    """Start the source `inside`, where there is none yet, for the step that is `asking`."""
+    """Start `inside` and `geometry`, where there is none yet, for the step that is `asking`."""
 
     asking: Any
 
     def __post_init__(self) -> None:
-        self._set(source=self.asking.source)
+        self._set(source=self.asking.source, geometry=self.asking.geometry)
 
     @property
     def _moves(self) -> bool:
@@ -383,13 +496,20 @@ class AllInside(Geometric):
 
     def _layouts(self, spec: Specs) -> dict[str, Layout]:
         image = self.asking._layout(spec, self.asking._dimensions())
-        return {self.source: image, INSIDE: Layout(len(image.spatial), None)}
+        inside = {INSIDE: Layout(len(image.spatial), None)} if self.asking.inside else {}
+        return {self.source: image, **inside}
 
     def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
         return [source.values for source in sources]
 
     def __repr__(self) -> str:
-        return "all true"
+        return "all true" if self.asking.inside else "unmoved"
+
+
+def starts(asking: Sequence[Any]) -> list[Transform]:
+    """The steps that start what those `asking` add, ahead of branches of which only some ask."""
+    firsts = ([one for one in asking if getattr(one, name)][:1] for name in (INSIDE, GEOMETRY))
+    return [AllInside(one) for one in dict.fromkeys(one for first in firsts for one in first)]
 
 
 def affine(factors: ArrayLike, offsets: ArrayLike) -> Array:

@@ -289,13 +289,6 @@ def test_padding_among_boxes_stays_and_another_form_is_refused():
         run(steps, images, boxes=np.array([[[5, 5, 2, 2]] * 2]))
 
 
-@pytest.mark.parametrize("step", [T.Shift(1), T.Crop(4), T.CenterCrop(4), T.RandAugment()], ids=str)
-@pytest.mark.parametrize("name", ["boxes", "targets"])
-def test_a_step_that_could_lose_a_box_refuses_them(step, name):
-    with pytest.raises(ValueError, match=f"cannot move the boxes '{name}'"):
-        bound(step, **{name: Spec((None, 4), "float32", kind="boxes")})
-
-
 @pytest.mark.parametrize("shape", [(), (12, 16)])
 @pytest.mark.parametrize(
     "options",
