@@ -3,6 +3,7 @@
 Each subcommand is a module here with `configure(parser)` and `run(arguments)`.
 """
 
+import _thread
 import argparse
 import importlib
 import io
@@ -11,7 +12,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from streams.errors import NeedsOption, Option, printable
 
@@ -61,6 +62,14 @@ def reporting_errors(program: str, work: Callable[[], object]) -> int:
     def say(message: object) -> None:
         print(printable(f"{program}: {message}"), file=sys.stderr)
 
+    def interrupt_again(lost: Any) -> None:
+        """Python drops a Ctrl-C that lands in a finalizer, and h5py runs some for every write."""
+        if lost.exc_type is KeyboardInterrupt:
+            _thread.start_new_thread(_thread.interrupt_main, ())  # Raised here, it is dropped too.
+        else:
+            report(lost)
+
+    report, sys.unraisablehook = sys.unraisablehook, interrupt_again
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
@@ -75,6 +84,8 @@ def reporting_errors(program: str, work: Callable[[], object]) -> int:
     except KeyboardInterrupt:
         say("interrupted")
         return 130
+    finally:
+        sys.unraisablehook = report
     return 0
 
 
