@@ -63,8 +63,8 @@ class Transform(ABC):
         return Step(self, specs, Specs(specs, exact=False))
 
     @property
-    def _asks_inside(self) -> tuple["Transform", ...]:
-        """The transforms, itself or within it, that were given `inside=True`."""
+    def _asking(self) -> tuple["Transform", ...]:
+        """The transforms, itself or within it, that were given `inside` or `geometry=True`."""
         return ()
 
     def _followed_by(self, later: Sequence["Transform"]) -> "Transform":

@@ -19,7 +19,7 @@ from streams.transforms.base import (
     missing_keys,
 )
 from streams.transforms.functions import BatchFunction, as_rows, checked_mapping
-from streams.transforms.names import check_inside_is_free, written_name
+from streams.transforms.names import check_added_are_free, written_name
 from streams.transforms.specs import Specs, is_empty, observed, on_stand_in
 
 Hints = Mapping[str, Spec] | None
@@ -84,8 +84,8 @@ class Chain(Step):
     def __init__(
         self, transforms: Sequence[Transform], specs: Specs, one_side: bool = True
     ) -> None:
-        if any(transform._asks_inside for transform in transforms) and not specs.guessed:
-            check_inside_is_free(specs)
+        if not specs.guessed:
+            check_added_are_free((one for step in transforms for one in step._asking), specs)
         self.steps: list[Step] = []
         after = specs
         for number, transform in enumerate(transforms, 1):

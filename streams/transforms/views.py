@@ -10,7 +10,7 @@ from streams.seeding import Keys, derive
 from streams.spec import Array, Batch, fresh, is_ragged
 from streams.transforms.base import AdaptingStep, Step, Transform, TransformLike, Writers
 from streams.transforms.compose import Compose, deterministic
-from streams.transforms.images.geometric import AllInside
+from streams.transforms.images.geometric import starts
 from streams.transforms.names import Viewed
 from streams.transforms.specs import Specs, observed
 
@@ -48,9 +48,9 @@ class Views(Recipe, Transform):
         return tuple(Viewed(s, name) for s in _viewed(self.views.values()) for name in self.views)
 
     @property
-    def _asks_inside(self) -> tuple[Transform, ...]:
+    def _asking(self) -> tuple[Transform, ...]:
         steps = Compose(*self.views.values(), self.finish).steps
-        return tuple(asking for step in steps for asking in step._asks_inside)
+        return tuple(asking for step in steps for asking in step._asking)
 
     def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
         return _ViewsStep(self, observed(batch, {}))(batch, keys)
@@ -75,8 +75,8 @@ class _ViewsStep(AdaptingStep):
     transform: Views
 
     def __init__(self, given: Views, specs: Specs) -> None:
-        # Where one view asks for `inside`, all need it, and their own moves must count in it.
-        self.start = Compose(*map(AllInside, given._asks_inside[:1])).plan(specs)
+        # Where one view asks for `inside` or `geometry`, all need it, with their own moves.
+        self.start = Compose(starts(given._asking)).plan(specs)
         views = self.views = {n: view.plan(self.start.after) for n, view in given.views.items()}
         finishes = self.finishes = {n: given._finishes[n].plan(views[n].after) for n in views}
         self.viewed = _viewed(views.values())
