@@ -295,6 +295,11 @@ def test_the_header_is_found_without_a_label(opened, text, columns):
     assert opened(text).spec["features"].columns == tuple(columns.split())
 
 
+@pytest.mark.parametrize("rule", ["-,", "---,---"])
+def test_dashes_under_the_header_are_no_row(opened, rule):
+    assert rows_of(opened(f"age,bmi\n{rule}\n5,6\n")) == {"features": [[5, 6]]}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

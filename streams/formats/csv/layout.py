@@ -64,7 +64,8 @@ def found(path: Path, lines: Iterator[str], header: bool | None, separator: str 
             ),
             ".",
         )
-    return Header(row.cells, chosen, row.stop)
+    is_ruled = below and row.cells[1:] and not "".join(below[0].cells).strip("-")
+    return Header(row.cells, chosen, (below[0] if is_ruled else row).stop)
 
 
 def _rows(head: Sequence[str], separator: str) -> list[_Row]:
