@@ -1,5 +1,9 @@
-"""Every example in the README and the manual runs, and gives no warning."""
+"""Every example in the README and the manual runs, prints what is shown, and gives no warning.
 
+A `text` block right after an example is its output, in which `...` stands for anything.
+"""
+
+import doctest
 import os
 import re
 import shlex
@@ -12,6 +16,14 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *ROOT.glob("CONTRIBUTING.md"), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- frameworks -->\s*)?```(python|sh)\n(.*?)^```", re.M | re.S)
+
+
+def outputs(page, frameworks):
+    text = page.read_text(encoding="utf-8")
+    for block in BLOCK.finditer(text):
+        shown = re.match(r"\s*```text\n(.*?)^```", text[block.end() :], re.M | re.S)
+        if shown and (frameworks or not block[1]):
+            yield shown[1]
 
 
 def program(page, frameworks):
@@ -54,6 +66,8 @@ def test_the_examples_run(page, frameworks, tmp_path):
     script.write_text(program(page, frameworks), encoding="utf-8")
     environment = os.environ | {
         "STREAMS_DATA": str(tmp_path / "data"),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONUTF8": "1",
         "NO_ALBUMENTATIONS_UPDATE": "1",
     }
     done = subprocess.run(
@@ -63,3 +77,6 @@ def test_the_examples_run(page, frameworks, tmp_path):
     assert not re.findall(
         r"(?:_examples\.py:\d+: UserWarning|^streams.*: warning): .*", done.stderr, re.M
     )
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    for shown in outputs(page, frameworks):
+        assert doctest.OutputChecker().check_output(f"...{shown}...", done.stdout, flags), shown

@@ -135,7 +135,7 @@ def test_workers_ranks_and_a_pickled_loader_give_the_same_batches(given):
 def test_it_serves_as_the_pool_and_as_test_data(given):
     data = experiment(given, unlabeled=given, test=given)
     assert sorted(n for b in data.train for n in numbers(b["features_unlabeled"])) == [*range(ROWS)]
-    assert [n for batch in data.test for n in numbers(batch["targets"])] == TARGETS.tolist()
+    assert [n for batch in data.test for n in numbers(batch["targets_labeled"])] == TARGETS.tolist()
 
 
 def test_a_changed_file_is_noticed(given, paths, tmp_path):
@@ -188,7 +188,8 @@ def test_a_rewritten_file_has_the_same_rows_names_and_columns(given, paths, comm
     flags = ["--target", "label"] * (command[0] == "build" and paths[0].endswith("rows.csv"))
     assert main([*command, *paths, *flags, "--output", f"{tmp_path}/new.hdf5"]) == 0
     old, new = open_dataset(given), open_dataset(tmp_path / "new.hdf5")
-    assert plains([new.read(range(ROWS))]) == plains([old.read(range(ROWS))])
+    assert np.array_equal(*([row.tolist() for row in d.whole("features")] for d in (old, new)))
+    assert new.whole("targets").ravel().tolist() == TARGETS.tolist()
     assert new.names == old.names
     for source, spec in old.spec.items():
         for field in ("columns", "class_names", "kind", "rate"):
