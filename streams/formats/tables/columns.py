@@ -106,6 +106,11 @@ class Columns:
         for block in column.scan():
             if block.dtype.kind == "M":
                 words += np.datetime_as_string(block, "auto").tolist()
+            elif block.dtype.kind == "f" and (np.abs(block) >= np.float64(2**53)).any():
+                raise ValueError(
+                    f"The column {name!r} of {self.table.title} cannot name the rows: its numbers "
+                    "are read as floats, and are too long to keep their digits. Store them as text."
+                )
             else:
                 words += map(_name, spelled(block, column.spec))
         return words

@@ -27,6 +27,7 @@ _BLOCK_LETTERS = 1 << 20
 _LONGEST_LINE = 64 << 20
 _DATE = pa.timestamp("us")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_TEXT_OR_NAN = re.compile(r'("[^"\\\n]*(?:\\.[^"\\\n]*)*"?)|NaN')
 _CHANGED = re.compile(r"Column\(/(.*)\) (changed from \w+ to \w+|was specified twice)")
 _HOW_TO_WRITE = 'Write one object on each line, as pandas does with orient="records", lines=True.'
 
@@ -83,6 +84,8 @@ class JSONLinesTable(BatchTable):
             raise ValueError(f"{self.title} is not text in UTF-8. Save it as that.") from None
 
     def _parsed(self, first: int, lines: str, options: Any = None) -> Any:
+        if "NaN" in lines:  # Python writes it for a missing value, though it is not JSON.
+            lines = _TEXT_OR_NAN.sub(lambda match: match[1] or "null", lines)
         data, cause = lines.encode(), ""
         # Arrow would take a line of `null` for a row.
         if options is not None or all(line.lstrip()[:1] in "{" for line in lines.split("\n")):
@@ -97,9 +100,12 @@ class JSONLinesTable(BatchTable):
         rows = [(n, line) for n, line in enumerate(lines.split("\n"), first) if line.strip()]
         if rows[0][1].strip() == "{" or rows[0][1].startswith('{"columns":['):
             return self._one_document()
+        infinities: list[str] = []
         for number, line in rows:
             try:
-                fault = "" if isinstance(json.loads(line), dict) else "is not an object"
+                value = json.loads(line, parse_constant=infinities.append)
+                fault = "" if isinstance(value, dict) else "is not an object"
+                fault = f"has {infinities[0]}, which is not JSON" if infinities else fault
             except json.JSONDecodeError as error:
                 fault = f"is cut off or is not JSON ({error.msg.removesuffix(' at')})"
             if fault:

@@ -214,11 +214,26 @@ def test_keys_may_appear_late_and_types_widen_late(jsonl):
     assert dataset.whole("targets").tolist() == [-1, -1, 3]
 
 
+def test_the_nan_that_python_writes_is_missing_but_within_text(jsonl):
+    text = 'say "NaN" \\'
+    path = jsonl({"t": text, "a": np.nan, "label": np.nan}, {"t": np.nan, "a": 0.5, "label": "x"})
+    rows = open_dataset(path, sources=["t", "a", "targets"]).read([0, 1])
+    assert (rows["t"].tolist(), rows["targets"].tolist()) == ([text, ""], ["", "x"])
+    assert_array_equal(rows["a"], [np.nan, 0.5])
+
+
+def test_ids_that_would_lose_digits_name_no_rows(jsonl):
+    path = jsonl({"id": 2**64 - 1, "a": 1}, {"id": 2**64 - 2, "a": 2})
+    with pytest.raises(ValueError, match=r"'id' of .*a\.jsonl cannot name the rows"):
+        list(open_dataset(path, names="id").names)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ('{"a": 1, "b', r"line 4, is cut off or is not JSON"),
         ("{'a': 1}", r"line 4, is cut off or is not JSON"),
+        ('{"a": -Infinity}', r"line 4, has -Infinity"),
         ("null", r"line 4, is not an object"),
         ('{"a": "1"}', r"line 4: the key 'a' changed from"),
         ('{"a": 1, "a": 2}', r"line 4: the key 'a' was specified twice"),
