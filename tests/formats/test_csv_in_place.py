@@ -175,6 +175,7 @@ def test_a_number_can_stand_for_no_value(opened):
     [
         (["1.5", "2.5", "<0.1"], r"line 4, column 2 \('v'\): '<0.1' is not a number.*missing="),
         ([*range(30), "3O"], "line 32, .*'3O' is not a number"),
+        (["years", 1, 2, 1], "line 2, .*'years' is not a number"),
         (["2024-01-01", "2024-02-30", "2024-03-01"], "line 3, .*'2024-02-30' is not a date"),
         (["01/02/2024", "03/04/2024"], "line 2, .*'01/02/2024' looks like a date.*2024-12-31"),
         (["$3.50", "$4"], r"such as '\$3.50' are text"),

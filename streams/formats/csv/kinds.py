@@ -138,7 +138,10 @@ class Kind:
 
         numbers, dates = forms["whole"] + forms["fraction"], forms["day"] + forms["time"]
         are_many = forms["fraction"] or not self._listed or len(self.words) > FEW_WORDS
-        if 2 * numbers > forms.total() and not forms["digits"] and (are_many or as_labels):
+        # A row of units has one word, where `3+` is a category beside `1` and `2`.
+        is_alone = forms["text"] == 1 and not any(map(str.isdigit, examples["text"].cell))
+        are_meant = are_many or is_alone or as_labels
+        if 2 * numbers > forms.total() and not forms["digits"] and are_meant:
             return stray("a number", "whole", "fraction")
         if 2 * dates > forms.total():
             return stray("a date", *_DATES)
