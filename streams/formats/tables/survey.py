@@ -18,8 +18,11 @@ MOST_CATEGORIES = 100_000
 _FEW_CATEGORIES, _MANY_CATEGORIES = 20, 100
 _TEXTS_LOOKED_AT = 200
 _DISGUISES = {
-    "dates": re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ T][\d:.+Z-]+)?"),
-    "numbers": re.compile(r"[+-]?\d+[.,]\d+"),
+    "dates": re.compile(
+        r"(\d{4}[./-]\d\d[./-]\d\d|\d\d?[./ -](\d\d?|[A-Za-z]{3,9})[./ -]\d{4})([ T][\d:.+Z-]+)?"
+    ),
+    # Longer whole numbers are more often codes, as of post offices or products.
+    "numbers": re.compile(r"[+-]?(\d+[.,]\d+|0|[1-9]\d{0,2})"),
 }
 _WORDS_OF_A_SENTENCE = 4
 _EMPTY = Field("empty")
@@ -106,9 +109,11 @@ class Facts:
 
     @property
     def disguise(self) -> str:
-        """What its text spells, if that is nearly all dates or numbers with decimals."""
+        """What its text spells, if that is nearly all dates or numbers."""
         texts = list(itertools.islice(self._counts, _TEXTS_LOOKED_AT))
-        for what, pattern in _DISGUISES.items() if texts[_FEW_CATEGORIES:] else ():
+        if len(texts) <= _FEW_CATEGORIES or any(re.fullmatch(r"0\d+", text) for text in texts):
+            return ""
+        for what, pattern in _DISGUISES.items():
             if sum(bool(pattern.fullmatch(text.strip())) for text in texts) > 0.8 * len(texts):
                 return f"{what} stored as text"
         return ""

@@ -159,14 +159,21 @@ def test_a_doubtful_feature_draws_a_warning_whose_call_ends_it(column, doubt):
     assert open_dataset(table, sources={"features": ["a", column]}).spec["features"].shape == (2,)
 
 
-@pytest.mark.parametrize(("text", "what"), [("2020-01-{:02d}", "dates"), ("{}.25", "numbers")])
+@pytest.mark.parametrize(
+    ("text", "what"),
+    [
+        *((text, "dates") for text in ["2020-01-{:02d}", "2020/01/{:02d}", "{} Jan 2020"]),
+        *((text, "numbers") for text in ["{}.25", "{}"]),
+    ],
+)
 def test_dates_and_numbers_that_are_stored_as_text_are_pointed_out(text, what):
     with pytest.warns(UserWarning, match=f"'c' looks like {what} stored as text"):
         open_dataset(frame("a", "label", c=[text.format(1 + n % 25) for n in ROWS]))
 
 
-def test_a_few_rows_may_show_many_categories():
-    dataset = open_dataset(frame("a", "label", country=[f"c{n % 40}" for n in ROWS]))
+@pytest.mark.parametrize("code", ["c{}", "{:02d}", "104{:02d}"])
+def test_a_few_rows_may_show_many_categories(code):
+    dataset = open_dataset(frame("a", "label", country=[code.format(5 + n % 40) for n in ROWS]))
     assert len(dataset.spec["categories"].categories[0]) == 40
 
 
