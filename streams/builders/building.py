@@ -159,7 +159,7 @@ def convert(
     target = target if target is None else str(target)
     keep, drop = _columns(keep), _columns(drop)
     settings = {name: v for name, v in (options | {"size": size}).items() if v not in (None, "")}
-    choice = {"target": target, "features": features, "drop": drop, "keep": keep}
+    choice: dict[str, Any] = {"target": target, "features": features, "drop": drop, "keep": keep}
     choice |= {"table": table, "sources": sources, "join": join}
     given = settings | {name: value for name, value in choice.items() if value}
     is_one = isinstance(path, str | os.PathLike) and parts == [Path(path).expanduser()]

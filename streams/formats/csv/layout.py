@@ -102,9 +102,9 @@ def _separator(path: Path, head: Sequence[str], header: bool | None) -> str:
     share = fit(best)[0]
     if ".txt" not in suffixes:
         return best if share else "\t" if ".tsv" in suffixes else ","
-    row, *below = rows[best][_header_place(rows[best], trusted=False) :] if share else [None]
-    if row is None:
+    if not share:
         return LINES
+    row, *below = rows[best][_header_place(rows[best], trusted=False) :]
     is_even = all(len(other.cells) == len(row.cells) for other in below[:-1])
     has_values = any(map(is_value, rows[best][-1].cells))
     if best == " " or (share > 0.5 and _is_evident(row, below)):

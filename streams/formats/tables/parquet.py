@@ -28,7 +28,7 @@ pq = require("pyarrow.parquet", "Reading Parquet")
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _LISTS_SEEN = 64  # Fewer may share a length by chance.
-# Arrow holds a column's dictionary as stored and as decoded, and a page. Writers make them so large.
+# Arrow holds a column's dictionary as stored and as decoded, and a page. Each is about this large.
 _PAGES_HELD, _PAGE_BYTES = 3, 1 << 20
 _LEAST_MEMORY = 16 << 20
 _SMALLEST_BUFFER = 16 << 10
