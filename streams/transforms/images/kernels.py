@@ -31,9 +31,7 @@ def augment(images: Array, codes: Array, values: Array, fill: int) -> None:
         for turn in range(codes.shape[1]):
             code, value = codes[row, turn], values[row, turn]
             if code >= ROTATE:
-                _find_places(code, value, height, width, places)
-                for channel in range(channels):
-                    _gather(image[channel], places, fill, spare)
+                _move(image, code, value, width, fill, places, spare)
             elif code == COLOR:
                 if channels == 3:
                     _grey(image, spare)
@@ -47,27 +45,29 @@ def augment(images: Array, codes: Array, values: Array, fill: int) -> None:
 
 @_compiled
 def origins(codes: Array, values: Array, height: int, width: int) -> Array:
-    """Return where each pixel of each row came from, as a flat index, or -1 if from outside."""
+    """Return where each pixel of one image came from, as a flat index, or -1 if from outside."""
     size = height * width
-    result = np.empty((len(codes), size), np.int32)
-    spare = np.empty(size + 1, np.int32)
-    places = np.empty(size, np.uint32)
-    for row in range(len(codes)):
-        for pixel in range(size):
-            result[row, pixel] = pixel
-        for turn in range(codes.shape[1]):
-            if codes[row, turn] >= ROTATE:
-                _find_places(codes[row, turn], values[row, turn], height, width, places)
-                _gather(result[row], places, -1, spare)
-    return result
+    result = np.arange(size, dtype=np.int32).reshape(1, size)
+    spare, places = np.empty(size + 1, np.int32), np.empty(size, np.uint32)
+    for turn in range(len(codes)):
+        if codes[turn] >= ROTATE:
+            _move(result, codes[turn], values[turn], width, -1, places, spare)
+    return result.reshape(height, width)
 
 
+@_compiled
 def inverse_warps(codes: Array, values: Array, height: int, width: int) -> Array:
     """Return each row's matrix from (y, x, 1) in the result to the place that it comes from."""
-    matrices = np.tile(np.eye(3), (len(codes), 1, 1))
-    for (row, turn), code in np.ndenumerate(codes):
-        xx, xy, x0, yx, yy, y0 = _inverse(code, values[row, turn], height, width)
-        matrices[row] = matrices[row] @ [[yy, yx, y0], [xy, xx, x0], [0, 0, 1]]
+    matrices = np.zeros((len(codes), 3, 3))
+    for row in range(len(codes)):
+        matrix = matrices[row]
+        matrix[0, 0] = matrix[1, 1] = matrix[2, 2] = 1
+        for turn in range(codes.shape[1]):
+            xx, xy, x0, yx, yy, y0 = _inverse(codes[row, turn], values[row, turn], height, width)
+            for axis in range(2):
+                y, x = matrix[axis, 0], matrix[axis, 1]
+                matrix[axis, 0], matrix[axis, 1] = y * yy + x * xy, y * yx + x * xx
+                matrix[axis, 2] += y * y0 + x * x0
     return matrices
 
 
@@ -82,9 +82,9 @@ def _adjust(plane: Array, code: int, value: float, level: int, width: int, spare
         for i in range(len(plane)):
             plane[i] &= kept
     elif code == SOLARIZE:
-        threshold = int(value * 256)
-        for i in range(len(plane)):
-            plane[i] = plane[i] if plane[i] < threshold else 255 - plane[i]
+        least = np.uint8(int(value * 256))
+        for i in range(len(plane) if value < 1 else 0):
+            plane[i] = plane[i] if plane[i] < least else ~plane[i]
     elif code in (BRIGHTNESS, CONTRAST):
         for i in range(len(plane)):
             plane[i] = _blend(level, plane[i], value)
@@ -140,17 +140,23 @@ def _autocontrast(plane: Array) -> None:
 
 @_compiled
 def _equalize(plane: Array) -> None:
-    table = np.zeros(256, np.int64)
-    for i in range(len(plane)):
-        table[plane[i]] += 1
-    top = 255
-    while not table[top]:
-        top -= 1
-    step = (len(plane) - table[top]) // 255
+    # Neighbours are often alike, and would wait for each other at one counter.
+    counts, fours = np.zeros((4, 256), np.uint32), len(plane) // 4
+    for i in range(fours):
+        for lane in range(4):
+            counts[lane, plane[4 * i + lane]] += 1
+    for i in range(4 * fours, len(plane)):
+        counts[0, plane[i]] += 1
+    total, top = counts[0], 0
+    for level in range(256):
+        total[level] += counts[1, level] + counts[2, level] + counts[3, level]
+        top = np.int64(total[level]) if total[level] else top
+    step = np.uint32((len(plane) - top) // 255)
     if step:
-        below = step // 2
+        table, below = np.empty(256, np.uint8), np.int64(step) // 2
         for level in range(256):
-            table[level], below = min(below // step, 255), below + table[level]
+            table[level] = min(np.uint32(below) // step, 255)
+            below += total[level]
         for i in range(len(plane)):
             plane[i] = table[plane[i]]
 
@@ -168,7 +174,7 @@ def _smooth(plane: Array, width: int, smooth: Array) -> None:
     for i in range(size - 2 * width - 2):
         total = above[i] + above[i + 1] + above[i + 2] + below[i] + below[i + 1] + below[i + 2]
         total += line[i] + line[i + 2] + np.uint8(5) * line[i + 1]
-        inner[i] = np.int32(np.float32(np.int32(total)) * np.float32(1 / 13) + np.float32(0.5))
+        inner[i] = np.uint32(np.uint16(total + 6) * np.uint32(5042)) >> 16  # Divides by 13.
     for start in range(0, size, width):
         smooth[start], smooth[start + width - 1] = plane[start], plane[start + width - 1]
 
@@ -195,6 +201,41 @@ def _inverse(code: int, value: float, height: int, width: int) -> tuple[float, .
 
 
 @_compiled
+def _move(
+    image: Array, code: int, value: float, width: int, fill: int, places: Array, spare: Array
+) -> None:
+    height = image.shape[1] // width
+    slides = code in (SHEAR_X, TRANSLATE_X, TRANSLATE_Y)
+    if not slides:
+        _find_places(code, value, height, width, places)
+    for channel in range(len(image)):
+        plane = image[channel]
+        for i in range(len(plane)):
+            spare[i] = plane[i]
+        spare[len(plane)] = fill
+        if slides:
+            _slide(spare, plane, code, value, height, width)
+        else:
+            for i in range(len(plane)):
+                plane[i] = spare[places[i]]
+
+
+@_compiled
+def _slide(old: Array, plane: Array, code: int, value: float, height: int, width: int) -> None:
+    """Make a move in which lines stay whole, and so can be copied. `old` ends with the fill."""
+    _, xy, x0, _, _, y0 = _inverse(code, value, height, width)
+    x_start, x_down, fill = _fixed(x0 + 0.5 + xy / 2), _fixed(xy), old[len(plane)]
+    for i in range(len(plane)):
+        plane[i] = fill
+    for line in range(max(-int(y0), 0), min(height - int(y0), height)):
+        shift = (x_start + line * x_down) >> 16
+        to = np.uint64(line * width + max(-shift, 0))
+        origin = np.uint64((line + int(y0)) * width + max(shift, 0))
+        for i in range(np.uint64(max(width - abs(shift), 0))):
+            plane[to + i] = old[origin + i]
+
+
+@_compiled
 def _find_places(code: int, value: float, height: int, width: int, places: Array) -> None:
     """Find the pixel that each pixel takes its value from: one past the last if outside."""
     xx, xy, x0, yx, yy, y0 = _inverse(code, value, height, width)
@@ -213,12 +254,3 @@ def _find_places(code: int, value: float, height: int, width: int, places: Array
 @_compiled
 def _fixed(number: float) -> int:
     return math.floor(number * 65536 + 0.5)
-
-
-@_compiled
-def _gather(plane: Array, places: Array, fill: int, spare: Array) -> None:
-    for i in range(len(plane)):
-        spare[i] = plane[i]
-    spare[len(plane)] = fill
-    for i in range(len(plane)):
-        plane[i] = spare[places[i]]

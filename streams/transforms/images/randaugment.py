@@ -9,8 +9,8 @@ import numpy as np
 from streams.errors import real_number, require, unknown_name, whole_number
 from streams.seeding import Keys, uniform
 from streams.spec import Array, Spec
-from streams.transforms.images.copying import reordered
 from streams.transforms.images.geometric import Geometric, Moved
+from streams.transforms.images.planes import in_layout, planar
 from streams.transforms.specs import Specs
 
 # Each operation's range, as FixMatch has it. The kernels rely on this order.
@@ -139,28 +139,26 @@ class RandAugment(Geometric):
 
         return np.linalg.inv(kernels.inverse_warps(*draws, *sizes))
 
+    def _stages(self, draws: Any, sizes: tuple[int, ...]) -> list[Array]:
+        turns = zip(*(np.ascontiguousarray(part.T)[..., None] for part in draws), strict=True)
+        return [self._warp(turn, sizes) for turn in turns]
+
     def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
         from streams.transforms.images import kernels
 
-        image, *others = sources
         codes, values = draws
-        fill = int(self._fill(image.name, image.spec)) if self._moves else 0
-        planes = reordered(image.layout.planes(image.values), last=False)
-        kernels.augment(planes, codes, values, fill)
-        results = [_restored(planes, image)]
-        if others:
-            origins = kernels.origins(codes, values, *image.sizes)[:, None]
-        for other in others:
-            planes = other.layout.planes(other.values)
-            flat = planes.reshape(*planes.shape[:2], origins.shape[2])
-            moved = np.take_along_axis(flat, origins, 2)
-            if self._moves:
-                np.copyto(moved, self._fill(other.name, other.spec), where=origins < 0)
-            results.append(_restored(moved.reshape(planes.shape), other))
+        moves = np.where(codes >= kernels.ROTATE, codes, kernels.IDENTITY)
+        results = []
+        for source in sources:
+            planes = planar(source.values, source.layout)
+            fill = self._fill(source.name, source.spec) if self._moves else np.zeros((), np.uint8)
+            if planes.itemsize == 1:
+                own = codes if source is sources[0] else moves
+                kernels.augment(planes.view(np.uint8), own, values, int(fill.view(np.uint8)))
+            else:
+                for row in np.flatnonzero(moves.any(1)).tolist():
+                    origins = kernels.origins(moves[row], values[row], *source.sizes)
+                    planes[row] = planes[row].reshape(len(planes[row]), -1).take(origins, 1)
+                    np.copyto(planes[row], fill, where=origins < 0)
+            results.append(in_layout(planes, source.layout))
         return results
-
-
-def _restored(planes: Array, source: Moved) -> Array:
-    if source.layout.channel:
-        planes = reordered(planes, last=True)
-    return np.ascontiguousarray(planes).reshape(source.values.shape)
