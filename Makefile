@@ -5,7 +5,7 @@ BIN := .venv/bin
 FRAMEWORKS := .venv-frameworks/bin
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint test-frameworks test-fuel test-install test-versions experiment bench docs clean
+.PHONY: demo test lint test-frameworks test-torchvision test-fuel test-install test-versions experiment bench docs clean
 
 demo: .venv/core
 	$(BIN)/streams build digits
@@ -25,6 +25,10 @@ docs: .venv/dev
 # An environment of its own, since TensorFlow holds h5py back.
 test-frameworks: .venv-frameworks/installed
 	HF_HUB_OFFLINE=1 NO_ALBUMENTATIONS_UPDATE=1 $(FRAMEWORKS)/python -m pytest -m frameworks
+
+# PyPI's torchvision needs a PyTorch of several gigabytes, so this one comes from conda-forge.
+test-torchvision: .venv-torchvision/installed
+	.venv-torchvision/bin/python -m pytest -m torchvision tests/transforms
 
 test-fuel: .venv/test
 	$(BIN)/python scripts/install_fuel.py
@@ -68,4 +72,10 @@ clean:
 	$(PYTHON) -m venv .venv-frameworks
 	$(FRAMEWORKS)/python -m pip install --quiet $(TORCH)
 	$(FRAMEWORKS)/python -m pip install --quiet --editable '.[frameworks]'
+	touch $@
+
+.venv-torchvision/installed: pyproject.toml
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv-torchvision" --override-channels \
+		--channel conda-forge python=3.11 pip 'torchvision=0.28.0=cpu*'
+	.venv-torchvision/bin/python -m pip install --quiet --editable '.[test]'
 	touch $@
