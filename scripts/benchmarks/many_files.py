@@ -18,7 +18,7 @@ def run(folder: Path) -> Iterator[Result]:
         yield _opening(case, paths, 3 if count > 1 else None)
         yield _step(case, paths)
     uneven = _written(folder, 200, growth=1)
-    yield _opening("200 files that all differ in length", uneven, None)
+    yield _opening("200 files that all differ in length", uneven, 3)
     yield _step("200 files that all differ in length", uneven)
     yield _decoded_step("200 gzipped files", _written(folder, 200, growth=2, compression="gzip"))
 

@@ -13,7 +13,7 @@ from streams.formats import catalog
 from streams.formats.entries import Entry, Found, Location, Locations, settled, sound
 from streams.formats.hdf5.contents import MOST_ENTRIES, blocks_of, contents, entry_at, no_such_array
 from streams.formats.hdf5.dialects import anndata, fuel
-from streams.formats.hdf5.files import open_file
+from streams.formats.hdf5.files import ExaminedFile, open_file
 from streams.formats.hdf5.matrices import declared_form
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.names import usual_split
@@ -32,7 +32,7 @@ class Catalog(catalog.Catalog):
     @cached_property
     def file(self) -> h5py.File:
         """The open file."""
-        return open_file(self.path)
+        return open_file(self.path, ExaminedFile)
 
     def close(self) -> None:
         if (file := vars(self).pop("file", None)) is not None:
@@ -55,7 +55,8 @@ class Catalog(catalog.Catalog):
     def members(self, group: str) -> list[Entry]:
         node = self.file.get(group or "/", ())
         names = (node.dtype.names or ()) if isinstance(node, h5py.Dataset) else node
-        paths = [f"{group}/{name}" for name in names] if len(names) <= MOST_ENTRIES else []
+        prefix = f"{group}/" if group else ""
+        paths = [f"{prefix}{name}" for name in names] if len(names) <= MOST_ENTRIES else []
         return [entry for path in paths if (entry := self.entry(path))]
 
     def attributes(self, path: str) -> Mapping[str, Any]:

@@ -86,8 +86,7 @@ class ColumnMaker:
         axes: tuple[str, ...] = ()
         if node is not None and entry.kind == "sparse":
             names = fuel.class_names(node)
-        if entry.kind == "array" and not entry.matlab:
-            array = self.file[entry.path]
+        if entry.kind == "array" and not entry.matlab and (array := self.file[entry.path]).attrs:
             stored = fuel.class_names(array)
             # Another program's labels may count from 1.
             if stored and (

@@ -47,7 +47,7 @@ def contents(file: h5py.File) -> list[Entry]:
                     ".",
                 )
             path = prefix + text(name)
-            node = _followed(lineage[-1], name, path)
+            node = _followed(lineage[-1] if prefix else file, name, path)
             if isinstance(name, bytes):
                 node = Entry(path, "array", problem=_unusable(file, path, "has no UTF-8 name"))
             if isinstance(node, Entry):

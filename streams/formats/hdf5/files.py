@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 
@@ -22,24 +23,47 @@ _IMPOSTORS = {
         "download link."
     ),
     rb"MATLAB 5\.0": (
-        "is a MATLAB file from before v7.3, which is not HDF5. Save it again with "
-        "save(name, '-v7.3'), or pass the arrays that scipy.io.loadmat gives."
+        "is a MATLAB file from before v7.3, which is not HDF5. Give it the suffix .mat, or save "
+        "it again with save(name, '-v7.3')."
     ),
     rb"PK\x03\x04": (
-        "is a zip or .npz archive, not HDF5. Unpack it, or convert an .npz with "
-        "`streams build --from PATH --output FILE`."
+        "is a zip archive, not HDF5. Unpack it, or give it the suffix .npz or .zarr.zip if it is "
+        "NumPy's or Zarr's."
     ),
     rb"\x1f\x8b": "is a gzip archive, not HDF5. Unpack it first.",
     rb"\x0e\x03\x13\x01": "is HDF4, not HDF5. Convert it with h4toh5.",
     rb"CDF[\x01\x02\x05]": "is classic NetCDF, not HDF5. Convert it with `nccopy -k nc4`.",
 }
+_NODES_KEPT = 32  # Closing a file takes h5py longer for each array that is open.
+
+
+class ExaminedFile(h5py.File):  # type: ignore[misc]
+    """A file that keeps the first arrays and groups asked for, since h5py is slow to open one."""
+
+    def __getitem__(self, name: Any) -> Any:
+        nodes = self.__dict__.setdefault("_nodes", {})
+        if not isinstance(name, str) or (name not in nodes and len(nodes) >= _NODES_KEPT):
+            return super().__getitem__(name)
+        if name not in nodes:
+            nodes[name] = super().__getitem__(name)
+        return nodes[name]
+
+    def get(self, name: Any, default: Any = None, **options: Any) -> Any:
+        try:
+            return super().get(name, default, **options) if options else self[name]
+        except KeyError:
+            return default
+
+    def close(self) -> None:
+        self.__dict__.pop("_nodes", None)
+        super().close()
 
 
 @plainly()
-def open_file(path: PathLike) -> h5py.File:
+def open_file(path: PathLike, kind: type[h5py.File] = h5py.File) -> h5py.File:
     """Open `path` for reading with h5py, or raise an `OSError` that names the cause."""
     try:
-        file = h5py.File(path, "r")
+        file = kind(path, "r")
     except OSError as error:
         raise _explained(Path(path), error) from None
     if file.mode != "r":  # This process has it open for writing, and maps see only the disk.
@@ -122,6 +146,6 @@ def _explained(path: Path, error: OSError) -> OSError:
         if re.match(pattern, head):
             return WordedOSError(f"{path} {cause}")
     return WordedOSError(
-        f"{path} is not an HDF5 file: it begins with {head[:16]!r}. Convert CSV and NumPy files "
-        "with `streams build --from PATH --output FILE`."
+        f"{path} is not an HDF5 file: it begins with {head[:16]!r}. Other formats are known by "
+        "their suffixes, such as .csv, .parquet and .npy, so give it its own, or save it as one."
     )

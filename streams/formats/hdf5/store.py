@@ -31,7 +31,7 @@ from streams.formats.hdf5.joining import joined
 from streams.formats.hdf5.per_file import example_in, one_row_each
 from streams.formats.hdf5.readers.base import arrays_behind
 from streams.formats.hdf5.readers.choice import Room
-from streams.formats.hdf5.twins import Twins, is_plain, twin_of
+from streams.formats.hdf5.twins import Twins, is_plain
 from streams.formats.kept import Keeper
 from streams.formats.opened import Opened
 from streams.formats.sources import ALL, SourceMap, Sources
@@ -139,7 +139,7 @@ class HDF5Store(Recipe, Store):
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         each, sources = [], sources.in_a_file()
-        for number, _ in _opening(self.paths[:1] if self.one_row_per_file else self.paths):
+        for number in _opening(self.paths[:1] if self.one_row_per_file else self.paths):
             if self._twins.model(number, self.examining) == number:
                 with self.examining(number) as catalog:
                     each.append(self._splits_of(catalog, sources))
@@ -170,10 +170,11 @@ class HDF5Store(Recipe, Store):
         total = sum(sizes)
         made: dict[int, list[ColumnDataset]] = {}
         unlabeled: list[Exception] = []
-        for number, path in _opening(self.paths):
+        for number in _opening(self.paths):
             model = number if self.one_row_per_file else self._twins.model(number, self.examining)
             if model in made and all(map(is_plain, made[model])):
-                parts += [twin_of(part, self.paths[model], path) for part in made[model]]
+                made[number] = [self._twins.part(part, number) for part in made[model]]
+                parts += made[number]
                 continue
             with self.examining(number) as catalog:
                 if self.one_row_per_file:
@@ -320,14 +321,14 @@ def _paths(paths: Any) -> tuple[Path, ...]:
     return tuple(Path(path).expanduser() for path in given)
 
 
-def _opening(paths: Sequence[Path]) -> Iterator[tuple[int, Path]]:
+def _opening(paths: Sequence[Path]) -> Iterator[int]:
     """Number `paths`, under a progress bar if there are several."""
     if len(paths) == 1:
-        yield 0, paths[0]
+        yield 0
         return
     with progress_bar("Opening", len(paths), "files") as bar:
-        for pair in enumerate(paths):
-            yield pair
+        for number in range(len(paths)):
+            yield number
             bar.update()
 
 

@@ -1,11 +1,12 @@
 """Files that differ only in their numbers, as the shards of one dataset do.
 
 Examining a file costs ten times as much as opening it. But if every byte outside its contiguous
-arrays equals another file's, then all that was learned of that one holds for it too.
+arrays equals another file's, then all that was learned of that one holds for it too. So it does if
+the two have one outline, which takes longer to tell, but allows for other numbers of rows.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -14,10 +15,12 @@ from streams.datasets import ColumnDataset
 from streams.errors import printable
 from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.files import open_file
+from streams.formats.hdf5.outline import Outline, outline_of
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.local import StoredFile
 
 _MOST_BYTES = 1 << 20
+_VAIN_OUTLINES = 16  # After so many more misses than hits, the files are taken to differ.
 
 Examining = Callable[[int], AbstractContextManager[Catalog]]
 
@@ -31,18 +34,52 @@ class Twins:
         self._firsts: dict[int, int] = {}
         self._skeletons: dict[int, _Skeleton] = {}
         self._models: dict[int, int] = {}
+        self._outlines: dict[int, Outline] = {}
+        self._outlined: dict[Hashable, int] = {}
+        self._tries = _VAIN_OUTLINES if len(paths) > 1 else 0
 
     def model(self, number: int, examining: Examining) -> int:
-        """Return the first file of its size if file `number` is its twin, and else `number`."""
+        """Return an earlier file of which file `number` is a twin, or else `number`."""
+        if number not in self._models:
+            first = self._by_bytes(number, examining)
+            self._models[number] = self._by_outline(number, examining) if first == number else first
+        return self._models[number]
+
+    def part(self, part: ColumnDataset, number: int) -> ColumnDataset:
+        """Return the plain `part` of its model, as file `number` holds it."""
+        model, path = self.paths[self._models[number]], self.paths[number]
+        file, outline, columns = StoredFile(path), self._outlines.get(number), {}
+        for source, column in part.columns.items():
+            assert isinstance(column, MappedColumn)
+            title = _retitled(column.array.title, column.array.holder.path, file.path)
+            array = changed(column.array, holder=file, files=[file], title=title)
+            if outline:
+                shape, offset = outline.places[array.path.strip("/")]
+                array = changed(array, shape=shape, offset=offset)
+            window = range(array.shape[0]) if outline else column.window
+            columns[source] = changed(column, array=array, window=window)
+        title = _retitled(part.title, model, path)
+        return ColumnDataset(columns, title, on_disk=True, label_column=part.label_column)
+
+    def _by_bytes(self, number: int, examining: Examining) -> int:
         size = self.sizes[number]
-        first = self._firsts.setdefault(size, number)
-        if first != number and number not in self._models:
-            if size not in self._skeletons:
-                with examining(first) as catalog:
-                    self._skeletons[size] = _Skeleton(catalog, size)
-            is_twin = self._skeletons[size].fits(self.paths[number])
-            self._models[number] = first if is_twin else number
-        return self._models.get(number, number)
+        if (first := self._firsts.setdefault(size, number)) == number:
+            return number
+        if size not in self._skeletons:
+            with examining(first) as catalog:
+                self._skeletons[size] = _Skeleton(catalog, size)
+        return first if self._skeletons[size].fits(self.paths[number]) else number
+
+    def _by_outline(self, number: int, examining: Examining) -> int:
+        if not self._tries:
+            return number
+        with examining(number) as catalog:
+            outline = outline_of(catalog.file, self.sizes[number])
+        first = self._outlined.setdefault(outline.key, number) if outline else number
+        self._tries += -1 if first == number else 1
+        if outline and first != number:
+            self._outlines[number] = outline
+        return first
 
 
 class _Skeleton:
@@ -81,17 +118,6 @@ def is_plain(part: ColumnDataset) -> bool:
         type(column) is MappedColumn and not column.spec.class_names
         for column in part.columns.values()
     )
-
-
-def twin_of(part: ColumnDataset, model: Path, path: Path) -> ColumnDataset:
-    """Return the plain `part` of the file `model`, as its twin at `path` holds it."""
-    file, columns = StoredFile(path), {}
-    for source, column in part.columns.items():
-        assert isinstance(column, MappedColumn)
-        title = _retitled(column.array.title, column.array.holder.path, file.path)
-        array = changed(column.array, holder=file, files=[file], title=title)
-        columns[source] = changed(column, array=array)
-    return changed(part, columns=columns, title=_retitled(part.title, model, path))
 
 
 def _retitled(title: str, old: Path, new: Path) -> str:

@@ -33,7 +33,7 @@ def path(tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d\n", "git lfs pull"),
         (b"PK\x03\x04rest", "zip"),
         (b"\x1f\x8b\x08", "gzip"),
-        (b"a,b\n1,2\n", "not an HDF5 file.*a,b.*streams build"),
+        (b"a,b\n1,2\n", "not an HDF5 file.*a,b.*suffixes"),
     ],
 )
 def test_another_kind_of_file_is_named(path, content, cause):

@@ -135,6 +135,55 @@ def test_of_files_that_differ_only_in_their_numbers_one_is_examined(tmp_path, mo
         dataset.read([14])
 
 
+def test_of_files_that_differ_only_in_their_length_one_is_examined(tmp_path, monkeypatch):
+    examined, contents = [], catalog.contents
+    monkeypatch.setattr(catalog, "contents", lambda f: examined.append(f) or contents(f))
+    starts = np.cumsum([0, 20, 21, 22, 21, 25, 20]).tolist()
+    files = [tmp_path / f"{start}.h5" for start in starts[:-1]]
+    for path, start, stop in zip(files, starts, starts[1:], strict=False):
+        with h5py.File(path, "w") as file:
+            file.attrs["unit"], file["columns"] = "mm", ["left", "right"]
+            for split, rows in {
+                "test": -np.arange(start, stop + 9),
+                "train": range(start, stop),
+            }.items():
+                file[f"{split}/X"], file[f"{split}/y"] = np.stack([rows, rows], 1), np.array(rows)
+    dataset = open_hdf5(files)
+    assert (dataset.spec["features"].columns, len(examined)) == (("left", "right"), 1)
+    assert dataset.whole("features").tolist() == [[row, row] for row in range(starts[-1])]
+    assert dataset.whole("targets").tolist() == list(range(starts[-1]))
+    assert open_hdf5(files, "test").whole("targets")[29:31].tolist() == [-20, -21]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"y": np.arange(6)}, "differ in their number of rows"),
+        ({"X": np.zeros((7, 3))}, r"b\.h5"),
+        ({"columns": ["left", "up"]}, "'up'|'right'"),
+        ({"data": np.zeros((7, 2))}, "ambiguous"),
+    ],
+)
+def test_a_file_of_another_length_that_differs_further_is_examined(tmp_path, change, cause):
+    for name, rows, own in (("a.h5", 5, {}), ("b.h5", 7, change)):
+        with h5py.File(tmp_path / name, "w") as file:
+            file.update(
+                {"X": np.zeros((rows, 2)), "y": np.arange(rows), "columns": ["left", "right"]} | own
+            )
+    with pytest.raises(ValueError, match=cause):
+        open_hdf5([tmp_path / "a.h5", tmp_path / "b.h5"])
+
+
+def test_files_of_other_lengths_keep_their_own_attributes_and_types(tmp_path):
+    tables = [("xy", "<f4"), ("yx", "<f4"), ("xy", ">f4"), ("xy", "<f4")]
+    for rows, (columns, dtype) in enumerate(tables, 3):
+        with h5py.File(tmp_path / f"{rows}.h5", "w") as file:
+            file["X"] = np.array([[ord(letter) for letter in columns]] * rows, dtype)
+            file["X"].attrs["columns"] = list(columns)
+    features = open_hdf5(sorted(tmp_path.glob("*.h5"))).whole("features")
+    assert features.tolist() == [[ord("x"), ord("y")]] * 18
+
+
 def test_files_of_one_size_keep_their_own_columns_and_types(tmp_path):
     def table(name, columns, dtype):
         values = np.array([[ord(letter) for letter in columns]] * 3, dtype)
