@@ -98,8 +98,9 @@ class StoredFile(Recipe):
             self._compare(handle.descriptor)
             self._handle = handle
             _holders.append(weakref.ref(self))
-            if len(_holders) > most_held_open() and (oldest := _holders.popleft()()):
-                oldest._handle = None
+            while len(_holders) > most_held_open():  # The limit may have been lowered.
+                if oldest := _holders.popleft()():
+                    oldest._handle = None
         return handle
 
     def kept_map(self) -> mmap.mmap | None:

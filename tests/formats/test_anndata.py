@@ -11,7 +11,9 @@ import scipy.sparse
 import streams
 from streams import open_dataset
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:(anndata|zarr)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::UserWarning:(anndata|zarr)", "ignore:zarr v3 autosharding"
+)
 
 DENSE = np.where(np.arange(60).reshape(12, 5) % 3, 0, np.arange(60).reshape(12, 5)).astype("f4")
 ROWS = [5, 1, 5, 0]
