@@ -12,6 +12,7 @@ from streams.datasets.column import Column, Take
 from streams.datasets.columnar import ColumnDataset
 from streams.datasets.sparse import MatrixColumn, is_sparse
 from streams.errors import warn
+from streams.settings import memory_budget
 from streams.spec import Array, Batch, Rows, Spec, as_array, fresh, is_ragged, native, ragged
 
 
@@ -107,6 +108,7 @@ class ArrayDataset(ColumnDataset):
 def column_of(values: Any, source: str = "features") -> Column:
     """Return the column of an array, a list of rows or a SciPy sparse matrix."""
     if not is_sparse(values):
+        _warn_if_read_whole(values, source)
         return ArrayColumn(values, source)
     if values.ndim > 2:
         raise TypeError(
@@ -141,6 +143,17 @@ def gathering(array: Array) -> Take:
 def _headings(table: Any) -> tuple[str, ...]:
     """The names of the columns of a data frame or an Arrow table."""
     return tuple(map(str, getattr(table, "column_names", getattr(table, "columns", ()))))
+
+
+def _warn_if_read_whole(values: Any, source: str) -> None:
+    """An array of h5py, zarr or dask holds no rows until NumPy asks for them all."""
+    is_lazy = isinstance(getattr(values, "chunks", None), tuple) or hasattr(values, "read_direct")
+    if is_lazy and values.nbytes > memory_budget():
+        warn(
+            f"Source {source!r} is read whole, since it is given in a mapping. That takes "
+            f"{int(values.nbytes) >> 20:,} MB, and the memory budget is {memory_budget() >> 20:,} "
+            "MB. Pass its file or store, with sources= if need be, to read it where it lies."
+        )
 
 
 def _warn_of_other_orders(values: Mapping[str, Any]) -> None:
