@@ -18,6 +18,7 @@ from streams.formats.store import Store
 Maker = str | Callable[..., Store]
 
 _FILES_LOOKED_AT = 1000
+_STORE_SUFFIX = ".zarr"  # Such a folder counts as one file.
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
@@ -47,7 +48,7 @@ class Format:
 
     def matches(self, path: Path) -> bool:
         """Whether `path` has the name or a marker of this format."""
-        if path.is_dir():
+        if path.is_dir() and path.suffix != _STORE_SUFFIX:
             return any(any(path.glob(marker)) for marker in self.markers)
         return path.name.lower().endswith(self.suffixes)
 
@@ -179,6 +180,8 @@ def files_within(folder: Path) -> Iterator[Path]:
         ):
             folders.clear()  # A link to a folder above would never end.
             continue
+        names += [name for name in folders if name.endswith(_STORE_SUFFIX)]
+        folders[:] = [name for name in folders if not name.endswith(_STORE_SUFFIX)]
         yield from (Path(place, name) for name in sorted(names) if not name.startswith("."))
 
 
