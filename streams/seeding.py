@@ -104,6 +104,41 @@ def shuffled_each(keys: Keys, sizes: Rows, start: int, stop: int) -> Rows:
     return chains
 
 
+def permuted(keys: Keys, sizes: int | Rows, places: Rows) -> Rows:
+    """Return entry `places[i]` of the permutation of `range(sizes[i])` that `keys[i]` names.
+
+    Each entry costs the same, whatever the sizes and however many permutations there are.
+    """
+    counts = np.broadcast_to(sizes, places.shape).astype(np.uint64)
+    entries = _on_grids(keys, counts, places.astype(np.uint64))
+    outside = np.flatnonzero(entries >= counts)
+    while len(outside):
+        entries[outside] = again = _on_grids(keys[outside], counts[outside], entries[outside])
+        outside = outside[again >= counts[outside]]
+    # A network mixes a few cells unevenly. A turn of the result makes each as likely in any place.
+    entries += (_mix(~keys) >> np.uint64(1)) % counts
+    return np.minimum(entries, entries - counts).view(np.int64)
+
+
+def _on_grids(keys: Keys, sizes: Keys, cells: Keys) -> Keys:
+    """A Feistel network for each cell, on a grid that is about square and holds its size."""
+    half = np.uint64(32)
+    width = np.ceil(np.sqrt(sizes)).astype(np.uint64)
+    height = (sizes + width - np.uint64(1)) // width
+    line, column = np.divmod(cells, width)
+    keys, noise = keys.copy(), np.empty_like(cells)
+    for _ in range(_FEISTEL_ROUNDS // 2):
+        for moved, other, count in ((line, column, height), (column, line, width)):
+            keys += _STRIDE
+            _mix(np.add(keys, other, out=noise))
+            noise >>= half
+            noise *= count
+            noise >>= half
+            moved += noise
+            np.minimum(moved, np.subtract(moved, count, out=noise), out=moved)  # Unsigned `%`.
+    return line * width + column
+
+
 def _mix(words: Keys) -> Keys:
     """Scramble `words` in place with the SplitMix64 finaliser, which is a bijection."""
     words ^= words >> np.uint64(30)

@@ -17,8 +17,9 @@ from streams.errors import hearing, unknown_name, warn
 from streams.experiment.pipeline import Pipeline
 from streams.labels.classes import class_indices
 from streams.loader import Loader
-from streams.schemes.base import hash_of
-from streams.schemes.orders import Sequential, Shuffled
+from streams.sampling.base import Cycle, Sampling
+from streams.schemes.base import Scheme, hash_of
+from streams.schemes.orders import Sequential
 from streams.selection import Selection
 from streams.selection.selection import reading_of
 from streams.spec import Array, Rows, truth_in
@@ -46,6 +47,7 @@ class SemiSupervised(Recipe):
     """
 
     doubts: tuple[str, ...] = ()  # The warnings that making it gave, which its report repeats.
+    _pool_sampling: Sampling = Cycle()
 
     def __init__(
         self,
@@ -54,6 +56,7 @@ class SemiSupervised(Recipe):
         sides: Sequence[Side],
         pipeline: Pipeline,
         *,
+        pool_sampling: Sampling | None = None,
         cache: Cache | None,
         with_rows: bool,
         unlabeled_sides: int,
@@ -70,6 +73,7 @@ class SemiSupervised(Recipe):
         self.dataset, self.pool_dataset, self.pool_rows = labeled.dataset, pool.dataset, pool.rows
         self.batch_size, self.labeled_sampling = labeled.scheme.batch_size, labeled.scheme.order
         self.unlabeled_batch_size = pool.scheme.batch_size
+        self._pool_sampling = pool_sampling or Cycle()
         self._relabeled = selection.apply(self.dataset)  # With the targets of `with_labels`.
         scored = {side.name: self._rows_of(side, numbers=False) for side in evaluated}
         self.valid_dataset, self.test_dataset = scored.get("valid"), scored.get("test")
@@ -114,15 +118,15 @@ class SemiSupervised(Recipe):
 
         Keys have no side: `features`, `targets` and `is_labeled`. Only selected rows have a target
         and hidden sources; the others hold -1, NaN or empty text. Batches are as large as the
-        pool's, with its views. With `cache=`, it fills a cache of its own.
+        pool's, with its views and its sampling. With `cache=`, it fills a cache of its own.
         """
         rows, labeled = self._trained(numbers=self._with_rows)
         known = Subset(self._relabeled, self.selection.labeled, truth_in(self.dataset.spec))
         rows = self._numbered(beside(rows, SparseTargets(len(rows), labeled, known)), "positions")
-        pool = self.sides["unlabeled"].scheme
-        scheme = Shuffled(len(rows), pool.batch_size, drop_last=pool.drop_last)
+        scheme = self._mixed_order(rows)
         # Its own rows are just 0 to N, which would not tell two selections apart.
-        scheme = changed(scheme, fingerprint=hash_of(self._trained_rows(), labeled))
+        own = "" if scheme.order == "cycle" else scheme.fingerprint
+        scheme = changed(scheme, fingerprint=hash_of(self._trained_rows(), labeled) + own)
         steps = self.pipeline.training("unlabeled", rows.spec)
         (side,) = self._cached([Side("mixed", rows, scheme.rows, scheme, steps)], [])
         return self._training_loader(side.stream().named(Naming(side="")), self._steps_per_epoch)
@@ -191,6 +195,20 @@ class SemiSupervised(Recipe):
     def _has_second(self) -> bool:
         """Whether the pool is a dataset of its own."""
         return self.pool_dataset is not self.dataset
+
+    def _mixed_order(self, mixed: Dataset) -> Scheme:
+        """The pool's sampling, over the rows of `mixed`."""
+        pool, sampling = self.sides["unlabeled"].scheme, self._pool_sampling
+        size, drop_last = pool.batch_size, pool.drop_last
+        if not self._has_second:
+            rows = self._trained_rows()
+            return sampling.scheme(self.dataset, size, rows, drop_last=drop_last).renumbered()
+        if not sampling.suits_any_rows:
+            raise ValueError(
+                f"mixed joins the labeled rows to the second pool, and {sampling!r} covers only "
+                "the pool. Use train, or open both as one dataset and give it all the weights."
+            )
+        return sampling.scheme(mixed, size, drop_last=drop_last)
 
     def _numbered(self, dataset: Dataset, source: str, among: Rows | None = None) -> Dataset:
         return numbered(dataset, source, among) if self._with_rows else dataset

@@ -16,7 +16,7 @@ from streams.stream.origins import Position
 
 VERSION = 2
 
-_ROWS = "Its selection has other rows or, where classes are drawn in turn, other labels. "
+_ROWS = "Its selection has other rows or, where the order follows them, other labels or lengths. "
 
 
 def state_of(position: Position, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,36 +1,17 @@
-"""The front door's choices of order. Each makes the scheme of a side."""
+"""Orders beyond a plain shuffle, for `labeled_sampling=` and `unlabeled_sampling=`.
 
-from collections.abc import Callable
+Each keeps an instant seek, the same number of steps in every epoch, and the same batches under any
+workers and ranks. A loader's state names it, with its settings.
+"""
 
-from streams.schemes import Scheme
-from streams.schemes.limits import check_fillable
-from streams.schemes.orders import Balanced, Shuffled
-from streams.spec import Array, Rows
+from streams.sampling.base import SAMPLINGS as SAMPLINGS
+from streams.sampling.base import Maker, Sampling, sampling_for
+from streams.sampling.choices import by_block, by_length, classes_per_batch, weighted
 
-Sampling = Callable[[Rows, int, Array | None], Scheme]
-"""From a side's rows, its batch size, and the class of every row of its dataset if it has any."""
-
-
-def _cycle(rows: Rows, batch_size: int, classes: Array | None) -> Scheme:
-    check_fillable(batch_size)  # It cycles only later, after rows may have been read.
-    return Shuffled(rows, batch_size)
+__all__ = ["Sampling", "by_block", "by_length", "classes_per_batch", "weighted"]
 
 
-def _balanced(rows: Rows, batch_size: int, classes: Array | None) -> Scheme:
-    if classes is None:
-        raise ValueError(
-            "labeled_sampling='balanced' needs one class for each row, and these targets are "
-            "not classes. Use 'cycle', or select with stratify= naming the classes."
-        )
-    return Balanced(rows, batch_size, classes=classes[rows])
-
-
-SAMPLINGS: dict[str, Sampling] = {"cycle": _cycle, "balanced": _balanced}
-
-
-def sampling_named(name: str) -> Sampling:
-    """Return the sampling that the option `labeled_sampling` asks for."""
-    if not isinstance(name, str) or name not in SAMPLINGS:
-        choices = " or ".join(map(repr, SAMPLINGS))
-        raise ValueError(f"labeled_sampling={name!r} is unknown. Pass {choices}.")
+def sampling_named(name: str) -> Maker:
+    """Return the entry of `SAMPLINGS` that `labeled_sampling` names."""
+    sampling_for("labeled", name)
     return SAMPLINGS[name]

@@ -15,7 +15,9 @@ One whose steps differ in size defines `plan` instead, and `length` unless it is
 
 import hashlib
 import numbers
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,9 +26,11 @@ from numpy.typing import ArrayLike
 from streams.compat import Recipe, changed
 from streams.datasets import checked_rows
 from streams.schemes.limits import check_fillable, limited
-from streams.spec import INFINITE, Length, Rows
+from streams.schemes.share import Share
+from streams.spec import INFINITE, Array, Length, Rows
 
 _Scheme = TypeVar("_Scheme", bound="Scheme")
+Dealt = tuple[Iterable[Rows], Iterable[Rows | range]]  # Some steps' rows, and their draw numbers.
 
 
 class Plan(NamedTuple):
@@ -63,6 +67,7 @@ class Scheme(Recipe):
     """
 
     order: str  # What a loader's state compares: its name, and any settings of its own.
+    equal_shares = True  # If not, `dealt` gives each rank in training at least one row.
     _learned = ("fingerprint",)
 
     def __init__(
@@ -101,14 +106,68 @@ class Scheme(Recipe):
         Steps are counted from the start of the run. Unless the scheme is `endless`, those of one
         call lie in one epoch. `key` is the only source of randomness.
         """
-        size, start = self.batch_size, first_step * self.batch_size
-        total = count * size
-        if isinstance(length := self.length, int):
-            epoch, offset = divmod(first_step, length)
-            start, total = epoch * self.size + offset * size, min(total, self.size - offset * size)
-        positions = self.positions(key, start, start + total)
-        rows = positions if self._rows is None else self._rows.take(positions)
-        return Plan(rows, np.minimum(np.arange(count + 1) * size, total), start)
+        start, total = self._stretch(first_step, count)
+        rows = self._rows_at(self.positions(key, start, start + total))
+        return Plan(rows, np.minimum(np.arange(count + 1) * self.batch_size, total), start)
+
+    def dealt(self, key: int, first_step: int, count: int, share: Share) -> Iterator[Dealt]:
+        """Yield one rank's part of what `plan` gives: all at once, as far as batches are full."""
+        plan, size = self.plan(key, first_step, count), self.batch_size
+        if len(plan.bounds) != count + 1:
+            raise ValueError(
+                f"{self!r} was asked for {count} steps from step {first_step}, and planned "
+                f"{len(plan.bounds) - 1}. Return one more bound than there are steps."
+            )
+        full = int(np.logical_and.accumulate(np.diff(plan.bounds) == size).sum())
+        start, stop, mine = plan.first_draw, plan.first_draw + full * size, share.part(size)
+        if full:
+            firsts = range(start + mine.start, stop + mine.start, size)
+            lasts = range(start + mine.stop, stop + mine.stop, size)
+            yield plan.rows[: full * size].reshape(full, size)[:, mine], map(range, firsts, lasts)
+        opening = first_step - first_step % self.length if isinstance(self.length, int) else 0
+        for low, high in pairwise(plan.bounds[full:].tolist()):
+            rows, draws = plan.rows[low:high], np.arange(start + low, start + high)
+            if missing := share.missing(len(rows)):
+                # The top-up repeats the epoch's first rows, twice or more if ranks outnumber them.
+                first = self.plan(key, opening, 1)
+                again = np.arange(missing) % len(first.rows)
+                rows = np.append(rows, first.rows[again])
+                draws = np.append(draws, first.first_draw + again)
+            part = share.part(len(rows))
+            yield [rows[part]], [draws[part]]
+
+    def rows_planned(self, share: Share) -> int:
+        """About how many rows a rank works out for one step."""
+        return self.batch_size
+
+    def _stretch(self, first_step: int, count: int) -> tuple[int, int]:
+        """The first draw of some steps, and their number of draws."""
+        size = self.batch_size
+        if not isinstance(length := self.length, int):
+            return first_step * size, count * size
+        epoch, offset = divmod(first_step, length)
+        return epoch * self.size + offset * size, min(count * size, self.size - offset * size)
+
+    def _rows_at(self, positions: Rows) -> Rows:
+        return positions if self._rows is None else self._rows.take(positions)
+
+    def _one_each(self, name: str, values: ArrayLike, noun: str) -> Array:
+        """Return the argument `name`, which has one `noun` for each of the rows."""
+        if (values := np.asarray(values)).shape != (self.size,):
+            raise ValueError(
+                f"{name} has shape {values.shape}, but there are {self.size} rows. "
+                f"Give one {noun} for each row."
+            )
+        return values
+
+    def _depends_on(self, *parts: Rows) -> None:
+        """Make the fingerprint cover these arrays too."""
+        self.fingerprint = hash_of(np.frombuffer(self.fingerprint.encode(), "<i8"), *parts)
+
+    @property
+    def frequencies(self) -> tuple[float, float]:
+        """How often the rarest row and the commonest come in a step, on average."""
+        return (self.batch_size / self.size,) * 2
 
     @property
     def step_sizes(self) -> set[int] | None:

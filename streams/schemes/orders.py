@@ -47,12 +47,7 @@ class Balanced(Scheme):
 
     def __init__(self, rows: int | ArrayLike, batch_size: int, *, classes: ArrayLike) -> None:
         super().__init__(rows, batch_size, endless=True)
-        classes = np.asarray(classes)
-        if classes.shape != (self.size,):
-            raise ValueError(
-                f"classes has shape {classes.shape}, but there are {self.size} rows. "
-                "Give one class for each row."
-            )
+        classes = self._one_each("classes", classes, "class")
         _, indices, counts = np.unique(classes, return_inverse=True, return_counts=True)
         self._members = np.split(np.argsort(indices, kind="stable"), np.cumsum(counts)[:-1])
         grouping = self.fingerprint.encode() + indices.astype("<i8").tobytes()
@@ -84,6 +79,11 @@ class Balanced(Scheme):
         """The members of all classes end to end, and where each class begins, and its size."""
         sizes = np.array(list(map(len, self._members)))
         return np.concatenate(self._members), sizes.cumsum() - sizes, sizes
+
+    @property
+    def frequencies(self) -> tuple[float, float]:
+        shares = self.batch_size / len(self._members) / self._joined[2]
+        return float(shares.min()), float(shares.max())
 
     @property
     def classes(self) -> Rows:

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise, repeat
+from itertools import chain, repeat
 from typing import Any
-
-import numpy as np
 
 from streams.cache.dataset import Resident
 from streams.compat import Recipe
 from streams.datasets import Dataset, Subset
 from streams.errors import NeedsOption, Option
-from streams.schemes import Plan, Scheme
+from streams.schemes import Scheme
 from streams.schemes.limits import MOST_DRAWS
 from streams.spec import Length, Spec
 from streams.stream.origins import Load, Origin, Position, Request, Run
@@ -42,21 +40,16 @@ class Indexed(Recipe, Origin):
         return chain.from_iterable(self._blocks(run, at, count))
 
     def _blocks(self, run: Run, at: Position, count: int | None) -> Iterator[Iterator[Request]]:
-        step, opening, left = at.step, 0, math.inf if count is None else count
+        step, left = at.step, math.inf if count is None else count
         if isinstance(length := self.length, int):
-            opening = at.epoch * length
-            step, left = opening + at.offset, min(left, length - at.offset)
-        most = min(max(_BLOCK_DRAWS // self.scheme.batch_size, 1), _BLOCK_STEPS)
+            step, left = at.epoch * length + at.offset, min(left, length - at.offset)
+        order, key = run.key("order"), run.key("rows")
+        most = min(max(_BLOCK_DRAWS // self.scheme.rows_planned(run.share), 1), _BLOCK_STEPS)
         while steps := int(min(most, left)):
             self.dataset.check()
             self._check_countable(step + steps)
-            plan = self.scheme.plan(run.key("order"), step, steps)
-            if len(plan.bounds) != steps + 1:
-                raise ValueError(
-                    f"{self.scheme!r} was asked for {steps} steps from step {step}, and planned "
-                    f"{len(plan.bounds) - 1}. Return one more bound than there are steps."
-                )
-            yield from self._shared_out(run, plan, opening)
+            for rows, draws in self.scheme.dealt(order, step, steps, run.share):
+                yield zip(rows, repeat(key), draws)
             step, left = step + steps, left - steps
 
     def _check_countable(self, steps: int) -> None:
@@ -67,27 +60,6 @@ class Indexed(Recipe, Origin):
                 f"{steps:,} steps of {rows:,} rows are more than the {MOST_DRAWS:,} draws that a "
                 "run can have. Go to an earlier step."
             )
-
-    def _shared_out(self, run: Run, plan: Plan, opening: int) -> Iterator[Iterator[Request]]:
-        """Cut this rank's requests from `plan`: all at once, as far as its batches are full."""
-        size, key, mine = self.scheme.batch_size, run.key("rows"), run.share(self.scheme.batch_size)
-        full = int(np.logical_and.accumulate(np.diff(plan.bounds) == size).sum())
-        start, stop = plan.first_draw, plan.first_draw + full * size
-        if full:
-            firsts = range(start + mine.start, stop + mine.start, size)
-            lasts = range(start + mine.stop, stop + mine.stop, size)
-            rows = plan.rows[: full * size].reshape(full, size)[:, mine]
-            yield zip(rows, repeat(key), map(range, firsts, lasts))
-        for low, high in pairwise(plan.bounds[full:].tolist()):
-            rows, draws = plan.rows[low:high], np.arange(start + low, start + high)
-            if missing := run.missing(len(rows)):
-                # The top-up repeats the epoch's first rows, twice or more if ranks outnumber them.
-                first = self.scheme.plan(run.key("order"), opening, 1)
-                again = np.arange(missing) % len(first.rows)
-                rows = np.append(rows, first.rows[again])
-                draws = np.append(draws, first.first_draw + again)
-            part = run.share(len(rows))
-            yield iter([(rows[part], key, draws[part])])
 
     def open(self, wanted: Mapping[str, str]) -> Load:
         read = self.dataset.reader(wanted)
@@ -112,7 +84,11 @@ class Indexed(Recipe, Origin):
         return replace(self, scheme=self.scheme.cycled())
 
     def rows_per_step(self, run: Run) -> int | None:
-        shares = {run.rows_of(size + run.missing(size)) for size in self.scheme.step_sizes or ()}
+        sizes = self.scheme.step_sizes or ()
+        if self.scheme.equal_shares:
+            shares = {run.rows_of(size + run.missing(size)) for size in sizes}
+        else:
+            shares = {max(run.rows_of(size), int(run.training)) for size in sizes}
         return shares.pop() if len(shares) == 1 else None
 
     def checked(self, run: Run) -> "Indexed":
@@ -128,7 +104,8 @@ class Indexed(Recipe, Origin):
                 Option("drop_last", False),
                 ".",
             )
-        run.check_divides(scheme.batch_size)
+        if scheme.equal_shares:
+            run.check_divides(scheme.batch_size)
         return replace(self, scheme=scheme)
 
     def pinned(self) -> "Indexed":

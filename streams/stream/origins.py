@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streams.schemes.share import Share
 from streams.seeding import Keys, make_key, row_keys
 from streams.spec import Array, Batch, Length, Spec, fresh
 
@@ -93,24 +94,23 @@ class Run:
         """The key of one `use` of randomness on this side."""
         return make_key(self.seed, self.split, self.side, use)
 
-    def share(self, count: int) -> slice:
-        """This rank's part of `count` rows, as `numpy.array_split` cuts them."""
-        each, extra = divmod(count, self.world_size)
-        start = self.rank * each + min(self.rank, extra)
-        return slice(start, start + each + (self.rank < extra))
+    @property
+    def share(self) -> Share:
+        """This rank's part of each batch."""
+        return Share(self.rank, self.world_size, self.training)
 
     def rows_of(self, count: int) -> int:
         """How many of `count` rows are this rank's."""
-        return len(range(count)[self.share(count)])
+        return len(range(count)[self.share.part(count)])
 
     def cut(self, batch: Batch, draws: Array) -> tuple[Batch, Array]:
         """This rank's part of a batch that is already made, and of its draw numbers."""
-        mine = self.share(len(draws))
+        mine = self.share.part(len(draws))
         return {source: fresh(array[mine]) for source, array in batch.items()}, draws[mine]
 
     def missing(self, count: int) -> int:
         """How many rows a batch of `count` needs before the ranks can train on equal parts."""
-        return -count % self.world_size if self.training else 0
+        return self.share.missing(count)
 
     def check_divides(self, batch_size: int) -> None:
         """Refuse a training batch size that the ranks cannot share equally."""
