@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from streams.compat import released
 
 if TYPE_CHECKING:
-    from streams import transforms
+    from streams import sampling, transforms
     from streams.cache import Cache
     from streams.datasets import ArrayDataset, Dataset
     from streams.experiment import SemiSupervised, semi_supervised
@@ -53,6 +53,7 @@ __all__ = [
     "long_tailed",
     "open_dataset",
     "per_class",
+    "sampling",
     "select",
     "semi_supervised",
     "transforms",
@@ -81,7 +82,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("adapters", "builders", "fuel", "transforms"):
+    if name in ("adapters", "builders", "fuel", "sampling", "transforms"):
         return importlib.import_module(f"streams.{name}")
     for home, names in _HOMES.items():
         if name in names:

@@ -12,10 +12,17 @@ Take = Callable[[Rows], Array]
 
 
 class Extents(NamedTuple):
-    """Rows that are fetched together: `bounds[i]` up to `bounds[i + 1]` take `nbytes[i]`."""
+    """Rows that are fetched together: `bounds[i]` up to `bounds[i + 1]` take `nbytes[i]`.
+
+    Attributes:
+        breaks: Those `bounds` that no request can span, such as the first row of each file.
+        divisible: For all extents or for each: whether its rows, of one size, can be had alone.
+    """
 
     bounds: Rows
     nbytes: Array
+    breaks: Rows | None = None
+    divisible: bool | Array = False
 
 
 class Seekable(NamedTuple):

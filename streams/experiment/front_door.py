@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streams.cache import Cache
-from streams.datasets import Dataset, inputs_of
+from streams.datasets import Dataset, Subset, inputs_of
 from streams.errors import NeedsOption, Option, hearing, plainly, warn, whole_number
 from streams.experiment.arguments import advising, is_data, selection_for, warn_of_unused
 from streams.experiment.data import TITLES, aligned_with, other_data, other_splits
@@ -16,9 +16,10 @@ from streams.experiment.loaders import SemiSupervised
 from streams.experiment.pipeline import Pipeline
 from streams.formats.sources import SourceMap, Sources
 from streams.opening import Openable, open_split, open_store
-from streams.sampling import sampling_named
+from streams.sampling import Sampling
+from streams.sampling.base import sampling_for
 from streams.schemes.limits import limited
-from streams.schemes.orders import Sequential, Shuffled
+from streams.schemes.orders import Sequential
 from streams.selection import Selection
 from streams.selection.selection import for_second_pool
 from streams.stream.side import Side
@@ -45,7 +46,8 @@ def semi_supervised(
     steps_per_epoch: int | None = None,
     sources: Sources = None,
     with_rows: bool = False,
-    labeled_sampling: str = "cycle",
+    labeled_sampling: str | Sampling = "cycle",
+    unlabeled_sampling: str | Sampling | None = None,
     unlabeled_sides: int = 1,
     transform: TransformLike = None,
     augment: TransformLike | Mapping[str, TransformLike] = None,
@@ -82,7 +84,9 @@ def semi_supervised(
         sources: The sources to read, or `{name: path in the file}`.
         with_rows: Add `rows_labeled`, `rows_unlabeled` (row numbers within the split) and
             `positions_unlabeled` (0 to the pool's size).
-        labeled_sampling: "cycle" shows labeled rows equally often; "balanced", classes.
+        labeled_sampling: "cycle" shows labeled rows equally often; "balanced", classes. Or one of
+            `streams.sampling`, such as `classes_per_batch(4)`.
+        unlabeled_sampling: The pool's order, such as `by_length()`; by default a shuffle.
         unlabeled_sides: Independent passes over the pool in each step: `unlabeled`, `unlabeled2`...
         transform: Deterministic, and first on every split.
         augment: Random, on training rows of both sides or as `{"labeled": t}`; shared by views.
@@ -105,11 +109,9 @@ def semi_supervised(
     pool_batch_size = size("unlabeled_batch_size", unlabeled_batch_size)
     valid_batch_size = size("valid_batch_size", valid_batch_size)
     unlabeled_sides = limited("unlabeled_sides", unlabeled_sides, 1, _MOST_SIDES)
-    sampling, wanted, cache = (
-        sampling_named(labeled_sampling),
-        SourceMap.of(sources),
-        Cache.of(cache),
-    )
+    sampling = sampling_for("labeled", labeled_sampling)
+    pool_sampling = sampling_for("unlabeled", unlabeled_sampling)
+    wanted, cache = SourceMap.of(sources), Cache.of(cache)
     pipeline = Pipeline(
         transform=transform,
         augment=augment,
@@ -155,13 +157,15 @@ def semi_supervised(
         training, others = aligned_with(training, others)
 
         # Give each side its order. Nothing so far has read a feature.
-        scheme = sampling(chosen.labeled, batch_size, chosen.labels(training).indices)
+        classes = chosen.labels(training).indices
+        scheme = sampling.scheme(training, batch_size, chosen.labeled, classes=classes)
         sides = [Side("labeled", training, chosen.labeled, scheme)]
         for name in filter({*own_rows, *others}.__contains__, TITLES):
             read = others.get(name, training)
             rows = np.arange(len(read)) if name in others else own_rows[name]
             if name == "unlabeled":
-                scheme = Shuffled(rows, pool_batch_size, drop_last=drop_last)
+                shown = Subset(read, sources=inputs_of(read))
+                scheme = pool_sampling.scheme(shown, pool_batch_size, rows, drop_last=drop_last)
             else:
                 scheme = Sequential(rows, valid_batch_size)
             sides.append(Side(name, read, rows, scheme))
@@ -171,6 +175,7 @@ def semi_supervised(
             chosen,
             sides,
             pipeline,
+            pool_sampling=pool_sampling,
             cache=cache,
             with_rows=with_rows,
             unlabeled_sides=unlabeled_sides,
