@@ -67,8 +67,6 @@ def seen(
     flat, view = _checked(name, boxes), np.array([[[0, 0, *sizes[::-1]]]], float)
     left, kept = flat, ~_is_padding(flat)
     for warps in stages:
-        # The frame around a turned box may reach into a view that the box itself has left.
-        kept &= _meet(left, _around(view, np.linalg.inv(warps)))
         left = _around(left, warps)
         kept &= _meet(left, view)
         left = _within(left, view)

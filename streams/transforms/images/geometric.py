@@ -33,6 +33,7 @@ from streams.transforms.images.companions import (
     is_mask,
     lies_over,
 )
+from streams.transforms.images.followers import Followers
 from streams.transforms.images.layout import Layout, OnImages
 from streams.transforms.names import GEOMETRY, INSIDE, check_inside_is_free, geometry_axes
 from streams.transforms.specs import Specs
@@ -54,20 +55,6 @@ class Moved(NamedTuple):
     @property
     def sizes(self) -> tuple[int, ...]:
         return self.layout.sizes(self.values.shape[1:])
-
-
-class Followers(NamedTuple):
-    """What follows a step's warp, rather than its pixels.
-
-    Attributes:
-        boxes: The sources of boxes.
-        entries: The sources that lose an entry with each box that leaves, and their boxes.
-        geometry: Whether the source `geometry` does.
-    """
-
-    boxes: list[str]
-    entries: dict[str, str]
-    geometry: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,10 +111,6 @@ class Geometric(OnImages):
         return self.fill if isinstance(self.fill, Mapping) else {self.source: self.fill}
 
     @property
-    def _asks_inside(self) -> tuple[Transform, ...]:
-        return (self,) if self.inside else ()
-
-    @property
     def _asking(self) -> tuple[Transform, ...]:
         return (self,) if self.inside or self.geometry else ()
 
@@ -136,11 +119,7 @@ class Geometric(OnImages):
         apart = {step.source for step in twins} - {self.source}
         step = changed(self, _apart=tuple(sorted({*apart, *self._apart}))) if apart else self
         # What a later step asks for has to cover this one's padding and move.
-        asking: list[Any] = [
-            one
-            for other in later
-            for one in getattr(other, "_asking", getattr(other, "_asks_inside", ()))
-        ]
+        asking: list[Any] = [one for other in later for one in other._asking]
         asking = [one for one in asking if one.source == self.source]
         if self._marks_padding and any(one.inside for one in asking):
             step = changed(step, inside=True)
@@ -239,24 +218,7 @@ class Geometric(OnImages):
             axes = row.axes if CLASS_AXIS in row.axes else tuple(layout.names)
             columns = row.columns if layout.channel else ()
             planned[name] = replace(row, shape=shape, axes=axes, columns=columns)
-        followers = self._followers(spec)
-        planned |= {name: boxes.planned(name, spec[name], sizes) for name in followers.boxes}
-        for name in followers.entries:
-            row = planned.get(name, spec[name])
-            planned[name] = replace(row, shape=(None, *row.shape[1:]))
-        if followers.geometry:
-            planned[GEOMETRY] = self._geometry(spec, len(sizes) + 1)
-        return planned
-
-    def _geometry(self, spec: Specs, side: int) -> Spec:
-        row = Spec((side, side), np.float32, geometry_axes(self.source))
-        found = spec.get(GEOMETRY, row)
-        if found.shape != row.shape or ("moved" in found.axes and found.axes != row.axes):
-            raise ValueError(
-                f"{self!r} cannot go on from the source {GEOMETRY!r} that it gets, which is not "
-                f"that of {self.source!r}. Ask for the geometry of one image only."
-            )
-        return row
+        return planned | self._followers(spec).planned(self, Specs(spec | planned), sizes)
 
     def _doubts(self, spec: Specs) -> Iterator[str]:
         if self.move is not None or not self._moves:
@@ -309,45 +271,10 @@ class Geometric(OnImages):
         keys = np.zeros(len(image.values), np.uint64) if keys is None else keys
         draws = self._draw(keys, image.sizes)
         made |= zip((one.name for one in sources), self._move(sources, draws), strict=True)
-        if followers.boxes or followers.geometry:
+        if any(followers):
             view = image.layout.sizes(made[self.source].shape[1:])
-            made |= self._followed(batch | made, followers, draws, image.sizes, view)
+            made |= followers.moved(self, batch | made, self._stages(draws, image.sizes), view)
         return made
-
-    def _followed(
-        self, batch: Batch, followers: Followers, draws: Any, sizes: Any, view: tuple[int, ...]
-    ) -> Batch:
-        """Return the `followers` of images of spatial `sizes`, which have moved into a `view`."""
-        square = (-1, len(sizes) + 1, len(sizes) + 1)
-        stages = [warps.reshape(square) for warps in self._stages(draws, sizes)]
-        made, kept = {}, {}
-        for name in followers.boxes:
-            if self._keeps_all_in_view:
-                made[name] = boxes.moved(name, batch[name], *stages)
-            else:
-                made[name], kept[name] = boxes.seen(name, batch[name], stages, view)
-        for name, owner in followers.entries.items():
-            rows, (wanted,) = made.get(name, batch[name]), kept[owner]
-            if len(wanted) and rows.shape[1] != len(wanted):
-                raise self._miscount(name, rows.shape[1], owner, len(wanted))
-            made[name] = rows.compress(wanted, 1) if len(wanted) else rows.copy()
-        if followers.geometry:
-            matrices = batch.get(GEOMETRY, np.eye(len(sizes) + 1))
-            order = [*reversed(range(len(sizes))), len(sizes)]
-            for warps in stages:
-                # A matrix product may round differently for each size of batch.
-                matrices = (warps[:, order][..., order, None] * matrices[..., None, :, :]).sum(2)
-            made[GEOMETRY] = np.empty((len(batch[self.source]), *square[1:]), np.float32)
-            made[GEOMETRY][...] = matrices
-        return made
-
-    def _miscount(self, name: str, count: int, owner: str, wanted: int) -> ValueError:
-        way_out = f"list the sources that should move, as in move={owner!r}"
-        return ValueError(
-            f"{self!r} drops the entry of {name!r} for each box that leaves the view, but a row "
-            f"has {count} of those and {wanted} in {owner!r}. Give one for each box, or "
-            f"{'call it something else with sources=' if name == 'targets' else way_out}."
-        )
 
     def _followers(self, spec: Specs) -> Followers:
         boxed = self._boxes(spec)
@@ -384,6 +311,7 @@ class Geometric(OnImages):
         image = self._layout(spec, self._dimensions())
         shape = spec[self.source].shape
         layouts = {self.source: image}
+        boxed = [name for name, row in spec.items() if row.kind == "boxes"]
         for name in self._companions(spec, image.sizes(shape)):
             if name not in (*spec, "targets", INSIDE, GEOMETRY, *self._withheld):
                 raise unknown_name("source", name, spec, f"the rows that {self!r} gets")
@@ -393,7 +321,7 @@ class Geometric(OnImages):
                 continue
             if layout := alike(row, image.sizes(shape), image.channel):
                 layouts[name] = layout
-            elif not is_mask(name, row) and name in self._per_box(spec, self._boxes(spec)):
+            elif not is_mask(name, row) and name in self._per_box(spec, boxed):
                 continue
             elif name != "targets" or self.move is not None or is_image(row) or row.kind == "mask":
                 check_inside_is_free({name: row})
@@ -448,6 +376,8 @@ class _GeometricStep(BuiltinStep):
         row, step = self.before.get("targets"), self.transform
         if not row or row.shape != (4,) or row.kind or row.class_names or CLASS_AXIS in row.axes:
             return False
+        if any(other.kind == "boxes" and other.shape == (4, 4) for other in self.before.values()):
+            return False  # The classes of four boxes.
         is_flat = len(self._moved[0][step.source].spatial) == 2
         return is_flat and step.move is None and step._moves and row.dtype.kind in "iuf"
 
