@@ -8,7 +8,9 @@ from streams.transforms.functions import BatchFunction, RowFunction
 from streams.transforms.images.channels import ChannelsFirst, ChannelsLast
 from streams.transforms.images.randaugment import RandAugment
 from streams.transforms.images.resize import Resize
+from streams.transforms.images.turns import Rot90, Rotate
 from streams.transforms.images.windows import CenterCrop, Crop, Cutout, Flip, Shift
+from streams.transforms.images.zoom import Zoom
 from streams.transforms.padding import Pad
 from streams.transforms.statistics import ZCA, ContrastNormalize, Normalize
 from streams.transforms.tables import Corrupt, Impute
@@ -37,11 +39,14 @@ __all__ = [
     "Pad",
     "RandAugment",
     "Resize",
+    "Rot90",
+    "Rotate",
     "RowFunction",
     "Scale",
     "Shift",
     "Transform",
     "Views",
+    "Zoom",
     "generator",
     "uniform",
 ]
