@@ -29,6 +29,11 @@ ANY_SIZE = [
     T.Impute().fit(TRAINING),
     T.GaussianNoise(3),
     T.Flip(axis=(0, 1)),
+    T.Zoom((0.5, 2), geometry=True),
+    T.Zoom(shortest=10, longest=12),
+    T.Rotate(180, inside=True, geometry=True),
+    T.Rotate(30, nearest=False, expand=True),
+    T.Rot90(),
     T.Shift(3, inside=True),
     T.Shift(3, border="reflect"),
     T.Crop(8, padding=1),
@@ -41,6 +46,7 @@ CASES = [
     (T.ZCA().fit(TRAINING), "first"),
     (T.Corrupt(0.4).fit(TRAINING), "first"),
     (T.Pad(20), "ragged"),
+    (T.Pad(multiple=7, inside=True, geometry=True), "last"),
 ]
 each = pytest.mark.parametrize(("step", "form"), CASES, ids=str)
 
@@ -123,7 +129,7 @@ def test_a_step_called_by_hand_on_strided_rows_gives_what_a_bound_one_does(step)
 def test_a_random_step_draws_for_each_row_and_needs_keys(step):
     batch = {"features": pictures(1).repeat(20, 0), "targets": np.arange(20) % 5}
     for rows in step(batch, keys(20)).values():
-        assert len(np.unique(rows, axis=0)) > 1
+        assert len({row.tobytes() for row in rows}) > 1
     with pytest.raises(TypeError, match="needs a key for each row"):
         step(batch)
 
