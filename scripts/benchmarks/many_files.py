@@ -84,7 +84,7 @@ def _step(case: str, paths: list[Path]) -> Result:
 
     def by_hand() -> Iterator[object]:
         for rows in np.random.default_rng(0).permutation(starts[-1])[:ROWS].reshape(-1, BATCH):
-            files = starts.searchsorted(rows, "right") - 1
+            files = np.asarray(starts.searchsorted(rows, "right") - 1)
             pairs = list(zip(files.tolist(), (rows - starts[files]).tolist(), strict=True))
             yield [np.array([own[n][row] for n, row in pairs]) for own in (features, targets)]
 

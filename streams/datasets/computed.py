@@ -66,6 +66,11 @@ class NoLabels(Recipe, Column):
         return iter(())
 
 
+def has_blanks(column: Column) -> bool:
+    """Whether some rows of `column` stand in for those of a part without it."""
+    return isinstance(column, NoLabels) or any(map(has_blanks, column.parts))
+
+
 class SparseTargets(Recipe, Dataset):
     """`is_labeled`, and the truth of `length` rows, of which only `labeled` show it.
 

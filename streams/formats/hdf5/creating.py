@@ -18,7 +18,7 @@ from streams.spec import Array, Spec, ragged
 
 # Below this size a chunk's entry in the index costs more than compression saves.
 _SMALLEST_COMPRESSED_ROW = 256
-_GZIP = {"compression": "gzip", "compression_opts": 6}
+_GZIP: dict[str, Any] = {"compression": "gzip", "compression_opts": 6}
 
 Put = Callable[[int, Any], None]
 """Puts a batch at a row."""
