@@ -304,3 +304,29 @@ def test_a_rewritten_chunk_is_noticed_behind_an_object_too(group):
     array[0] = 0
     with pytest.raises(OSError, match="has changed since it was opened"):
         dataset.read([0])
+
+
+def test_a_folder_of_stores_has_the_splits_that_they_name(tmp_path):
+    for name, rows in {
+        "train-0": slice(15),
+        "train-1": slice(15, 30),
+        "test": slice(30, 40),
+    }.items():
+        put(zarr.open_group(str(tmp_path / f"{name}.zarr"), mode="w"), "X", X[rows])
+    assert np.array_equal(open_dataset(tmp_path).whole("features"), X[:30])
+    assert np.array_equal(open_dataset(tmp_path, "test").whole("features"), X[30:])
+
+
+def test_a_store_that_was_copied_without_its_metadata_is_refused_as_that(path):
+    (path / "X").mkdir(parents=True)
+    (path / "X" / "0.0").write_bytes(X.tobytes())
+    with pytest.raises(ValueError, match="has no Zarr metadata"):
+        open_dataset(path)
+
+
+def test_an_array_over_the_budget_is_not_read_whole_from_a_mapping_silently(group, monkeypatch):
+    put(group, "X", np.ones((600, 1000), "f4"))
+    open_dataset({"features": group["X"]})
+    monkeypatch.setenv("STREAMS_MEMORY_MB", "1")
+    with pytest.warns(UserWarning, match="'features' is read whole.* 2 MB"):
+        open_dataset({"features": group["X"]})
