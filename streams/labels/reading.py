@@ -139,6 +139,8 @@ def read_classes(dataset: Dataset, source: str, reading: Reading) -> Labels | No
     spec = dataset.spec[source]
     if spec.ragged or spec.dtype.kind in "cmMV":
         return None
+    if reading.markers and spec.class_names:  # Among named codes, -1 is a missing one.
+        reading = replace(reading, markers=(*reading.markers, -1))
     try:
         values, codes = encode(_scalars(column_blocks(dataset, source, reading.column), reading))
     except _NotClasses:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streams.datasets import Dataset, inputs_of
+from streams.datasets.computed import has_blanks
 from streams.errors import listed, many
 from streams.labels.classes import Labels, mistakable
 from streams.labels.reading import Reading, code_names, look_like_sentences, row_shape
@@ -43,6 +44,12 @@ def label_doubts(
         yield (
             f"-1 was read as 'no label', but {below} is a class. If -1 is one too, pass "
             "selection=select(..., no_label=None); if not, no_label=-1."
+        )
+    is_kept = reading.markers is not None and -1 in labels.classes.tolist()
+    if is_kept and has_blanks(dataset.stored_column("targets")):
+        yield (
+            "-1 counts as a class, but it also stands for the rows of a part without labels. Add "
+            "it to no_label=, in a list, or pass that part as the pool, with unlabeled=."
         )
     drawn = isinstance(settings.get("labeled"), int | float) and settings["stratify"] == "class"
     if drawn and len(labeled) < len(labels.classes) and look_like_sentences(labels):

@@ -238,3 +238,13 @@ def test_files_that_may_each_be_one_example_are_not_joined(tmp_path):
 def test_parts_that_dont_go_together_are_refused_by_name(tmp_path, arrays, message):
     with pytest.raises(ValueError, match=message):
         open_dataset(folder(tmp_path, **arrays))
+
+
+def test_a_part_without_labels_is_not_silently_a_class_beside_another_marker(tmp_path):
+    files = [tmp_path / "a.npz", tmp_path / "b.npy"]
+    np.savez(files[0], X=np.zeros((9, 2)), y=np.array([0, 1, 255] * 3, "u1"))
+    np.save(files[1], np.zeros((4, 2)))
+    dataset = open_dataset(files)
+    with pytest.warns(UserWarning, match="-1 counts as a class.* part without labels"):
+        streams.select(dataset, labeled=None, no_label=255)
+    assert len(streams.select(dataset, labeled=None, no_label=[255, -1]).labeled) == 6

@@ -16,7 +16,7 @@ from streams.cli import main
 from streams.datasets.repeats import made_unique
 from streams.formats.entries import AmbiguousFileError
 from streams.formats.hdf5.readers.decoded import DecodedColumn
-from tests.formats.hdf5.helpers import assert_fresh, flip_a_bit, write, write_matlab
+from tests.formats.hdf5.helpers import assert_fresh, flip_a_bit, write, write_cells, write_matlab
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -326,3 +326,12 @@ def test_symbols_that_were_never_made_unique_match_in_the_same_order(tmp_path):
     for listed, join in [(paths, None), (paths[::-1], "inner")]:
         both = streams.open_dataset(listed, join=join)
         np.testing.assert_array_equal(both.whole("features"), np.tile(COUNTS, (2, 1)))
+
+
+def test_cells_without_a_label_stay_so_beside_a_class_that_is_named_as_none(tmp_path):
+    files = [
+        write_cells(tmp_path / "1.h5ad", "abcd", "xy", cell_type=["B", "Unknown", None, "T"]),
+        write_cells(tmp_path / "2.h5ad", "ef", "xy"),
+    ]
+    chosen = streams.select(streams.open_dataset(files), labeled=None, no_label="Unknown")
+    assert list(chosen.labeled) == [0, 3]
