@@ -89,6 +89,10 @@ class Column(ABC):
             return None
         return np.column_stack([np.full(len(self), size) if size else lengths for size in shape])
 
+    def labeled(self) -> Array | None:
+        """Which rows have a label, where that is known without decoding them, as of masks."""
+        return None
+
     def in_place(self) -> Any:
         """The rows where they lie, if a part of one can be had without the rest; else `None`.
 

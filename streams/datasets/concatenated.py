@@ -166,6 +166,11 @@ class ChainedColumn(SourceColumn):
         known = [shapes for shapes in each if shapes is not None]
         return np.concatenate(known) if known and len(known) == len(each) else None
 
+    def labeled(self) -> Array | None:
+        each = [part.labeled() for part in self.parts]
+        known = [labeled for labeled in each if labeled is not None]
+        return np.concatenate(known) if len(known) == len(each) else None
+
     def in_place(self) -> Any:
         starts = np.cumsum([0, *map(len, self.parts)])
 

@@ -35,6 +35,9 @@ class Derived(Column):
     def extents(self) -> Extents | None:
         return self.parts[0].extents()
 
+    def labeled(self) -> Array | None:
+        return None if self.parts[1:] else self.parts[0].labeled()
+
     def scan(self) -> Iterator[Array]:
         if self.parts[1:]:
             return taken_in_order(self)
@@ -76,6 +79,10 @@ class Picked(Column):
     def shapes(self) -> Array | None:
         shapes = self.parts[0].shapes()
         return None if shapes is None else shapes[self.rows]
+
+    def labeled(self) -> Array | None:
+        labeled = self.parts[0].labeled()
+        return None if labeled is None else labeled[self.rows]
 
     def in_place(self) -> Any:
         if (rows := self.parts[0].in_place()) is None:

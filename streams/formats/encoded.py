@@ -22,8 +22,9 @@ import numpy as np
 
 from streams.datasets.column import Column, Seekable, Take
 from streams.datasets.sharing import Once, Pace, Threads
-from streams.errors import NeedsOption, Option, many, printable
-from streams.formats.images.decoding import decode_image, image_spec
+from streams.errors import NeedsOption, Option, choice, listed, many, printable
+from streams.formats import IMAGES
+from streams.formats.images import decoding, masks
 from streams.formats.waves import decode_mono, decode_sound, mono_spec, sound_part, sound_spec
 from streams.progress import tracked
 from streams.settings import thread_count
@@ -36,7 +37,10 @@ _GRAIN = 1 << 14  # So many samples cost as much as opening the file again.
 
 @dataclass(frozen=True)
 class Codec:
-    """How to read one kind of file. Its functions raise `ValueError` with the bare cause.
+    """How to read one kind of file.
+
+    Its functions raise `ValueError` with the bare cause, or `NeedsOption` with all that follows the
+    file's name.
 
     Attributes:
         what: What messages call one. Codecs that agree in this read each other's files.
@@ -47,6 +51,9 @@ class Codec:
         packed: What an HDF5 file that keeps the bytes calls it. Without this, it keeps the rows.
         remedy: The option that settles rows whose steady axes differ, where a store has one.
         part: Decodes only a block of the row in an open file.
+        is_picture: Whether rows are images or masks. Those come in millions, and decoding makes
+            them far larger. So opening surveys none, they are always ragged, and caches keep bytes.
+        spec: That of every row, where no file has a say in it.
     """
 
     what: str
@@ -57,6 +64,8 @@ class Codec:
     packed: str = ""
     remedy: Option | None = None
     part: Callable[[tuple[slice, ...], BinaryIO], Array] | None = None
+    is_picture: bool = False
+    spec: Spec | None = None
 
 
 def _array_spec(file: BinaryIO) -> Spec:
@@ -114,8 +123,34 @@ MONO = replace(
     SOUND, header=mono_spec, decode=decode_mono, packed="mono", part=partial(sound_part, mono=True)
 )
 ARRAY = Codec("a NumPy array", _array_spec, _decode_array)
-IMAGE = Codec("an image", image_spec, decode_image, steady=1, compressed=True)
 TEXT = Codec("text", _text_spec, _decode_text)
+
+IMAGE_MODES = {
+    mode: Codec(
+        "an image",
+        partial(decoding.image_spec, mode),
+        partial(decoding.decode_image, mode),
+        steady=1,
+        compressed=True,
+        packed=f"image {mode}",
+        is_picture=True,
+        spec=None if mode == decoding.STORED else decoding.spec_in(mode),
+    )
+    for mode in (*decoding.MODES, decoding.STORED)
+}
+IMAGE = IMAGE_MODES["RGB"]
+MASKS = {
+    dtype: Codec(
+        "a mask",
+        masks.mask_spec,
+        partial(masks.decode_mask, dtype),
+        compressed=True,
+        packed=f"mask {dtype}",
+        is_picture=True,
+        spec=masks.spec_with(dtype),
+    )
+    for dtype in ("uint8", "uint16", "int32", "float32")
+}
 
 CODECS = {
     "wav": replace(SOUND, compressed=False),
@@ -123,9 +158,10 @@ CODECS = {
     "npy": ARRAY,
     "txt": TEXT,
     "text": TEXT,
+    **{ending[1:]: IMAGE for ending in IMAGES.holds},
 }
 
-PACKED = {codec.packed: codec for codec in (SOUND, MONO)}
+PACKED = {codec.packed: codec for codec in (SOUND, MONO, *IMAGE_MODES.values(), *MASKS.values())}
 
 # One set for all columns, since a dataset may have a thousand parts.
 _threads: "weakref.WeakValueDictionary[int, Threads]" = weakref.WeakValueDictionary()
@@ -134,6 +170,48 @@ _threads: "weakref.WeakValueDictionary[int, Threads]" = weakref.WeakValueDiction
 def codec_of(name: str) -> Codec | None:
     """The codec for a file's name, or for its extension alone."""
     return CODECS.get(name.rpartition(".")[2].lower())
+
+
+def codec_for(names: Iterable[str]) -> Codec | None:
+    """The codec that reads all of some files, which must be of one kind."""
+    endings = dict.fromkeys(name.rpartition(".")[2] for name in names)
+    codecs = {ending: codec for ending in endings if (codec := codec_of(ending))}
+    if len({codec.what for codec in codecs.values()}) > 1:
+        raise ValueError(
+            f"The files are of several kinds: {listed(codecs)}. The rows of a dataset are of one, "
+            "so pass those alone."
+        )
+    return max(codecs.values(), key=lambda codec: codec.compressed, default=None)
+
+
+def in_mode(codec: Codec | None, mode: str | None, title: object) -> Codec | None:
+    """Return `codec` as the option `mode` changes it, for the data called `title`."""
+    what = codec and codec.what
+    if codec and what == SOUND.what and mode in (None, "mono"):
+        own = MONO if mode else codec
+        return replace(own, compressed=codec.compressed, remedy=choice("mode", "mono"))
+    if mode is None:
+        return codec
+    if what == IMAGE.what and mode in list(IMAGE_MODES):
+        return IMAGE_MODES[mode]
+    advice = {
+        SOUND.what: "Pass 'mono' to average the channels of each sound, or leave it out.",
+        IMAGE.what: f"Choose from {listed(IMAGE_MODES)}, of which 'L' is grey.",
+    }.get(what or "", "It is for images and sounds, so leave it out.")
+    raise ValueError(f"mode={mode!r} doesn't apply to {title}. {advice}")
+
+
+def parsed(codec: Codec, name: Callable[[], str], parse: Callable[[Any], Any], stored: Any) -> Any:
+    """Return what `parse` makes of the bytes or the open file `stored`, or refuse it by `name`."""
+    try:
+        return parse(stored)
+    except NeedsOption as error:
+        raise NeedsOption(printable(f"{name()} "), *error.words) from None
+    except (ValueError, EOFError) as error:
+        size = stored.seek(0, io.SEEK_END) if isinstance(stored, io.IOBase) else len(stored)
+        cause = str(error).partition("\n")[0][:200] if size else "it is empty"
+        message = f"{name()} cannot be read as {codec.what} ({cause})."
+        raise ValueError(printable(f"{message} Replace it, or leave it out.")) from None
 
 
 class EncodedColumn(Column):
@@ -147,11 +225,12 @@ class EncodedColumn(Column):
         length: How many there are, at least one.
         fetch: Gives the bytes of a row. Each reading thread calls it, for its own rows in turn.
         name: Gives what messages call a row, such as `"'a.wav' in shard-0.tar"`.
-        sizes: The bytes in each row, where those are known.
-        peek: Opens a row as a file. With it, every header is read now, so that odd rows are refused
-            at once and `shapes` knows the rows.
+        sizes: The bytes in each row, where those are known, or a function that finds them.
+        peek: Opens a row as a file. With it, every header but a picture's is read now, so that odd
+            rows are refused at once and `shapes` knows the rows. Any thread may then `fetch`.
         headers: The spec of any row and the shape of each, where those are stored apart.
         address: As `Column.address`, where other columns may read the same stored rows.
+        labeled: As `Column.labeled`.
     """
 
     def __init__(
@@ -161,27 +240,35 @@ class EncodedColumn(Column):
         fetch: Callable[[int], bytes],
         name: Callable[[int], str],
         *,
-        sizes: Sequence[int] | Array | None = None,
+        sizes: Sequence[int] | Array | Callable[[], Array] | None = None,
         peek: Callable[[int], BinaryIO] | None = None,
         headers: tuple[Spec, Array] | None = None,
         address: Callable[[Rows], tuple[Hashable, Rows]] | None = None,
+        labeled: Array | None = None,
     ) -> None:
         self.codec, self.length, self.fetch, self.name = codec, length, fetch, name
         self.storage = f"each row stored as {codec.what}, and decoded on reading"
-        self.sizes, self._address = sizes, address
+        self._sizes, self._address, self._labeled = sizes, address, labeled
         self._helpers: Once[tuple[Threads, Pace]] = Once()
         self._shapes: Array | None = None
         self._peek = peek
-        if headers := self._surveyed(peek) if peek else headers:
+        if headers := self._surveyed() if peek and not codec.is_picture else headers:
             first, self._shapes = headers
             shape = [axis[0] if len(axis) and not np.ptp(axis) else None for axis in self._shapes.T]
         else:
-            first = self._parsed(0, codec.header, io.BytesIO(fetch(0)))
-            are_alike = sizes is not None and not codec.compressed and not np.ptp(sizes)
+            first = codec.spec or self.examined(0, codec.header)
+            are_alike = not codec.compressed and self.sizes is not None and not np.ptp(self.sizes)
             shape = [
                 n if are_alike or a < codec.steady else None for a, n in enumerate(first.shape)
             ]
-        self.spec = replace(first, shape=tuple(shape))
+        if codec.is_picture:
+            shape[-2:] = None, None
+        self.spec = replace(codec.spec or first, shape=tuple(shape), hidden=first.hidden)
+
+    @property
+    def sizes(self) -> Sequence[int] | Array | None:
+        """The bytes in each row, where they can be had without reading the rows."""
+        return self._sizes() if callable(self._sizes) else self._sizes
 
     def __len__(self) -> int:
         return self.length
@@ -192,6 +279,14 @@ class EncodedColumn(Column):
     def encoded(self, rows: Rows) -> Array:
         """The bytes of `rows` as they are stored, in an object array."""
         return ragged(bytes(self.fetch(row)) for row in rows.tolist())
+
+    def examined(self, row: int, parse: Callable[[BinaryIO], Any]) -> Any:
+        """What `parse` makes of a row's open file."""
+        with self._peek(row) if self._peek else io.BytesIO(self.fetch(row)) as file:
+            return self._parsed(row, parse, file)
+
+    def labeled(self) -> Array | None:
+        return self._labeled
 
     def shapes(self) -> Array | None:
         return self._shapes if self.spec.ragged else None
@@ -208,8 +303,7 @@ class EncodedColumn(Column):
             return None
 
         def read(row: int, block: tuple[slice, ...]) -> Any:
-            with peek(row) as file:
-                return self._parsed(row, partial(part, block), file)
+            return self.examined(row, partial(part, block))
 
         return lambda row: Seekable(tuple(shapes[row]), (_GRAIN, _GRAIN), partial(read, row))
 
@@ -217,16 +311,22 @@ class EncodedColumn(Column):
         return self._address(rows) if self._address else super().address(rows)
 
     def _take(self, rows: Rows) -> Array:
-        return self.decoded(rows, map(self.fetch, rows.tolist()))
+        return self.decoded(
+            rows, [None] * len(rows) if self._peek else map(self.fetch, rows.tolist())
+        )
 
-    def decoded(self, rows: Rows, files: Iterable[bytes]) -> Array:
-        """The batch of `rows`, from their bytes. This thread takes those, in order."""
+    def decoded(self, rows: Rows, files: Iterable[bytes | None]) -> Array:
+        """The batch of `rows`, from their bytes. This thread takes those, in order.
+
+        In place of `None`, whichever thread decodes the row fetches it.
+        """
         spec, tasks = self.spec, enumerate(zip(rows.tolist(), files, strict=True))
         shape, dtype = ((), object) if spec.ragged else (known(spec.shape), spec.dtype)
         batch = np.empty((len(rows), *shape), dtype)
 
-        def fill(task: tuple[int, tuple[int, bytes]]) -> None:
-            batch[task[0]] = self._row(*task[1])
+        def fill(task: tuple[int, tuple[int, bytes | None]]) -> None:
+            place, (row, data) = task
+            batch[place] = self._row(row, self.fetch(row) if data is None else data)
 
         if not self.codec.compressed or len(rows) < 2:
             for task in tasks:
@@ -250,20 +350,12 @@ class EncodedColumn(Column):
         return value
 
     def _parsed(self, row: int, parse: Callable[[Any], Any], stored: Any) -> Any:
-        try:
-            return parse(stored)
-        except (ValueError, EOFError) as error:
-            size = stored.seek(0, io.SEEK_END) if isinstance(stored, io.IOBase) else len(stored)
-            cause = str(error).partition("\n")[0][:200] if size else "it is empty"
-            message = f"{self.name(row)} cannot be read as {self.codec.what} ({cause})."
-            raise ValueError(printable(f"{message} Replace it, or leave it out.")) from None
+        return parsed(self.codec, partial(self.name, row), parse, stored)
 
-    def _surveyed(self, peek: Callable[[int], BinaryIO]) -> tuple[Spec, Array]:
+    def _surveyed(self) -> tuple[Spec, Array]:
         """Read every header, and refuse the rows that are unlike most."""
-        specs = []
-        for row in tracked("Checking", range(self.length), self.length, "files"):
-            with peek(row) as file:
-                specs.append(self._parsed(row, self.codec.header, file))
+        rows = tracked("Checking", range(self.length), self.length, "files")
+        specs = [self.examined(row, self.codec.header) for row in rows]
         traits = [(s.rate, s.dtype, len(s.shape), s.shape[: self.codec.steady]) for s in specs]
         [(usual, count)] = Counter(traits).most_common(1)
         model = traits.index(usual)

@@ -1,7 +1,7 @@
 """A folder with an index as a store: the files that it lists, in its order, with their labels."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,73 +11,93 @@ import numpy as np
 from streams.datasets import Column, ColumnDataset, Dataset
 from streams.datasets.names import Names as RowNames
 from streams.datasets.names import names_in
-from streams.errors import listed, unknown_name, warn
+from streams.errors import listed, unknown_name
 from streams.files import PathLike
-from streams.formats import HDF5, IMAGES, resolved
-from streams.formats.encoded import TEXT, codec_of
-from streams.formats.folders.places import spelled, walk
+from streams.formats import HDF5, resolved
+from streams.formats.encoded import IMAGE, TEXT, codec_for, codec_of
+from streams.formats.folders.files import Files, spelled
 from streams.formats.folders.store import FileStore, Values
+from streams.formats.images.coco import CocoStore
+from streams.formats.images.pairs import names_masks, paired
+from streams.formats.images.photographs import refuse_several
 from streams.formats.lists.index import Cells, Index
-from streams.formats.lists.names import SEVERAL, Names, ends_in
+from streams.formats.lists.matching import matched, unmatched
+from streams.formats.lists.names import SEVERAL, Names
 from streams.formats.sources import ALL, SourceMap
-from streams.spec import Rows
+from streams.formats.store import Store
+from streams.spec import Array, Rows
 
-_READ = "WAV and FLAC, .npy, .txt, or HDF5 with one example to a file"
+_READ = "images, WAV and FLAC, .npy, .txt, or HDF5 with one example to a file"
 
 
-class ListedStore(FileStore):
-    """The files below a folder that `index` lists. Their folders say nothing of them.
+def open_listed(
+    paths: Sequence[Path], *, index: PathLike, names: str | None = None, mode: str | None = None
+) -> Store:
+    """Open the files below a folder that `index` lists.
 
     Args:
         paths: The folder.
-        index: A list or a CSV file. A path that doesn't exist is looked for within the folder.
+        index: A list, a CSV file or COCO's JSON. A path that doesn't exist is looked for within the
+            folder.
         names: The column that names the rows, in place of their paths.
-        mode: With "mono", a sound is the mean of its channels.
+        mode: How images or sounds are decoded.
+    """
+    [root] = paths
+    path = _index_path(root, index)
+    return (CocoStore if path.suffix.lower() == ".json" else ListedFiles)(root, path, names, mode)
+
+
+class ListedFiles(FileStore):
+    """The files below `root` that the index at `path` lists. Their folders give no class or split.
+
+    Images have the masks that it lists or, if it gives no labels, those that have their names.
     """
 
-    def __init__(
-        self,
-        paths: Sequence[Path],
-        *,
-        index: PathLike,
-        names: str | None = None,
-        mode: str | None = None,
-    ) -> None:
-        [root] = paths
-        path = _index_path(root, index)
+    def __init__(self, root: Path, path: Path, names: str | None, mode: str | None) -> None:
         own = path.resolve()
-        found = [n for n in sorted(walk(str(root))) if not _is_same(root, n, own)]
-        self._index, self._names = Index(path, Names(list(map(spelled, found)))), names
+        self._found = [name for name in Files.below(root) if not _is_same(root, name, own)]
+        self._everything = Names(list(map(spelled, self._found)))
+        self._index, self._names, self.lists = Index(path, self._everything), names, [path]
         if names is not None and names not in (self._index.key, *self._index.columns):
             raise unknown_name("column", names, self._index.columns, f"{path}, for names=")
-        files, self._lines = _matched(self._index, _of_one_kind(self._index, found, root), root)
-        self._found = found
+        files = _of_one_kind(self._index, self._found, root)
+        are_images, beside = codec_of(files[0]) is IMAGE, {}
+        if are_images and (pairs := paired(Files.of(files))):
+            images, first = list(pairs.images), self._index.entries[0]
+            if Names(list(map(spelled, images))).exactly(first):
+                files, beside = images, {} if self._index.label_columns else pairs.masks
+        rows, self._lines = matched(self._index, files, root)
+        self.masks = {name: paths[rows] for name, paths in beside.items()}
+        self._absent: dict[str, ValueError] = {}
+        self._choices = list(self.masks)
+        if are_images:
+            self.masks |= self._listed_masks(root, {files[row] for row in rows})
         homes = self._index.splits()[self._lines]
         splits = {split: np.flatnonzero(homes == split) for split in dict.fromkeys(homes)}
-        codecs = filter(None, map(codec_of, files))
-        super().__init__(
-            root, files, splits, max(codecs, key=lambda c: c.compressed, default=None), mode
-        )
+        files = [files[row] for row in rows]
+        super().__init__(root, Files.of(files), splits, codec_for(files), mode)
 
     def offered(self, rows: Rows) -> Collection[str]:
         index = self._index
         labels = (index.cells(column) for column in index.label_columns)
         has_labels = any(cells.given()[self._lines[rows]].any() for cells in labels)
-        return ["targets"] * has_labels + [
-            column for column in index.columns if column != "targets"
-        ]
+        columns = [c for c in index.columns if c != "targets" and c not in self.masks]
+        masks = [*super().offered(rows), *self._absent]
+        return list(dict.fromkeys([*["targets"] * has_labels, *masks, *columns]))
 
     def column(self, name: str, rows: Rows) -> Column:
+        if name in self._absent:
+            raise self._absent[name]
+        if name in self.masks:
+            return super().column(name, rows)
         cells = self._targets if name == "targets" else self._index.cells(name)
         return Values(cells.values[self._lines[rows]], cells.classes)
 
     def names(self, rows: Rows) -> RowNames:
         if self._names in (None, self._index.key):
             return super().names(rows)
-        return names_in(self.column(str(self._names), rows))
-
-    def files(self) -> Iterable[Path]:
-        return [self._index.path, *super().files()]
+        cells = self._index.cells(str(self._names))
+        return names_in(Values(cells.values[self._lines[rows]], cells.classes))
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         if self._codec:
@@ -88,6 +108,8 @@ class ListedStore(FileStore):
         }
 
     def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
+        if self._choices:
+            refuse_several(self.root, self._choices, sources)
         if self._codec:
             return super().dataset(split, sources)
         _, rows = self._rows(split)
@@ -109,22 +131,46 @@ class ListedStore(FileStore):
         rest = sources.within(sources.paths.keys() - self._beside(rows, sources))
         if sources.paths and not rest.paths:
             return {}
-        paths = [self.root / name for name in self._files[rows[:1] if look else rows]]
-        with resolved(HDF5.store or "")(paths, one_row_per_file=True) as store:
+        paths = [self.root / name for name in self._files.picked(rows[:1] if look else rows)]
+        with resolved(HDF5.store)(paths, one_row_per_file=True) as store:
             if look:
                 return dict.fromkeys(store.splits(rest).get("train", ()))
             examples = store.dataset("train", rest)
         return {source: examples.stored_column(source) for source in examples.sources}
 
+    def _listed_masks(self, root: Path, images: Collection[str]) -> dict[str, Array]:
+        """The columns that list images too. One that lacks a file is refused if it is asked for."""
+        index, masks = self._index, {}
+        columns = [column for column in index.columns if _kind(index.example(column)) == IMAGE.what]
+        others = [n for n in self._found if n not in images and codec_of(n) is IMAGE] * bool(
+            columns
+        )
+        names = Names(list(map(spelled, others)))
+        for column in columns:
+            entries = index.texts(column)
+            found = [_same_file(names, entry) for entry in entries]
+            absent = [n for n, row in enumerate(found) if entries[n] and row in (None, SEVERAL)]
+            for line in absent[:1]:
+                cause = entries[line], found[line], index.where(line), root, len(absent)
+                self._absent[column] = unmatched(names, *cause)
+            paths = ["" if row is None or row == SEVERAL else others[row] for row in found]
+            masks[column] = np.array(paths, object)[self._lines]
+        labels = index.label_columns or list(filter(names_masks, columns))
+        if len(labels) == 1 and labels[0] in masks:
+            masks["targets"], self._choices = masks[labels[0]], []
+            if labels[0] in self._absent:
+                self._absent["targets"] = self._absent[labels[0]]
+        return masks
+
     @cached_property
     def _targets(self) -> Cells:
         targets = self._index.targets()
         labels = targets.classes or (targets.values[:1] if targets.values.dtype == object else ())
-        files = Names(self._found)
+        files = self._everything
         if masks := [name for name in labels[:3] if "." in name and files.find(name) is not None]:
             raise ValueError(
-                f"The labels in {self._index.path} are files, such as {masks[0]!r}, and pairs of "
-                "files cannot be opened. Save each pair as the two arrays of an HDF5 file."
+                f"The labels in {self._index.path} are files, such as {masks[0]!r}, and only "
+                "images open as pairs of files. Save each pair as the two arrays of an HDF5 file."
             )
         return targets
 
@@ -133,7 +179,7 @@ def _index_path(root: Path, index: Any) -> Path:
     if not isinstance(index, str | Path):
         raise TypeError(f"index= is a {type(index).__name__}. Pass the path of a list or a CSV.")
     path = Path(index).expanduser()
-    if path.suffix.lower() in (".json", ".jsonl", ".xlsx", ".xls", ".parquet"):
+    if path.suffix.lower() in (".jsonl", ".xlsx", ".xls", ".parquet"):
         raise ValueError(f"index={str(index)!r} is neither a list nor a CSV file. Save it as one.")
     return root / path if not path.exists() and (root / path).exists() else path
 
@@ -146,8 +192,13 @@ def _kind(name: str) -> str:
     """What messages call such a file, if it could be a row."""
     if codec := codec_of(name):
         return codec.what
-    lower = name.lower()
-    return "HDF5" if lower.endswith(HDF5.suffixes) else "an image" * lower.endswith(IMAGES.holds)
+    return "HDF5" * name.lower().endswith(HDF5.suffixes)
+
+
+def _same_file(names: Names, entry: str) -> int | None:
+    """The row of `entry`. Another folder's mask of that name is no stand-in for an absent one."""
+    row = names.find(entry)
+    return None if row is None or (row != SEVERAL and names.differs(entry, row)) else row
 
 
 def _of_one_kind(index: Index, files: Sequence[str], root: Path) -> list[str]:
@@ -163,11 +214,6 @@ def _of_one_kind(index: Index, files: Sequence[str], root: Path) -> list[str]:
         )
     # Text goes beside other files, as their transcripts or notes.
     kind = max(named or counts, key=lambda kind: (kind != TEXT.what, counts[kind]), default="")
-    if kind == "an image":
-        raise ValueError(
-            f"{index.path} lists images, which don't open in place. Put them in a folder for each "
-            f"class, and run: streams build --from {root} --output images.hdf5"
-        )
     if not kind or (kind == TEXT.what and not named and "." in index.entries[0][-5:]):
         raise ValueError(
             f"{index.path} lists files such as {index.entries[0]!r}, and {root} has none that can "
@@ -176,43 +222,4 @@ def _of_one_kind(index: Index, files: Sequence[str], root: Path) -> list[str]:
     return [name for name, own in zip(files, kinds, strict=True) if own == kind]
 
 
-def _matched(index: Index, files: Sequence[str], root: Path) -> tuple[list[str], Rows]:
-    """The `files` that `index` lists, and the entry of each. A folder stands for all of its own."""
-    names, entries = Names(list(map(spelled, files))), index.entries
-    lines: dict[int, int] = {}
-    strangers = []
-    for line, (entry, row) in enumerate(zip(entries, names.find_all(entries), strict=True)):
-        if row is None or row == SEVERAL:
-            rows = _otherwise(names, entry, row, index, line, root)
-        elif (rows := [row]) and not ends_in(names.names[row], entry) and names.differs(entry, row):
-            strangers.append((entry, names.names[row]))
-        for own in rows:
-            if lines.setdefault(own, line) != line:
-                raise ValueError(
-                    f"{index.where(line)}, lists {files[own]!r} again, after "
-                    f"{index.where(lines[own])}. A file is one row with one label, so list it once."
-                )
-    if strangers:
-        warn(
-            f"{index.path} lists {strangers[0][0]!r}, which is taken for {strangers[0][1]!r} "
-            f"({len(strangers):,} in all) and may be another file. Check that it is the index of "
-            f"{root}; to list them without this warning, leave out the part that differs."
-        )
-    return [files[row] for row in lines], np.fromiter(lines.values(), np.int64)
-
-
-def _otherwise(
-    names: Names, entry: str, row: int | None, index: Index, line: int, root: Path
-) -> list[int]:
-    """The files of an `entry` that is not one's name: those of a folder, if it is one."""
-    where = f"{index.where(line)}, is {entry[:80]!r}"
-    folders = names.within(entry) if row is None and entry else []
-    if len(folders) == 1:
-        return folders[0]
-    if row is None and not folders:
-        raise ValueError(
-            f"{where}, which names no file in {root}. Those are like {names.names[0]!r}. Correct "
-            "it, or take it out."
-        )
-    alike = [names.names[rows[0]] for rows in folders] or names.alike(entry)
-    raise ValueError(f"{where}, which could be any of {listed(alike, 3)}. Give more of its path.")
+ListedStore = open_listed

@@ -1,8 +1,7 @@
 """A folder of WAV and FLAC files as a store, with the classes and splits that its layout gives."""
 
-import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -10,12 +9,12 @@ import numpy as np
 
 from streams.datasets import Column
 from streams.errors import listed, warn
-from streams.formats.encoded import CODECS, SOUND, Codec, codec_of
+from streams.formats.encoded import SOUND, codec_for, codec_of
+from streams.formats.folders.files import Files, spelled
 from streams.formats.folders.layouts import Contents
-from streams.formats.folders.places import placed, spelled, walk
-from streams.formats.folders.store import FileStore, FolderClasses, Values
+from streams.formats.folders.places import placed
+from streams.formats.folders.store import FileStore, FolderClasses, LooseFiles, Values
 from streams.formats.names import usual_split
-from streams.formats.store import title_of
 from streams.formats.text import read_text
 from streams.spec import Array, Rows
 
@@ -39,24 +38,21 @@ class SoundStore(FileStore):
 
     def __init__(self, paths: Sequence[Path], *, mode: str | None = None) -> None:
         [root] = paths
-        everything = sorted(walk(str(root)))
+        everything = list(Files.below(root))
         sounds = _sounds_among(everything, root)
         self._transcripts = [name for name in everything if name.endswith(_TRANSCRIPTS)]
         self._doubts: list[str] = []  # They concern only whoever reads the classes.
         plain = ".*" if self._transcripts else _PLAIN
         kind = Contents("sound", "open", plain, warn=self._doubts.append)
-        parts, self._classes = placed(root, sounds, kind)
-        files = [file for part in parts.values() for file in part]
-        codes = {name: code for code, name in enumerate(self._classes)}
-        self._codes = np.array([codes.get(file.label or "", -1) for file in files], np.int64)
-        names = [file.name for file in files]
+        files, self._codes, self._classes, parts = placed(root, Files.of(sounds), kind)
         homes = np.array([split for split, part in parts.items() for _ in part], object)
-        self._lists = [name for name in everything if _HELD_OUT.fullmatch(name)]
-        for name in self._lists:
+        lists = [name for name in everything if _HELD_OUT.fullmatch(name)]
+        for name in lists:
             split = usual_split(name.rpartition("/")[2].partition("_")[0])
-            homes[_listed_in(root, name, names) & (homes == "train")] = split
+            homes[_listed_in(root, name, files) & (homes == "train")] = split
         splits = {s: np.flatnonzero(homes == s) for s in ("train", "valid", "test") if s in homes}
-        super().__init__(root, names, splits, _codec_for(names), mode)
+        self.lists = [root / name for name in lists + self._transcripts]
+        super().__init__(root, files, splits, codec_for(sounds), mode)
 
     def offered(self, rows: Rows) -> Collection[str]:
         if self._transcripts:
@@ -68,38 +64,18 @@ class SoundStore(FileStore):
             for doubt in self._doubts:
                 warn(doubt)
             return FolderClasses(self._codes[rows], self._classes)
-        stems = [file.rpartition("/")[2].rpartition(".")[0] for file in self._files[rows]]
+        stems = [file.rpartition("/")[2].rpartition(".")[0] for file in self._files.picked(rows)]
         if name == "targets":
             texts = [self._said.get(stem, "") for stem in stems]
             return Values(np.array(texts, object))
         speakers, codes = np.unique([stem.partition("-")[0] for stem in stems], return_inverse=True)
         return Values(codes.astype(np.int64), speakers.tolist())
 
-    def files(self) -> Iterable[Path]:
-        return [*super().files(), *(self.root / name for name in self._lists + self._transcripts)]
-
     @cached_property
     def _said(self) -> dict[str, str]:
         texts = (read_text(self.root / name, "a transcript") for name in self._transcripts)
         lines = (line.split(None, 1) for text in texts for line in text.splitlines())
         return {words[0]: words[1].strip() for words in lines if words[1:]}
-
-
-class SoundFiles(FileStore):
-    """Sounds that a list or a pattern gives one by one: in that order, and with no labels."""
-
-    takes_lists = True
-
-    def __init__(self, paths: Sequence[Path], *, mode: str | None = None) -> None:
-        whole = [Path(os.path.abspath(path)) for path in paths]
-        root = Path(os.path.commonpath({path.parent for path in whole}))
-        names = ["/".join(path.parts[len(root.parts) :]) for path in whole]
-        super().__init__(root, names, {"train": np.arange(len(names))}, _codec_for(names), mode)
-        self.title, self.paths = title_of(paths), paths
-
-
-def _codec_for(names: Sequence[str]) -> Codec:
-    return SOUND if any(codec_of(name) is SOUND for name in names) else CODECS["wav"]
 
 
 def _sounds_among(names: Sequence[str], root: Path) -> list[str]:
@@ -137,3 +113,6 @@ def _listed_in(root: Path, name: str, sounds: Sequence[str]) -> Array:
             "it holds none out. To read the files that it lists, pass it as index=."
         )
     return marks
+
+
+SoundFiles = LooseFiles

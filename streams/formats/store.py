@@ -62,6 +62,10 @@ class Store(ABC):
         inside = (sorted(path.rglob("*")) if path.is_dir() else [path] for path in self.paths)
         return [file for files in inside for file in files if file.is_file()]
 
+    def watched(self) -> Iterable[Path]:
+        """The files to check for changes, and to hash for a pickle. Of a great many, a sample."""
+        return self.files()
+
     def checksums(self) -> dict[str, str]:
         """The MD5 sum of each file, for a converted file's record."""
         return {path.name: file_md5(path) for path in self.files()}
@@ -154,6 +158,9 @@ class ListStore(Store):
 
     def files(self) -> Iterable[Path]:
         return [file for part in self.parts for file in part.files()]
+
+    def watched(self) -> Iterable[Path]:
+        return [file for part in self.parts for file in part.watched()]
 
     def close(self) -> None:
         for part in self.parts:

@@ -186,7 +186,6 @@ def test_hdf5_files_of_one_example_are_listed_by_their_cases(tmp_path):
         ("0 a1.wav\n1 c3.wav\n", "line 1.*not a file followed by one label"),
         ("a1.wav c3.wav\nb2.flac x/twin.wav\n", "pairs of files"),
         ("a1.wav\nnotes.txt\n", "several kinds"),
-        ("photo.jpg 1\n", "lists images"),
         ("# Nothing yet\n", "lists no file"),
         ("file,label,split\na1,0,train\nc3,1,\n", "row 2, has no 'split'"),
     ],
@@ -204,8 +203,8 @@ def test_an_index_of_another_folder_is_doubted(folder):
         opened(folder, "other/a1.wav 0\n")
 
 
-def test_an_index_that_is_absent_or_json_is_refused(folder):
+def test_an_index_that_is_absent_or_no_text_is_refused(folder):
     with pytest.raises(FileNotFoundError, match="Cannot read an index"):
         open_dataset(folder, index="absent.txt")
     with pytest.raises(ValueError, match="neither a list nor a CSV"):
-        open_dataset(folder, index="instances.json")
+        open_dataset(folder, index="labels.xlsx")

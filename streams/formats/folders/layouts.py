@@ -5,14 +5,14 @@ A name is judged among its neighbours: `train` is a split beside `test`, and a c
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from streams.errors import listed, warn
+from streams.formats.folders.files import Folder
 from streams.formats.names import FEATURES, SPLITS, parse, usual_split
-
-Folder = tuple[str, ...]
 
 _LABELED = re.compile(r"(un[ _-]?|non[ _-]?)?labell?ed", re.IGNORECASE)
 FILLERS = {*FEATURES, "", "set", "dataset", "split", "dir", "folder"}
@@ -25,14 +25,14 @@ class Contents(NamedTuple):
         noun: What messages call one.
         verb: How messages say to pass a folder.
         plain: The names of folders that are no classes, if all beside them are such too.
-        check: Refuses a folder, given the stems of the files directly in each of its own.
+        check: Refuses a folder, given the files directly in each of its own.
         warn: Takes each doubt about the classes.
     """
 
     noun: str
     verb: str
     plain: str = ""
-    check: Callable[[Path, Mapping[str, set[str]]], None] | None = None
+    check: Callable[[Path, Mapping[str, Collection[str]]], None] | None = None
     warn: Callable[[str], None] = warn
 
 
@@ -59,16 +59,35 @@ class _Name(NamedTuple):
         return cls(parsed.split, None if mark is None else not mark[1], rest)
 
 
-def lay_out(root: Path, stems: Mapping[Folder, set[str]], kind: Contents) -> dict[Folder, Part]:
-    """Give each folder its part, from the `stems` of the files directly in each."""
-    tree: dict[Folder, dict[str, None]] = {}
-    for folder in sorted(stems):
+def tree_of(
+    files: Mapping[Folder, Collection[str]],
+) -> dict[Folder, dict[str, Collection[str]]]:
+    """From the top down, each folder's own folders, with the `files` directly in each."""
+    tree: dict[Folder, dict[str, Collection[str]]] = {}
+    for folder in sorted(files):
         for depth, name in enumerate(folder):
-            tree.setdefault(folder[:depth], {})[name] = None
+            tree.setdefault(folder[:depth], {})[name] = files.get(folder[: depth + 1], ())
+    return tree
+
+
+def splits_named(names: Collection[str]) -> dict[str, str]:
+    """The split that each of some folders' `names` gives, where none of them can be a class."""
+    found = {folder: name for folder in names if (name := _Name.of(folder)).split}
+    pairs = {(name.rest, name.split) for name in found.values()}
+    rests = Counter(rest for rest, _ in pairs)
+    return {
+        f: str(name.split) for f, name in found.items() if not name.rest or rests[name.rest] > 1
+    }
+
+
+def lay_out(
+    root: Path, files: Mapping[Folder, Collection[str]], kind: Contents
+) -> dict[Folder, Part]:
+    """Give each folder its part, from the `files` directly in each."""
+    tree = tree_of(files)
     parts: dict[Folder, Part] = {(): Part()}
-    for above, names in tree.items():
+    for above, held in tree.items():
         where = root.joinpath(*above)
-        held = {name: stems.get((*above, name), set()) for name in names}
         if kind.check:
             kind.check(where, held)
         inner = _parts(where, parts[above], held, kind.plain)

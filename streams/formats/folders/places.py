@@ -1,88 +1,69 @@
-"""The files below a folder, and the split and class that each one's place gives it."""
+"""The split and the class that each file's place gives it."""
 
-import os
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from streams.errors import listed
-from streams.formats.folders.layouts import Contents, Folder, lay_out
+import numpy as np
 
-_SPLITS = ("train", "valid", "test")
-_HIDDEN = (".", "__MACOSX", "@eaDir")
+from streams.errors import listed
+from streams.formats.folders.files import Files, Folder, spelled
+from streams.formats.folders.layouts import Contents, Part, lay_out
+from streams.spec import Array, Rows
+
+SPLITS = ("train", "valid", "test")
 
 
 class Placed(NamedTuple):
-    """A file's path within the folder, and its class if it has one."""
+    """Some `files`, the `codes` of their `classes` or -1 for none, and the rows of each split."""
 
-    name: str
-    label: str | None
-
-
-def walk(folder: str, prefix: str = "", above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Yield the files under `folder` in any order, following links unless they lead back up."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.name.startswith(_HIDDEN):
-                continue
-            if entry.is_dir():
-                yield from walk(entry.path, f"{prefix}{entry.name}/", above | {real})
-            else:
-                yield prefix + entry.name
+    files: Files
+    codes: Array
+    classes: list[str]
+    splits: dict[str, Rows]
 
 
-def placed(
-    root: Path, names: Sequence[str], kind: Contents
-) -> tuple[dict[str, list[Placed]], list[str]]:
-    """Return the files `names` of each split, by class and then by path, and the classes.
+def placed(root: Path, files: Files, kind: Contents) -> Placed:
+    """Order `files` by split and by class, and otherwise as they come.
 
     The unlabeled come last. Classes are sorted as text or, if all are numbers, by value.
     """
-    parts = lay_out(root, stems_by_folder(names), kind)
-    splits: dict[str, list[Placed]] = {split: [] for split in _SPLITS}
-    labels = {part.label: spelled(part.label) for part in parts.values() if part.label}
-    for name in sorted(names, key=spelled):
-        part = parts[tuple(name.split("/")[:-1])]
-        if part.labeled and not part.label:
-            raise ValueError(f"{root / name} has no class. Move it to a subfolder named for one.")
-        splits[part.split or "train"].append(Placed(name, labels.get(part.label or "")))
-    classes = sorted(set(labels.values()))
+    held = files.by_folder()
+    parts = lay_out(root, held, kind)
+    classes = sorted({spelled(part.label) for part in parts.values() if part.label})
     if all(name.isdecimal() for name in classes):
         classes.sort(key=int)
-    places = {label: place for place, label in enumerate([*classes, None])}
-    for files in splits.values():
-        files.sort(key=lambda file: places[file.label])
-    _warn_of_odd_classes(root, splits, classes, kind)
-    return {split: files for split, files in splits.items() if files}, classes
+    code_of = {label: code for code, label in enumerate(classes)}
+    parts = {folder: parts[folder] for folder in held}
+    for folder, part in parts.items():
+        if part.labeled and not part.label:
+            raise ValueError(
+                f"{root / held[folder][0]} has no class. Move it to a subfolder named for one."
+            )
+    _warn_of_odd_classes(root, parts, classes, kind)
+    # From here on, each array has a value for each folder or for each file.
+    codes = np.array([code_of.get(spelled(part.label or ""), -1) for part in parts.values()])
+    splits = np.array([SPLITS.index(part.split or "train") for part in parts.values()], np.int8)
+    ranks = splits * np.int64(len(classes) + 1) + codes % (len(classes) + 1)
+    homes = files.folders()[1]
+    order = np.argsort(ranks[homes], kind="stable")
+    homes = homes[order]
+    return Placed(files.picked(order), codes[homes], classes, rows_by_split(splits[homes]))
 
 
-def stems_by_folder(names: Iterable[str]) -> dict[Folder, set[str]]:
-    """The names of the files directly in each folder, without their extensions."""
-    stems: dict[Folder, set[str]] = {}
-    for name in names:
-        *folder, file = name.split("/")
-        stems.setdefault(tuple(folder), set()).add(file.rpartition(".")[0])
-    return stems
-
-
-def spelled(name: str) -> str:
-    """A file's name as every system spells it."""
-    if name.isascii():
-        return name
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+def rows_by_split(splits: Array) -> dict[str, Rows]:
+    """The rows of each split that has any, from each row's place in `SPLITS`."""
+    found = {split: np.flatnonzero(splits == place) for place, split in enumerate(SPLITS)}
+    return {split: rows for split, rows in found.items() if len(rows)}
 
 
 def _warn_of_odd_classes(
-    root: Path, splits: Mapping[str, Sequence[Placed]], classes: Sequence[str], kind: Contents
+    root: Path, parts: Mapping[Folder, Part], classes: Sequence[str], kind: Contents
 ) -> None:
     """A folder that only wraps the classes, or the files, would pass for a class."""
-    trained = {file.label for file in splits["train"]}
-    nested = (f"/{f.label}/" in f"/{f.name}".rpartition("/")[0] for f in splits["train"])
-    if len(classes) == 1 and any(nested):
+    training = {f: part.label for f, part in parts.items() if part.split in (None, "train")}
+    trained = {spelled(label or "") for label in training.values()}
+    if len(classes) == 1 and any(label in folder[:-1] for folder, label in training.items()):
         kind.warn(
             f"All labeled {kind.noun}s in {root} have the one class {classes[0]!r}. If the classes "
             f"are folders inside it, {kind.verb} that folder."

@@ -1,27 +1,28 @@
 """What the stores of folders share: a row for each file, and further columns at hand."""
 
 import os
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from streams.compat import changed
 from streams.datasets import Column, ColumnDataset, Dataset
 from streams.datasets.arrays import ArrayColumn
 from streams.datasets.names import Names
-from streams.errors import choice, unknown_name
-from streams.formats.encoded import IMAGE, MONO, TEXT, Codec, EncodedColumn
-from streams.formats.folders.places import spelled
-from streams.formats.local import Identity, StoredFile
+from streams.errors import unknown_name
+from streams.formats.encoded import Codec, EncodedColumn, codec_for, in_mode
+from streams.formats.folders.files import Files, spelled
+from streams.formats.folders.rows import FileRows
+from streams.formats.images.overlays import masks_over
 from streams.formats.names import usual_split
 from streams.formats.sources import ALL, SourceMap
-from streams.formats.store import Store, split_list
-from streams.progress import tracked
+from streams.formats.store import Store, split_list, title_of
 from streams.spec import Array, Rows
+
+_PICTURES_WATCHED = 256
 
 
 class Values(ArrayColumn):
@@ -38,85 +39,61 @@ class FolderClasses(Values):
     storage = "from the names of the folders"
 
 
-class FileRows:
-    """The bytes of some files below `root`. Each read makes sure that its file hasn't changed."""
+class FileNames(Names):
+    """The paths of `files`. By their `listing`, a pickle knows whether it finds the same ones."""
 
-    def __init__(self, root: Path, names: Sequence[str]) -> None:
-        self.root, self.names, self._folder = root, names, os.path.join(root.absolute(), "")
-        self.identities = [
-            Identity.of(os.stat(self._folder + name))
-            for name in tracked("Listing", names, len(names), "files")
-        ]
-
-    def column(self, codec: Codec) -> EncodedColumn:
-        """Decode them with `codec`. Reads every header."""
-        column = EncodedColumn(
-            codec,
-            len(self.names),
-            self._fetch,
-            lambda row: str(self.root / self.names[row]),
-            sizes=[identity.size for identity in self.identities],
-            peek=None if codec in (TEXT, IMAGE) else self._peek,
-            address=self._address,
-        )
-        return changed(column, slowness="is read from a file for each row")
-
-    def _peek(self, row: int) -> BinaryIO:
-        StoredFile(path := self._folder + self.names[row], self.identities[row]).check_path()
-        return open(path, "rb", 1024)
-
-    def _fetch(self, row: int) -> bytes:
-        path, identity = self._folder + self.names[row], self.identities[row]
-        try:
-            with open(path, "rb", 0) as file:
-                data = file.readall()
-                if Identity.of(os.fstat(file.fileno())) == identity:
-                    return data
-        except FileNotFoundError:
-            pass
-        (stored := StoredFile(path, identity)).check_path()
-        raise stored.changed()
-
-    def _address(self, rows: Rows) -> tuple[Hashable, Rows]:
-        """A file is the same in every dataset, and under every link to it."""
-        return FileRows, np.array([hash(self.identities[row]) for row in rows.tolist()], np.int64)
+    def __init__(self, files: Files) -> None:
+        super().__init__(len(files), lambda: list(map(spelled, files)))
+        self.listing = files.digest()
 
 
 class FileStore(Store):
     """The `files` below `root`, which `codec` reads as `features`, and the rows of each split.
 
-    With `mode="mono"`, a sound is the mean of its channels.
+    Attributes:
+        unasked: The further columns that are sources even where `sources=` doesn't name them.
+        lists: Other files that say what the rows are.
+        masks: For each column of masks, the path of each row's, or "" for none.
     """
+
+    unasked: tuple[str, ...] = ("targets",)
+    lists: Sequence[Path] = ()
+    masks: Mapping[str, Array] = {}
 
     def __init__(
         self,
         root: Path,
-        files: Sequence[str],
+        files: Files,
         splits: Mapping[str, Rows],
         codec: Codec | None,
         mode: str | None,
     ) -> None:
-        are_sounds = codec is not None and codec.what == MONO.what
-        if mode is not None and (mode != "mono" or not are_sounds):
-            raise ValueError(
-                f"mode={mode!r} doesn't apply to {root}. Pass 'mono' to average the channels of "
-                "each sound, or leave it out."
-            )
-        if codec and mode:
-            codec = replace(MONO, compressed=codec.compressed)
-        elif codec and are_sounds:
-            codec = replace(codec, remedy=choice("mode", "mono"))
         self.root, self.title, self.paths = root, str(root), [root]
-        self._files, self._splits, self._codec = np.array(files, object), splits, codec
+        self._files, self._splits, self._codec = files, splits, in_mode(codec, mode, root)
         self._features: dict[tuple[str, ...], Column] = {}
 
     def offered(self, rows: Rows) -> Collection[str]:
-        """The columns that `rows` have besides `features`. Only `targets` comes unasked."""
-        return ()
+        """The columns that `rows` have besides `features`."""
+        return [name for name, paths in self.masks.items() if paths[rows].any()]
 
     def column(self, name: str, rows: Rows) -> Column:
         """One of those columns."""
-        raise NotImplementedError
+        paths = self.masks[name][rows]
+        labeled = paths != ""
+        files, places = FileRows(self.root, Files.of(paths[labeled])), labeled.cumsum() - 1
+        column = masks_over(
+            self.features(rows),
+            labeled,
+            lambda row: files.fetch(places[row]),
+            lambda row: files.name(places[row]),
+        )
+        column.spec = replace(column.spec, hidden=name != "targets")
+        return column
+
+    def features(self, rows: Rows) -> EncodedColumn:
+        """The files of `rows`."""
+        assert self._codec
+        return FileRows(self.root, self._files.picked(rows)).column(self._codec)
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         found = {split: tuple(self._held(rows, sources)) for split, rows in self._splits.items()}
@@ -130,19 +107,29 @@ class FileStore(Store):
                 raise unknown_name("source", path, ["features", *self.offered(rows)], self.title)
         for source, name in held.items():
             if name == "features" and splits not in self._features:
-                assert self._codec
-                files = FileRows(self.root, self._files[rows].tolist())
-                self._features[splits] = files.column(self._codec)
+                self._features[splits] = self.features(rows)
             is_files = name == "features"
             columns[source] = self._features[splits] if is_files else self.column(name, rows)
+        if "targets" in columns:  # They are withheld as it is.
+            columns["targets"].spec = replace(columns["targets"].spec, hidden=False)
         return ColumnDataset(columns, self.title, on_disk=True, names=self.names(rows))
 
     def names(self, rows: Rows) -> Names:
         """What names `rows`: their paths within the folder."""
-        return Names(len(rows), partial(_spelled, self._files[rows]))
+        return FileNames(self._files.picked(rows))
 
     def files(self) -> Iterable[Path]:
-        return [self.root / name for name in self._files]
+        return self._every(1)
+
+    def watched(self) -> Iterable[Path]:
+        is_sampled = self._codec and self._codec.is_picture
+        return self._every(-(-len(self._files) // _PICTURES_WATCHED) if is_sampled else 1)
+
+    def _every(self, step: int) -> Iterable[Path]:
+        rows = np.arange(0, len(self._files), step)
+        masks = dict.fromkeys(chain.from_iterable(paths[rows] for paths in self.masks.values()))
+        names = chain(self._files.picked(rows), filter(None, masks))
+        return chain(self.lists, map(self.root.joinpath, names))
 
     def _rows(self, split: str | Sequence[str]) -> tuple[tuple[str, ...], Rows]:
         splits = tuple(dict.fromkeys(map(usual_split, split_list(split))))
@@ -153,10 +140,20 @@ class FileStore(Store):
 
     def _held(self, rows: Rows, sources: SourceMap) -> dict[str, Any]:
         """The column of each of `sources` that `rows` have."""
-        wanted = sources.in_a_file().paths or {"features": "features", "targets": "targets"}
+        wanted = sources.in_a_file().paths or {name: name for name in ("features", *self.unasked)}
         offered = {"features", *self.offered(rows)}
         return {source: name for source, name in wanted.items() if name in offered}
 
 
-def _spelled(names: Array) -> list[str]:
-    return list(map(spelled, names))
+class LooseFiles(FileStore):
+    """Files that a list or a pattern gives one by one: in that order, and with no labels."""
+
+    takes_lists = True
+
+    def __init__(self, paths: Sequence[Path], *, mode: str | None = None) -> None:
+        whole = [Path(os.path.abspath(path)) for path in paths]
+        root = Path(os.path.commonpath({path.parent for path in whole}))
+        names = ["/".join(path.parts[len(root.parts) :]) for path in whole]
+        splits = {"train": np.arange(len(names))}
+        super().__init__(root, Files.of(names), splits, codec_for(names), mode)
+        self.title, self.paths = title_of(paths), paths

@@ -2,7 +2,7 @@
 
 import struct
 from contextlib import suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 from PIL import Image, ImageMode, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
@@ -11,7 +11,7 @@ from streams.errors import many
 
 AS_ARRAY = (
     "Save it as 8-bit colour or as 16-bit grey, or stack such images in a .npy file and build "
-    "from that."
+    "from that. A folder of TIFFs also opens in place, and can be repacked, with --mode stored."
 )
 
 _KINDS = {1: "uint", 2: "int", 3: "float"}
@@ -33,9 +33,10 @@ def has_white_at_zero(image: Any) -> bool:
     return is_such and _sample(image.tag_v2) not in ("uint1", "uint2", "uint4")
 
 
-def tiff_layout(path: str) -> str | None:
-    """Say what the pixels are of a TIFF that Pillow doesn't open, if `path` is one."""
-    with open(path, "rb") as file, suppress(SyntaxError, ValueError, OSError, struct.error):
+def tiff_layout(file: BinaryIO) -> str | None:
+    """Say what the pixels are of a TIFF that Pillow doesn't open, if `file` is one."""
+    with suppress(SyntaxError, ValueError, OSError, struct.error):
+        file.seek(0)
         start = file.read(16)
         tags = TiffImagePlugin.ImageFileDirectory_v2(start if start[2:3] == b"+" else start[:8])
         file.seek(tags.next)

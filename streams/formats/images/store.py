@@ -1,32 +1,32 @@
 """The images of a folder as a store, in one mode and upright."""
 
 import hashlib
-import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image, ImageOps
 
 from streams.datasets.names import ListedNames
 from streams.datasets.scanned import Scanned
-from streams.errors import many, warn, whole_number
+from streams.errors import NeedsOption, many, warn, whole_number
 from streams.formats.blocks import block_rows
-from streams.formats.folders.places import Placed, spelled
-from streams.formats.images.depths import AS_ARRAY, has_white_at_zero, loss, tiff_layout
-from streams.formats.images.folders import FORMATS, find_pictures
+from streams.formats.folders.files import Files, spelled
+from streams.formats.folders.layouts import Contents
+from streams.formats.folders.places import placed
+from streams.formats.images import pillow
+from streams.formats.images.depths import AS_ARRAY, has_white_at_zero, loss
+from streams.formats.images.folders import images_among
+from streams.formats.images.pairs import refuse_pairs, warn_of_masks
 from streams.formats.store import DatasetStore
 from streams.progress import tracked
 from streams.settings import thread_count
-from streams.spec import IMAGE_AXES, Array, Batch, Spec, ragged
-
-MOST_PIXELS = 80_000_000
-_GREY_DTYPES = {"1": "u1", "L": "u1", "LA": "u1", "I;16": "u2", "I;16B": "u2", "I": "i4", "F": "f4"}
+from streams.spec import IMAGE_AXES, Array, Batch, Rows, Spec, ragged
 
 
 class ImageStore(DatasetStore):
@@ -42,26 +42,33 @@ class ImageStore(DatasetStore):
             raise TypeError(f"size={size!r} is not a height and a width. Pass one like (224, 224).")
         [self._root] = self.paths = paths
         self._size: Any = size and tuple(whole_number("size", side, 1) for side in size)
-        parts, classes = find_pictures(self._root)
-        self._pictures = [picture for part in parts.values() for picture in part]
+        images = images_among(Files.below(self._root), self._root)
+        if not images:
+            raise ValueError(
+                f"There are no images in {self._root}. Give --from a folder with a subfolder for "
+                "each class, or name the published dataset that these files are: streams build "
+                "NAME --from FOLDER"
+            )
+        found = placed(self._root, images, Contents("image", "give --from", check=refuse_pairs))
+        warn_of_masks(self._root, images)
+        self._pictures, self._codes = list(found.files), found.codes
         self._digests: dict[str, bytes] = {}
-        self._codes = {name: n for n, name in enumerate(classes)}
         self._survey()
-        self.notes = {"file_names": [spelled(picture.name) for picture in self._pictures]}
+        self.notes = {"file_names": list(map(spelled, self._pictures))}
         splits = {}
-        for name, pictures in parts.items():
+        for name, rows in found.splits.items():
             spec = {"features": self._spec}
-            if any(picture.label for picture in pictures):
-                spec["targets"] = Spec((1,), np.int64, ("index",), classes)
-            splits[name] = Scanned(len(pictures), spec, partial(self._batches, pictures))
-            splits[name].names = ListedNames(spelled(picture.name) for picture in pictures)
+            if (found.codes[rows] >= 0).any():
+                spec["targets"] = Spec((1,), np.int64, ("index",), found.classes)
+            splits[name] = Scanned(len(rows), spec, partial(self._batches, rows))
+            splits[name].names = ListedNames(map(spelled, found.files.picked(rows)))
         super().__init__(str(self._root), splits)
 
     def files(self) -> Iterator[Path]:
-        return (self._root / picture.name for picture in self._pictures)
+        return (self._root / picture for picture in self._pictures)
 
     def checksums(self) -> dict[str, str]:
-        sums = (self._digests.get(p.name) or self._read(p)[1] for p in self._pictures)
+        sums = (self._digests.get(p) or self._read(p)[1] for p in self._pictures)
         return {self._root.name: hashlib.md5(b"".join(sums), usedforsecurity=False).hexdigest()}
 
     def _survey(self) -> None:
@@ -69,17 +76,14 @@ class ImageStore(DatasetStore):
         sizes, negatives = set(), []
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            for name, _ in tracked("Checking", self._pictures, len(self._pictures)):
+            for name in tracked("Checking", self._pictures, len(self._pictures)):
                 path = f"{self._root}/{name}"
-                with _opened(path, path) as image:
+                with open(path, "rb") as file, _opened(file, path) as image:
                     modes.setdefault(image.mode, path)
-                    sizes.add(_upright_size(image))
-                    lost = loss(image)
+                    sizes.add(pillow.frame_of(image)[:2])
                     negatives += [path] * has_white_at_zero(image)
-                if lost:
-                    raise ValueError(
-                        f"{path} {lost}, which Pillow cannot read as stored. {AS_ARRAY}"
-                    )
+                    if lost := loss(image):
+                        raise pillow.Lossy(lost)
         if negatives:
             warn(
                 f"In {many(len(negatives), 'TIFF')}, such as {negatives[0]}, 0 stands for white. "
@@ -88,7 +92,7 @@ class ImageStore(DatasetStore):
             )
         self._most_pixels = max(height * width for height, width in [*sizes, self._size or (0, 0)])
         shape = self._size or (sizes.pop() if len(sizes) == 1 else (None, None))
-        channels = 1 if modes.keys() <= _GREY_DTYPES.keys() else 3
+        channels = 1 if modes.keys() <= pillow.GREY_DTYPES.keys() else 3
         self._spec = Spec((channels, *shape), _common_dtype(modes), IMAGE_AXES)
         if self._spec.ragged:
             warn(
@@ -96,24 +100,26 @@ class ImageStore(DatasetStore):
                 "For batches that are one array, pass a size such as --size 224x224."
             )
 
-    def _batches(self, pictures: Sequence[Placed]) -> Iterator[Batch]:
+    def _batches(self, rows: Rows) -> Iterator[Batch]:
         count = min(max(block_rows(3 * self._most_pixels), thread_count()), 1024)
         with ThreadPoolExecutor(thread_count()) as threads:
-            for start in range(0, len(pictures), count):
-                block = pictures[start : start + count]
-                rows, digests = zip(*threads.map(self._read, block), strict=True)
-                self._digests.update(zip((p.name for p in block), digests, strict=True))
+            for start in range(0, len(rows), count):
+                block = rows[start : start + count]
+                names = [self._pictures[row] for row in block]
+                pixels, digests = zip(*threads.map(self._read, names), strict=True)
+                self._digests.update(zip(names, digests, strict=True))
                 yield {
-                    "features": ragged(rows) if self._spec.ragged else np.stack(rows),
-                    "targets": np.array([[self._codes.get(p.label or "", -1)] for p in block]),
+                    "features": ragged(pixels) if self._spec.ragged else np.stack(pixels),
+                    "targets": self._codes[block, None],
                 }
 
-    def _read(self, picture: Placed) -> tuple[Array, bytes]:
-        path = f"{self._root}/{picture.name}"
+    def _read(self, name: str) -> tuple[Array, bytes]:
+        path = f"{self._root}/{name}"
         with open(path, "rb") as file:
             data = file.read()
-        with _opened(io.BytesIO(data), path) as image:
-            _upright_size(image)  # Pillow then keeps to the orientation that the first pass saw.
+        with _opened(pillow.stream(data), path) as image:
+            pillow.frame_of(image)  # Pillow then keeps to the orientation that the first pass saw.
+            pillow.load(image, data)
             is_inverted = image.mode == "L" and has_white_at_zero(image)
             upright = ImageOps.exif_transpose(image)
             pixels = self._pixels(ImageOps.invert(upright) if is_inverted else upright)
@@ -136,39 +142,23 @@ class ImageStore(DatasetStore):
 
 
 @contextmanager
-def _opened(file: str | io.BytesIO, path: str) -> Iterator[Image.Image]:
-    Image.init()
+def _opened(file: BinaryIO, path: str) -> Iterator[Image.Image]:
     try:
-        with Image.open(file, formats=[name for name in FORMATS if name in Image.OPEN]) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise Image.DecompressionBombError
-            if image.format != "MPO" and getattr(image, "is_animated", False):
-                raise ValueError("it has several frames")
+        with pillow.opened(file) as image:
             yield image
-    except Image.DecompressionBombError:
+    except pillow.Lossy as error:
+        raise ValueError(f"{path} {pillow.unreadable(error, AS_ARRAY)}") from None
+    except NeedsOption as error:
+        raise ValueError(f"{path} {error}") from None
+    except ValueError as error:
         raise ValueError(
-            f"{path} declares more than the limit of {MOST_PIXELS:,} pixels. "
-            "Shrink it, or move it out of the folder."
+            f"{path} cannot be read as one image ({error}). Replace it, or move it elsewhere."
         ) from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        if "cannot identify" in str(error) and (layout := tiff_layout(path)):
-            raise ValueError(f"{path} {layout}, which Pillow cannot read. {AS_ARRAY}") from None
-        cause = "it is empty, or not a picture" if "cannot identify" in str(error) else error
-        raise ValueError(
-            f"{path} cannot be read as one image ({cause}). Replace it, or move it elsewhere."
-        ) from None
-
-
-def _upright_size(image: Image.Image) -> tuple[int, int]:
-    # Pillow already gives a TIFF's size upright. PNG's own method would decode the image.
-    exif = {} if image.format == "TIFF" else Image.Image.getexif(image)
-    on_its_side = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    return image.size if on_its_side else image.size[::-1]
 
 
 def _common_dtype(modes: Mapping[str, str]) -> str:
     """The dtype for images of these `modes`, each given with an example's path."""
-    examples = {_GREY_DTYPES.get(mode, "u1"): path for mode, path in modes.items()}
+    examples = {pillow.GREY_DTYPES.get(mode, "u1"): path for mode, path in modes.items()}
     if len(examples) == 1:
         return next(iter(examples))
     if examples.keys() != {"u1", "u2"}:

@@ -87,6 +87,16 @@ class Index:
             )
         return self._cells[column]
 
+    def texts(self, column: str) -> list[str]:
+        """The cells of a column of words, with "" for none."""
+        values, classes = self.cells(column)
+        return list((np.array([*classes, ""], object)[values] if classes else values).tolist())
+
+    def example(self, column: str) -> str:
+        """One of the words in a column, or "" if it holds numbers."""
+        values, classes = self.cells(column)
+        return next(filter(None, classes[-1:] or (values if values.dtype == object else ())), "")
+
     def targets(self) -> Cells:
         """The labels. Two columns may say the same, one by number and one by name."""
         filled = (cells for cells in map(self.cells, self.label_columns) if cells.given().any())

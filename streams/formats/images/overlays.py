@@ -1,0 +1,86 @@
+"""The columns that lie over a column of images, and are checked against each one's header."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+
+from streams.datasets import Column, Take
+from streams.errors import printable
+from streams.formats.encoded import MASKS, EncodedColumn, parsed
+from streams.formats.images import masks
+from streams.formats.images.decoding import frame_in
+from streams.formats.images.frames import Frame, turned_boxes
+from streams.spec import Array, Spec, ragged
+
+
+def masks_over(
+    images: EncodedColumn, labeled: Array, fetch: Callable[[int], bytes], name: Callable[[int], str]
+) -> EncodedColumn:
+    """A mask for each of the `images`. Those that are `labeled` have a file, which `fetch` gives.
+
+    The first file's header gives the dtype.
+    """
+    first, plain = int(labeled.argmax()), MASKS["uint8"]
+    spec = parsed(plain, partial(name, first), plain.header, io.BytesIO(fetch(first)))
+
+    def framed(row: int) -> bytes:
+        frame = images.examined(row, frame_in)
+        if not labeled[row]:
+            return masks.blank(frame)
+        frames = partial(masks.framed, frame=frame, title=name(row), image=images.name(row))
+        return bytes(parsed(plain, partial(name, row), frames, fetch(row)))
+
+    def called(row: int) -> str:
+        return name(row) if labeled[row] else images.name(row)
+
+    column = EncodedColumn(MASKS[spec.dtype.name], len(images), framed, called, labeled=labeled)
+    column.parts = images.parts
+    return column
+
+
+class Pieces(Column):
+    """Rows of any length, which lie end to end in `values`, between the `bounds`."""
+
+    storage = "from the index, in memory"
+
+    def __init__(self, spec: Spec, values: Array, bounds: Array) -> None:
+        self.spec, self.values, self.bounds = spec, values, bounds
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def open(self) -> Take:
+        return lambda rows: ragged(map(self._row, rows.tolist()))
+
+    def lengths(self) -> Array:
+        return self.bounds[1:] - self.bounds[:-1]
+
+    def _row(self, row: int) -> Array:
+        return self.values[self.bounds[row] : self.bounds[row + 1]].copy()
+
+
+class Boxes(Pieces):
+    """The boxes that the index `title` draws in `images`, which it says have the `sizes`.
+
+    A size of zeros says nothing.
+    """
+
+    def __init__(
+        self, values: Array, bounds: Array, images: EncodedColumn, sizes: Array, title: str
+    ) -> None:
+        super().__init__(Spec((None, 4), values.dtype, kind="boxes", hidden=True), values, bounds)
+        self.images, self.sizes, self.title = images, sizes, title
+
+    def _row(self, row: int) -> Array:
+        if not len(boxes := super()._row(row)):
+            return boxes
+        frame, image = self.images.examined(row, frame_in), self.images.name(row)
+        size = tuple(self.sizes[row].tolist()) if self.sizes[row].all() else frame[:2]
+        if (turn := frame.turn_of(size, self.title, image)) is None:
+            raise ValueError(
+                printable(
+                    f"{image} is {frame}, but {self.title} has it as {Frame(*size)}, so its boxes "
+                    "would lie elsewhere. Use the image that they were drawn in."
+                )
+            )
+        return turned_boxes(boxes, frame._replace(orientation=turn))
