@@ -39,7 +39,7 @@ class Format:
 
     name: str
     title: str
-    store: Maker | None
+    store: Maker
     suffixes: tuple[str, ...] = ()
     _: KW_ONLY
     markers: tuple[str, ...] = ()
@@ -69,14 +69,16 @@ HDF5 = Format("hdf5", "an HDF5 file", f"{_HERE}.hdf5.store:HDF5Store", _endings(
 IMAGES = Format(
     "images",
     "a folder of images",
-    f"{_HERE}.images.photographs:PhotographStore",
+    f"{_HERE}.images.photographs:open_photographs",
     holds=_endings(
-        "png apng jpg jpeg jpe jfif jp2 j2k avif bmp gif tga tif tiff webp pbm pgm pnm ppm"
+        "png apng jpg jpeg jpe jfif jp2 j2k avif bmp gif tga tif tiff webp pbm pgm pnm ppm "
+        "avifs jpc jpf jpx j2c pfm icb vda vst"
     ),
     converter=f"{_HERE}.images.store:ImageStore",
 )
-INDEXED = Format("indexed", "a folder with an index", f"{_HERE}.listed:ListedStore")
-CLIPS = Format("clips", "a sound", f"{_HERE}.sounds:SoundFiles", _endings("wav flac"))
+INDEXED = Format("indexed", "a folder with an index", f"{_HERE}.listed:open_listed")
+CLIPS = Format("clips", "a sound", f"{_HERE}.folders.store:LooseFiles", _endings("wav flac"))
+PICTURES = Format("pictures", "an image", CLIPS.store, IMAGES.holds)
 FOLDER = Format("folder", "a folder of parts", f"{_HERE}.parts:FolderStore")
 
 FORMATS = [
@@ -165,7 +167,7 @@ def format_of(path: Path, options: Sequence[str] = ()) -> Format:
     """Tell the format of `path` from names, and from the signature with which HDF5 begins."""
     if "index" in options and path.is_dir():
         return INDEXED
-    kind = next((kind for kind in (*FORMATS, CLIPS) if kind.matches(path)), None)
+    kind = next((kind for kind in (*FORMATS, CLIPS, PICTURES) if kind.matches(path)), None)
     if path.is_dir():
         return kind or _format_within(path)
     return kind if kind and not is_hdf5(path) else HDF5

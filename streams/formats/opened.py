@@ -27,7 +27,8 @@ class Opened(Wrapper):
 
     on_disk = True
     _call: dict[str, Any]
-    _learned, _derived = ("_length", "spec", "names", "label_column"), ()
+    _learned, _derived = ("_length", "spec", "names", "label_column", "_listing"), ()
+    _listing: int | None = None  # A digest of a folder's names, of which `files` may be a sample.
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class Opened(Wrapper):
         if base is not None:
             self._base.get(lambda: base)
             self.spec, self.names, self.label_column = base.spec, base.names, base.label_column
-            self._length = len(base)
+            self._length, self._listing = len(base), getattr(base.names, "listing", None)
             if not isinstance(base.names, ListedNames | None):
                 self.names = ReopenedNames(changed(self, names=None), len(base))
 
@@ -100,6 +101,11 @@ class Opened(Wrapper):
             raise OSError(
                 f"{store.title} has changed since it was opened: it had {self._length:,} rows, and "
                 f"now has {len(base):,}. Open the dataset again."
+            )
+        if self._listing not in (None, getattr(base, "_listing", None)):
+            raise OSError(
+                f"{store.title} has changed since it was opened: some of its files were moved or "
+                "renamed. Open the dataset again."
             )
         self._call["files"] = present
         return base

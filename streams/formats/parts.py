@@ -54,7 +54,7 @@ class Parts(Recipe, Store):
         # Noted before anything is read, so that no change can slip in between.
         before = {path.absolute(): _noted(path) for path in self.paths if not path.is_dir()}
         store = _together(self.parts, self.join, self.settings)
-        paths = dict.fromkeys(path.absolute() for path in store.files())
+        paths = dict.fromkeys(path.absolute() for path in store.watched())
         self._files = [before.get(path) or StoredFile(path) for path in paths]
         return store
 
@@ -185,11 +185,6 @@ def _maker_of(part: Any, options: Mapping[str, Any]) -> tuple[Maker, str]:
     kind = format_of(part, list(options))
     if part.is_file() and not part.stat().st_size:
         raise ValueError(f"{part} is empty. Write it again, or leave it out.")
-    if kind.store is None:
-        raise ValueError(
-            f"{part} is a folder with images, or with nothing that opens in place. For images, "
-            f"run: streams build --from {part} --output images.hdf5"
-        )
     return kind.store, kind.title
 
 

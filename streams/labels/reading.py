@@ -115,6 +115,12 @@ def read_labels(
     With `free_text`, targets that look like sentences are not classes.
     """
     spec = dataset.spec["targets"]
+    if reading.markers is None and (known := _with_masks(dataset)) is not None:
+        # Decoding every mask would take minutes, so the rows' names stand in for their values.
+        digest = hashlib.sha256(np.packbits(known).data)
+        hash_values(digest, np.array([len(known), *(dataset.names or ())], object))
+        masked = Labels(None, np.zeros(0, np.int64), (), known.copy(), digest.hexdigest()[:32])
+        return masked, replace(reading, column=None, as_classes=False)
     one_text = spec.dtype.kind in "OSUT" and not row_shape(spec)
     if one_text and (reading.as_classes is False or (free_text and not reading.as_classes)):
         labels = read_classes(dataset, "targets", reading)
@@ -296,8 +302,16 @@ def _read_values(dataset: Dataset, reading: Reading) -> Labels:
         raise _ambiguous()
     # Among other negative numbers, -1 is a measurement.
     known = ~np.concatenate(blank if reading.markers is None and negative else marked)
+    if (with_masks := _with_masks(dataset)) is not None:
+        known &= with_masks
     digest.update(np.packbits(known).data)
     return Labels(None, np.zeros(0, np.int64), (), known, digest.hexdigest()[:32], suspects.found())
+
+
+def _with_masks(dataset: Dataset) -> Array | None:
+    """Which rows have a mask's file, where the targets are such files."""
+    is_such = dataset.spec["targets"].kind == "mask"
+    return dataset.stored_column("targets").labeled() if is_such else None
 
 
 def _tables(blocks: Iterable[Array]) -> Iterator[Array]:
