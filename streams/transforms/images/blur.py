@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,7 @@ class GaussianBlur(OnImages):
                 raise ValueError(
                     f"kernel_size={self.kernel_size} has no middle pixel. Pass an odd number."
                 )
-        elif all(isinstance(end, Integral) and end > 1 and end % 2 for end in np.asarray(ends)):
+        elif np.asarray(ends).dtype.kind in "iu" and low > 1 and low % 2 == high % 2 == 1:
             raise ValueError(
                 f"GaussianBlur({self.sigma}) looks like a kernel size, which torchvision takes "
                 f"first, but here sigma comes first. Pass kernel_size={high:g}, or write the sigma "

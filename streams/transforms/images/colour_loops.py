@@ -17,9 +17,9 @@ from streams.spec import Array
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 
 _BLOCK = 1 << 14
-_ZERO, _HALF, _TWO, _SIX = np.float32([0, 0.5, 2, 6])
+_ZERO, _HALF, _TWO, _SIX = np.array([0, 0.5, 2, 6], np.float32)
 # The luma weights of ITU-R 601. With 16 bits each, their sum over bytes is exact in float32.
-_RED, _GREEN, _BLUE = np.float32([19595, 38470, 7471]) / np.float32(1 << 16)
+_RED, _GREEN, _BLUE = np.array([19595, 38470, 7471], np.float32) / np.float32(1 << 16)
 
 try:
     import numba
