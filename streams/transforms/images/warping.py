@@ -32,12 +32,15 @@ def warped(
     loops = _loops()
     if linear:
         half = exact.type(0.5 * (slabs.dtype == np.uint8))
-        (loops.blend if loops else _blend)(slabs, steps, fill[()], half, result)
+        if loops:
+            loops.blend(*_flat(slabs), steps, fill[()], half, result)
+        else:
+            _blend(slabs, steps, fill, half, result)
         if result.dtype != values.dtype:
             result = (result if values.dtype.kind == "f" else np.rint(result)).astype(values.dtype)
     elif loops and values.dtype.kind in "biuf" and values.itemsize <= 8:
         word = f"u{values.itemsize}"  # One compiled loop serves all types of a width.
-        loops.pick(slabs.view(word), steps, fill.view(word)[()], result.view(word))
+        loops.pick(*_flat(slabs.view(word)), steps, fill.view(word)[()], result.view(word))
     else:
         _pick(slabs, steps, fill, result)
     result = result.reshape(*planes.shape[:-2], *view)
@@ -51,6 +54,15 @@ def _loops() -> Any:
     except ImportError:
         return None
     return warping_loops
+
+
+def _flat(slabs: Array) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:
+    """Return the elements of `slabs`, its shape and its strides. A decoded image isn't copied."""
+    if not slabs.transpose(0, 2, 3, 1).flags.c_contiguous:
+        slabs = np.ascontiguousarray(slabs)
+    flat = slabs.ravel("K")
+    flat.flags.writeable = False  # Or numba would compile once more for rows that are.
+    return flat, slabs.shape, tuple(stride // slabs.itemsize for stride in slabs.strides)
 
 
 def _places(steps: Array, sizes: Sequence[int], view: Sequence[int]) -> tuple[Array, Array, Array]:
