@@ -21,6 +21,9 @@ class _ChannelOrder(OnImages):
         columns = own.columns if new == old else ()
         return {self.source: replace(own, shape=shape, axes=tuple(new.names), columns=columns)}
 
+    def _join(self, fused: Any, spec: Specs) -> bool:
+        return fused.reorder(self._layout(spec), Layout(3, 0 if self._first else 2))
+
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         planes = self._layout(spec).planes(batch[self.source])
         return {self.source: reordered(planes, last=not self._first)}
