@@ -75,6 +75,10 @@ class Transform(ABC):
         """Return this transform for a side whose rows come without the `hidden` sources."""
         return self
 
+    def _join(self, fused: Any, spec: Specs) -> bool:
+        """Offer its work on rows of `spec` to a `fusing.Fused`. Return whether that took it."""
+        return False
+
     def _fit(self, training: Training) -> "Transform":
         """Return this transform with all that it has yet to learn from `training`."""
         return self

@@ -1,7 +1,9 @@
 """Transforms in turn, and the chain of steps that they become."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property, partial
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,9 @@ from streams.transforms.base import (
     Writers,
     missing_keys,
 )
+from streams.transforms.builtin import BuiltinStep
 from streams.transforms.functions import BatchFunction, as_rows, checked_mapping
+from streams.transforms.fusing import Fused
 from streams.transforms.names import check_added_are_free, written_name
 from streams.transforms.specs import Specs, is_empty, observed, on_stand_in
 
@@ -59,8 +63,8 @@ class Compose(Recipe, Transform):
         They learn the layout of images from `Spec.axes`. No function of the user's is called, so
         a step after one is checked on the first batch instead.
         """
-        chain = Chain(self.steps, Specs(spec))
-        return changed(chain.transform, _spec=dict(spec), _chain=chain)
+        planned = Chain(self.steps, Specs(spec))
+        return changed(planned.transform, _spec=dict(spec), _chain=planned)
 
     @cached_property
     def _chain(self) -> "Chain":
@@ -76,7 +80,8 @@ class Compose(Recipe, Transform):
 class Chain(Step):
     """The `steps` of several transforms, each planned for what the one before it gives.
 
-    Unless the batch is of `one_side`, a user's function may join or count its rows.
+    Runs of steps on images are fused as they come, which changes no pixel. Unless the batch is of
+    `one_side`, a user's function may join or count its rows.
     """
 
     transform: Compose
@@ -86,12 +91,20 @@ class Chain(Step):
     ) -> None:
         if not specs.guessed:
             check_added_are_free((one for step in transforms for one in step._asking), specs)
-        self.steps: list[Step] = []
-        after = specs
-        for number, transform in enumerate(transforms, 1):
-            self.steps.append(_planned(transform._followed_by(transforms[number:]), after))
-            after = self.steps[-1].after
-        super().__init__(Compose([step.transform for step in self.steps]), specs, after)
+        later = [one._followed_by(transforms[n:]) for n, one in enumerate(transforms, 1)]
+        self._hold(list(_in_turn(later, specs)), specs, one_side)
+
+    def then(self, other: "Chain") -> "Chain":
+        """Return these steps and those of `other`, which was planned for what they give."""
+        joined = copy(self)
+        joined._hold([*self.steps, *other.steps], self.before, self.one_side)
+        return joined
+
+    def _hold(self, steps: list[Step], specs: Specs, one_side: bool) -> None:
+        self.steps = steps
+        after = steps[-1].after if steps else specs
+        super().__init__(Compose([step.transform for step in steps]), specs, after)
+        self._fusions: dict[int, tuple[Step, Fused]] = {}
         self.writes = _written(self.steps)
         self.trusted = all(step.trusted for step in self.steps)
         self.one_side = one_side
@@ -112,16 +125,18 @@ class Chain(Step):
         """The plan is a guess after a function, so `hints` follow the rows `until` that step."""
         if not self.trusted and is_empty(batch):
             return self._on_no_rows(batch), None
-        drawn = 0
-        for number, step in enumerate(self.steps):
-            own = None
-            if step.random:
-                if keys is None:
-                    raise missing_keys(step.transform)
-                own, drawn = derive(keys, drawn), drawn + 1
+        branches, done = self._branches(keys), 0
+        for number, (step, own) in enumerate(zip(self.steps, branches, strict=True)):
+            if number < done:
+                continue
             if isinstance(step, AdaptingStep):
                 step = step.suited(batch, hints or step.before)
-                batch, hints = step.run(batch, own), step.after
+                fused = self._fused(number, step)
+                stop = number + len(fused.steps)
+                if fused.steps and (made := fused.run(batch, branches[number:stop])):
+                    batch, hints, done = made, fused.steps[-1].after, stop
+                else:
+                    batch, hints = step.run(batch, own), step.after
             elif step.trusted:
                 batch = step(batch, own)
                 departed = number < until and hints and hints is not step.before
@@ -133,6 +148,28 @@ class Chain(Step):
                 batch = self._checked(step, batch, own)
                 hints = carried(hints or step.after, shapes, batch)
         return batch, hints
+
+    def _branches(self, keys: Keys | None) -> list[Keys | None]:
+        """The keys of each step."""
+        branches: list[Keys | None] = []
+        drawn = 0
+        for step in self.steps:
+            if step.random and keys is None:
+                raise missing_keys(step.transform)
+            branches.append(derive(keys, drawn) if step.random and keys is not None else None)
+            drawn += step.random
+        return branches
+
+    def _fused(self, number: int, first: Step) -> Fused:
+        """The pass that starts at a step, which is `first` now that it suits the batch."""
+        known = self._fusions.get(number)
+        if known is None or known[0] is not first:
+            rest: Iterable[Step] = self.steps[number + 1 :]
+            if first is not self.steps[number]:
+                builtins = takewhile(lambda step: isinstance(step, BuiltinStep), rest)
+                rest = _in_turn((step.transform for step in builtins), first.after)
+            known = self._fusions[number] = first, Fused(chain([first], rest))
+        return known[1]
 
     def noted_in(self, writers: Writers) -> Writers:
         for step in self.steps:
@@ -206,6 +243,12 @@ def applicable(
 
 def _planned(transform: Transform, specs: Specs) -> Step:
     return type(transform).plan(transform, specs)  # A user's own may have an attribute `plan`.
+
+
+def _in_turn(transforms: Iterable[Transform], specs: Specs) -> Iterator[Step]:
+    for transform in transforms:
+        yield (step := _planned(transform, specs))
+        specs = step.after
 
 
 def _written(steps: Iterable[Transform | Step]) -> tuple[str, ...]:

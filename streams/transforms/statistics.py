@@ -221,6 +221,13 @@ class Normalize(Fitted, ByColumn, Arithmetic):
                 return {self.source: self._columns(spec)}
         return {}
 
+    def _join(self, fused: Any, spec: Specs) -> bool:
+        shape, layout = spec[self.source].shape, None
+        with suppress(ValueError):
+            layout = self._layout(spec)
+        terms = (self._shaped(term, spec, shape) for term in (self.mean, np.asarray(1 / self.std)))
+        return fused.standardise(*terms, layout)
+
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]
         # Wide integers, such as times, would lose their differences in float32.

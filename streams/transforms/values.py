@@ -41,10 +41,16 @@ class Scale(Builtin):
     def _white(self, white: int | None) -> int | None:
         return 1
 
+    def _divisor(self, dtype: np.dtype[Any]) -> np.float32:
+        return np.float32(self.maximum or WHITE[dtype.name])
+
+    def _join(self, fused: Any, spec: Specs) -> bool:
+        return fused.divide(self._divisor(spec[self.source].dtype))
+
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]
-        maximum = np.float32(self.maximum or WHITE[values.dtype.name])
-        return {self.source: np.divide(values, maximum, dtype=np.float32, order="C")}
+        divisor = self._divisor(values.dtype)
+        return {self.source: np.divide(values, divisor, dtype=np.float32, order="C")}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +72,9 @@ class Cast(Builtin):
 
     def _plan(self, spec: Specs) -> dict[str, Spec]:
         return {self.source: replace(self._numbers(spec), dtype=self.dtype)}
+
+    def _join(self, fused: Any, spec: Specs) -> bool:
+        return self.dtype == np.float32 and fused.divide(None)
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
         values = batch[self.source]

@@ -79,6 +79,12 @@ class _ViewsStep(AdaptingStep):
         self.start = Compose(starts(given._asking)).plan(specs)
         views = self.views = {n: view.plan(self.start.after) for n, view in given.views.items()}
         finishes = self.finishes = {n: given._finishes[n].plan(views[n].after) for n in views}
+        # One chain can fuse the end of a view with its finish.
+        self.joined = {
+            name: view.then(finishes[name])
+            for name, view in views.items()
+            if view.trusted and view.after.exact and finishes[name].trusted
+        }
         self.viewed = _viewed(views.values())
         self.shared = set(self.start.after) - set(self.viewed)
         for step in list(finishes.values())[-1].steps:
@@ -97,24 +103,28 @@ class _ViewsStep(AdaptingStep):
     def run(self, batch: Batch, keys: Keys | None) -> Batch:
         batch = self.start(batch)
         result: Batch = {}
-        for name, view in self.views.items():
-            finish, own = self.finishes[name], batch
-            if not (view.trusted and finish.trusted):
-                own = {source: fresh(array) for source, array in batch.items()}
+        for name in self.views:
             branch = None if keys is None else derive(keys, "view", name)
-            is_guess = finish.steps and not view.after.exact
-            made, hints = view.traced(own, branch) if is_guess else (view(own, branch), None)
-            _check_declared(name, self.viewed, batch, made)
-            kept = {source: array for source, array in own.items() if source not in self.viewed}
-            for source, array in finish(
-                kept | made, None, hints and {**self.start.after, **hints}
-            ).items():
+            for source, array in self._finished(name, batch, branch).items():
                 if source in self.shared:
                     result.setdefault(source, array)
                 else:
                     untouched = array is batch.get(source)
                     result[Viewed(source, name)] = fresh(array) if untouched else array
         return result
+
+    def _finished(self, name: str, batch: Batch, keys: Keys | None) -> Batch:
+        view, finish, own = self.views[name], self.finishes[name], batch
+        if name in self.joined:
+            kept = {source: array for source, array in batch.items() if source not in self.viewed}
+            return self.joined[name](kept | batch, keys)
+        if not (view.trusted and finish.trusted):
+            own = {source: fresh(array) for source, array in batch.items()}
+        is_guess = finish.steps and not view.after.exact
+        made, hints = view.traced(own, keys) if is_guess else (view(own, keys), None)
+        _check_declared(name, self.viewed, batch, made)
+        kept = {source: array for source, array in own.items() if source not in self.viewed}
+        return finish(kept | made, None, hints and {**self.start.after, **hints})
 
     def noted_in(self, writers: Writers) -> Writers:
         writers = self.start.noted_in({}) | writers

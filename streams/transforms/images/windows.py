@@ -10,13 +10,15 @@ from streams.errors import real_number, whole_number
 from streams.seeding import Keys, uniform
 from streams.spec import Array, known
 from streams.transforms.images.copying import cut, mirrored, padded
+from streams.transforms.images.framing import Framing
 from streams.transforms.images.geometric import Geometric, Moved, Sizes, affine, per_axis
+from streams.transforms.images.passes import framed
 from streams.transforms.names import INSIDE
 from streams.transforms.specs import Specs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Flip(Geometric):
+class Flip(Framing):
     """Mirror each row with probability `p`.
 
     Args:
@@ -51,11 +53,18 @@ class Flip(Geometric):
         """Return whether each row is mirrored along each of the axes."""
         return uniform(keys, len(per_axis(self.axis, 1))) < self.p
 
-    def _warp(self, draws: Array, sizes: tuple[int, ...]) -> Array:
-        flipped = np.zeros((len(draws), len(sizes)), bool)
+    def _flipped(self, draws: Array, axes: int) -> Array:
+        flipped = np.zeros((len(draws), axes), bool)
         for axis, column in zip(per_axis(self.axis, 1), draws.T, strict=True):
             flipped[:, axis] ^= column
+        return flipped
+
+    def _warp(self, draws: Array, sizes: tuple[int, ...]) -> Array:
+        flipped = self._flipped(draws, len(sizes))
         return affine(1 - 2 * flipped, flipped * sizes)
+
+    def _frames(self, keys: Keys, sizes: Array) -> Array:
+        return framed(0, sizes, sizes, self._flipped(self._draw(keys, ()), sizes.shape[1]))
 
     def _move(self, sources: list[Moved], draws: Array) -> list[Array]:
         results = [source.values.copy() for source in sources]
@@ -67,7 +76,7 @@ class Flip(Geometric):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Window(Geometric):
+class _Window(Framing):
     """A window on each row, which may reach beyond the border."""
 
     _: KW_ONLY
@@ -87,7 +96,7 @@ class _Window(Geometric):
         """Return the lowest and the highest place of the window's first pixel, on each axis."""
 
     def _pads(self, sizes: tuple[int | None, ...]) -> bool:
-        return self.border == "fill" and (None in sizes or any(map(any, self._margins(sizes))))
+        return self._border(self.source, sizes) == "fill"
 
     def _margins(self, sizes: tuple[Any, ...]) -> list[tuple[int, int]]:
         """Return how far a window may reach before and after each axis."""
@@ -96,8 +105,21 @@ class _Window(Geometric):
 
     def _draw(self, keys: Keys, sizes: tuple[int, ...]) -> Array:
         """Return the place in the image of each window's first pixel."""
-        low, high = np.transpose(self._ranges(sizes))
-        return (uniform(keys, len(sizes)) * (high - low + 1)).astype(np.int64) + low
+        return self._starts(keys, np.array([self._ranges(sizes)]))
+
+    def _starts(self, keys: Keys, ranges: Array) -> Array:
+        low, high = ranges[..., 0], ranges[..., 1]
+        return (uniform(keys, low.shape[1]) * (high - low + 1)).astype(np.int64) + low
+
+    def _frames(self, keys: Keys, sizes: Array) -> Array:
+        each = list(map(tuple, sizes.tolist()))
+        new = np.array([self._new_sizes(one) for one in each])
+        return framed(self._starts(keys, np.array([self._ranges(one) for one in each])), new, new)
+
+    def _border(self, name: str, sizes: tuple[Any, ...]) -> str | None:
+        if None not in sizes and not any(map(any, self._margins(sizes))):
+            return None
+        return "fill" if name == INSIDE else self.border
 
     def _warp(self, draws: Array, sizes: tuple[int, ...]) -> Array:
         return affine(1, -draws)
@@ -109,7 +131,7 @@ class _Window(Geometric):
         results = []
         for name, values, layout, row in sources:
             if any(map(any, margins)):
-                filled = self.border == "fill" or name == INSIDE
+                filled = self._border(name, sizes) == "fill"
                 border = self._fill(name, row) if filled else self.border
                 values = padded(values, layout, margins, border)
             results.append(cut(values, layout, starts, self._new_sizes(sizes)))
