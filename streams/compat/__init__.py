@@ -49,6 +49,7 @@ _HOMES = {
     "stream.indexed": "Indexed",
     "stream.naming": "BothSides Naming",
     "stream.side": "Side",
+    "transforms.copies": "Copies",
     "transforms.names": "Viewed",
 }
 _HOME_OF = {name: f"streams.{home}" for home, names in _HOMES.items() for name in names.split()}

@@ -2,10 +2,14 @@
 
 from streams.seeding import generator, uniform
 from streams.transforms.base import Transform
+from streams.transforms.choices import Maybe, OneOf
 from streams.transforms.classes import ClassIndex, OneHot
 from streams.transforms.compose import Compose
 from streams.transforms.functions import BatchFunction, RowFunction
+from streams.transforms.images.blur import GaussianBlur
 from streams.transforms.images.channels import ChannelsFirst, ChannelsLast
+from streams.transforms.images.colour import ColorJitter, Grayscale
+from streams.transforms.images.erase import Erase
 from streams.transforms.images.randaugment import RandAugment
 from streams.transforms.images.resize import Resize
 from streams.transforms.images.turns import Rot90, Rotate
@@ -25,17 +29,23 @@ __all__ = [
     "ChannelsFirst",
     "ChannelsLast",
     "ClassIndex",
+    "ColorJitter",
     "Compose",
     "ContrastNormalize",
     "Corrupt",
     "Crop",
     "Cutout",
+    "Erase",
     "Flatten",
     "Flip",
+    "GaussianBlur",
     "GaussianNoise",
+    "Grayscale",
     "Impute",
+    "Maybe",
     "Normalize",
     "OneHot",
+    "OneOf",
     "Pad",
     "RandAugment",
     "Resize",

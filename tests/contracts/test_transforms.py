@@ -39,6 +39,12 @@ ANY_SIZE = [
     T.Crop(8, padding=1),
     T.Cutout(5, inside=True),
     T.RandAugment(3, inside=True),
+    T.ColorJitter(0.4, 0.4, 0.4, 0.1),
+    T.Grayscale(0.5),
+    T.GaussianBlur(p=0.7),
+    T.Erase(0.8, inside=True, fill="random"),
+    T.Maybe(0.6, [T.Shift(2), T.GaussianNoise(1)]),
+    T.OneOf(T.Flip(), T.Shift(2, inside=True), None, p=[1, 3, 1]),
     T.Views({"a": T.Flip(), "b": [T.Shift(2), T.Cutout(3)]}, finish=[T.Scale(), T.OneHot(5)]),
 ]
 CASES = [
@@ -46,6 +52,7 @@ CASES = [
     (T.ZCA().fit(TRAINING), "first"),
     (T.Corrupt(0.4).fit(TRAINING), "first"),
     (T.Pad(20), "ragged"),
+    (T.OneOf(T.Crop(8), T.Flip()), "first"),
     (T.Pad(multiple=7, inside=True, geometry=True), "last"),
 ]
 each = pytest.mark.parametrize(("step", "form"), CASES, ids=str)
