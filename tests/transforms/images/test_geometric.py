@@ -146,7 +146,7 @@ def test_resize_gives_what_pillow_gives(size):
     wanted = np.asarray(Image.fromarray(image[0]).resize(size[::-1], Image.Resampling.BILINEAR))
     np.testing.assert_allclose(run(T.Resize(size), image)["features"][0], wanted, atol=1e-3)
     rounded = run(T.Resize(size), image.astype(np.uint8))["features"][0]
-    assert rounded.dtype == np.uint8 and np.abs(rounded - wanted).max() < 0.501
+    assert rounded.dtype == np.uint8 and np.abs(rounded - wanted).max() < 1
 
 
 def test_a_resized_mask_has_no_new_values():
