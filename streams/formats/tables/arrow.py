@@ -77,7 +77,9 @@ class ArrowTable(BatchTable):
 class ArrowStore(TableStore):
     """A file, or a saved Dataset or DatasetDict. `names` is the column that names the rows."""
 
-    def __init__(self, paths: Sequence[Path], *, names: str | None = None) -> None:
+    def __init__(
+        self, paths: Sequence[Path], *, names: str | None = None, mode: str | None = None
+    ) -> None:
         [path] = paths
         self._files: list[Path] = []
         if path.is_file():
@@ -93,7 +95,7 @@ class ArrowStore(TableStore):
         parts = {split: [tables[file] for file in own] for split, own in shards.items() if own}
         if not parts:
             raise ValueError(f"{path} is empty: it has no rows. Write it again, or leave it out.")
-        super().__init__(str(path), parts, names, paths)
+        super().__init__(str(path), parts, names, paths, mode=mode)
 
     def files(self) -> Iterable[Path]:
         """Only those that were saved, since Hugging Face puts its caches beside them."""

@@ -149,8 +149,8 @@ class Choice:
     def _choose_rest(self, source: str, *, by_name: bool) -> None:
         rest = self._remaining()
         plain = [column for column in rest if role_of(column) in ("", PERHAPS_LABEL)]
-        sounds = [column for column in rest if self.table.fields[column].kind == "sound"]
-        usual = (_usual(FEATURES, rest) or sounds) if by_name else []
+        files = [column for column in rest if self.table.fields[column].kind == "file"]
+        usual = (_usual(FEATURES, rest) or files) if by_name else []
         if usual[1:]:
             raise self.refusal(
                 f"has several columns that could be the features: {listed(usual)}. Say which",

@@ -11,9 +11,9 @@ from streams.datasets.computed import no_label, with_room_for_none
 from streams.datasets.names import Names, spelled
 from streams.datasets.scanned import ScannedColumn
 from streams.formats.blocks import block_rows
-from streams.formats.encoded import SOUND, EncodedColumn
+from streams.formats.encoded import IMAGE, SOUND, EncodedColumn, in_mode
 from streams.formats.tables.survey import Survey, called
-from streams.formats.tables.table import Coded, Table, Values, coded
+from streams.formats.tables.table import IMAGES, Coded, Table, Values, coded
 from streams.spec import Array, Spec, known, ragged
 
 Convert = Callable[[Values], Array]
@@ -48,7 +48,7 @@ class Columns:
             dtype = _holding_gaps(field.dtype, is_truth) if has_gaps else field.dtype
             spec = Spec(shape, dtype, class_names=self.table.fields[column].classes or ())
             convert = partial(self._lists, column, spec, is_truth)
-        elif field.kind in ("text", "bytes", "sound"):
+        elif field.kind in ("text", "bytes", "file"):
             spec, convert = Spec((), object), partial(_texts, "" if field.kind == "text" else b"")
         else:
             spec = Spec((), self._dtype(column, is_truth))
@@ -57,9 +57,17 @@ class Columns:
         lone.heading = column
         return lone
 
-    def sounds(self, column: str) -> Column:
-        """A column of sound files' bytes, as their samples."""
+    def files(self, column: str, mode: str | None, *, is_mask: bool) -> Column:
+        """A column of files' bytes, as their samples or pixels."""
         table, stored = self.table, self.lone(column)
+        codec = IMAGE if table.fields[column].what == IMAGES else SOUND
+        if is_mask and codec is IMAGE:
+            raise ValueError(
+                f"The images in the column {column!r} of {table.title} are read as colours, and "
+                "not as a mask's classes. Store the masks as arrays, or as files in a folder "
+                "masks/ beside images/."
+            )
+        codec = in_mode(codec, mode, table.title) or codec
         direct = table.fetcher(column)
         # A cursor that is left at the first row would keep the file open.
         first, take = next(iter(stored.scan()))[0], stored.open()
@@ -70,15 +78,15 @@ class Columns:
         def name(row: int) -> str:
             return f"Row {row:,} of {column!r} in {table.title}"
 
-        sounds = EncodedColumn(SOUND, table.length, fetch, name, address=stored.address)
-        sounds.parts = () if direct else (stored,)
-        if (rate := table.fields[column].rate) not in (None, sounds.spec.rate):
+        files = EncodedColumn(codec, table.length, fetch, name, address=stored.address)
+        files.parts = () if direct else (stored,)
+        if (rate := table.fields[column].rate) not in (None, files.spec.rate):
             raise ValueError(
-                f"{name(0)} has {sounds.spec.rate:,} samples a second, but the column asks for "
+                f"{name(0)} has {files.spec.rate:,} samples a second, but the column asks for "
                 f"{rate:,}, and sounds are not resampled on reading. Resample the files, or cast "
                 "the column to Audio() without a rate."
             )
-        return sounds
+        return files
 
     def numbers(self, columns: Sequence[str]) -> ScannedColumn:
         """Numbers, booleans and dates as float32, with NaN where one is missing."""

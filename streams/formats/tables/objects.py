@@ -9,13 +9,13 @@ from streams.formats.tables.store import TableStore
 from streams.formats.tables.table import Table
 
 
-def open_table(given: Any, *, names: str | None = None) -> TableStore:
+def open_table(given: Any, *, names: str | None = None, mode: str | None = None) -> TableStore:
     """Return the store of `given`, whose rows are not copied until they are read."""
     title = f"the {type(given).__name__}"
     if isinstance(given, Mapping):
         tables = {str(s): _table(f"{str(s)!r} of {title}", rows) for s, rows in given.items()}
-        return TableStore(title, tables, names)
-    return TableStore(title, {"train": _table(title, given)}, names)
+        return TableStore(title, tables, names, mode=mode)
+    return TableStore(title, {"train": _table(title, given)}, names, mode=mode)
 
 
 def _table(title: str, given: Any) -> Table:

@@ -117,11 +117,16 @@ class ParquetStore(TableStore):
     """A file, or a partitioned folder. `names` is the column that names the rows."""
 
     def __init__(
-        self, paths: Sequence[Path], *, names: str | None = None, join: str | None = None
+        self,
+        paths: Sequence[Path],
+        *,
+        names: str | None = None,
+        join: str | None = None,
+        mode: str | None = None,
     ) -> None:
         [path] = paths
         self._tables = _partitioned(path) if path.is_dir() else {"train": [ParquetTable(path)]}
-        super().__init__(str(path), self._tables, names, paths, join)
+        super().__init__(str(path), self._tables, names, paths, join, mode)
 
     def files(self) -> Iterable[Path]:
         return [table.path for tables in self._tables.values() for table in tables]

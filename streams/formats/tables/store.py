@@ -7,6 +7,7 @@ from streams.datasets import Column, Dataset
 from streams.datasets.alignment import end_to_end
 from streams.datasets.columnar import ColumnDataset
 from streams.errors import unknown_name
+from streams.formats.encoded import in_mode
 from streams.formats.names import usual_split
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store, split_list
@@ -26,6 +27,7 @@ class TableStore(Store):
         names: The column that names the rows.
         paths: The files or folders that were opened.
         join: How the parts of a split are joined.
+        mode: How columns of images or sounds are decoded.
     """
 
     def __init__(
@@ -35,8 +37,10 @@ class TableStore(Store):
         names: str | None = None,
         paths: Sequence[Path] = (),
         join: str | None = None,
+        mode: str | None = None,
     ) -> None:
         self.title, self.paths, self._names, self._join = title, paths, names, join
+        self._mode = mode
         usual = list(map(_usual, tables))
         self.tables = {
             name if usual.count(name) == 1 else split: [own] if isinstance(own, Table) else own
@@ -66,7 +70,8 @@ class TableStore(Store):
         split = split if split in self.tables else _usual(split)
         if split not in self.tables:
             raise unknown_name("split", split, self.tables, self.title)
-        return end_to_end(list(map(_dataset, self._choices(split, sources))), self._join)
+        choices = self._choices(split, sources)
+        return end_to_end([_dataset(choice, self._mode) for choice in choices], self._join)
 
     def _choices(self, split: str, sources: SourceMap) -> list[Choice]:
         survey = self._surveys[split]
@@ -78,9 +83,11 @@ def _usual(split: str) -> str:
     return "unlabeled" if split == "unsupervised" else usual_split(split)
 
 
-def _dataset(choice: Choice) -> Dataset:
+def _dataset(choice: Choice, mode: str | None) -> Dataset:
     table, survey = choice.table, choice.survey
     refuse_faults(choice)
+    if not any(field.kind == "file" for field in table.fields.values()):
+        in_mode(None, mode, table.title)  # It refuses any.
     if table is survey.tables[0]:  # Once for all parts.
         warn_of_doubts(choice)
     make = Columns(table, survey)
@@ -92,8 +99,11 @@ def _dataset(choice: Choice) -> Dataset:
                 columns[source] = make.numbers(numbers)
             if coded:
                 columns[CATEGORIES] = make.categories(coded)
-        elif table.fields[own].kind == "sound":
-            columns[source] = make.sounds(own)
+        elif table.fields[own].kind == "file":
+            is_mask = choice.sources.traits.get(source, {}).get("kind") == "mask"
+            columns[source] = make.files(
+                own, mode, is_mask=is_mask or source in ("targets", "mask")
+            )
         elif source != "targets":
             columns[source] = make.lone(own)
         else:

@@ -208,7 +208,7 @@ def called(field: Field) -> str:
 
 
 def _sort(field: Field) -> tuple[str, bool, bool]:
-    kind = "text" if field.kind == "category" else field.kind
+    kind = {"category": "text", "file": field.what}.get(field.kind, field.kind)
     return kind, field.dtype.kind == "O", field.dtype.kind == "m"
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from streams.errors import listed
 from streams.spec import Array
 
-Kind = Literal["number", "date", "text", "category", "list", "bytes", "sound", "empty", "other"]
+Kind = Literal["number", "date", "text", "category", "list", "bytes", "file", "empty", "other"]
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class Field:
             A "date" is an array of datetime64 or timedelta64, with NaT.
             A "text" or a "category" is `Coded`, or an object array of `str` with `None`.
             A "list" is a dense array, or an object array of arrays with `None`.
-            "bytes" and a "sound" are an object array of `bytes`.
+            "bytes" and a "file", which is a sound or an image, are an object array of `bytes`.
             An "empty" column has no value, and so no type. It is never read, and nor is an "other".
         dtype: Of a number, a date, or the elements of a list.
         gaps: Whether any row is missing.
         classes: The names of a category's codes, in order.
         shape: Of a list's rows, with `None` for a size that varies.
-        what: What messages call an "other", such as "encoded images".
+        what: What messages call an "other", such as "records", or a "file".
         rate: The samples in a second that a sound is declared to have.
     """
 
@@ -49,6 +49,9 @@ class Coded(NamedTuple):
     codes: Array
     words: Sequence[str | None]
 
+
+SOUNDS, IMAGES = "sounds", "images"
+"""The `what` of a "file"."""
 
 Values = Array | Coded
 Block = Mapping[str, Values]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streams.errors import require
-from streams.formats.tables.table import Coded, Field, Values
+from streams.formats.tables.table import IMAGES, SOUNDS, Coded, Field, Values
 from streams.spec import Array, ragged
 
 pa = require("pyarrow", "Reading Parquet, Arrow and JSON Lines")
@@ -18,6 +18,7 @@ pa = require("pyarrow", "Reading Parquet, Arrow and JSON Lines")
 OF_NUMBERS = "categories of numbers"
 """The `what` of a category whose column holds its values, and not their codes."""
 
+_FILES = {"Audio": SOUNDS, "Image": IMAGES}
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -35,10 +36,8 @@ def field_of(kind: Any, feature: Any = None) -> Field:
         return field_of(kind.storage_type, feature)
     if noted == "ClassLabel" and pa.types.is_integer(kind) and feature.get("names"):
         return Field("category", classes=tuple(map(str, feature["names"])))
-    if noted == "Audio" and pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
-        return Field("sound", rate=feature.get("sampling_rate"), what="sounds")
-    if noted == "Image":
-        return Field("other", what="encoded images")
+    if noted in _FILES and pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
+        return Field("file", rate=feature.get("sampling_rate"), what=_FILES[noted])
     if isinstance(kind, _LISTS):
         return _list_of(kind, feature.get("feature"))
     if pa.types.is_null(kind):
@@ -89,8 +88,8 @@ def values_of(array: Any, field: Field) -> Values:
         if rows.ndim > 1:
             return rows.reshape(len(rows), *field.shape)  # type: ignore[arg-type]
         return ragged(row if row is None else row.reshape(field.shape) for row in rows)
-    if field.kind == "sound":
-        return ragged(map(_sound, array.to_pylist()))
+    if field.kind == "file":
+        return ragged(map(_file, array.to_pylist()))
     if field.kind == "bytes":
         return ragged(array.to_pylist())
     if pa.types.is_time(array.type):
@@ -150,10 +149,10 @@ def _stacked(lists: Array) -> Array:
     return np.stack(list(lists)) if len(lists) else np.zeros((0, 0))
 
 
-def _sound(record: Mapping[str, Any] | None) -> bytes | None:
-    """Hugging Face keeps a sound's bytes, or else only the path of its file."""
+def _file(record: Mapping[str, Any] | None) -> bytes | None:
+    """Hugging Face keeps a file's bytes, or else only its path."""
     if record is None or record["bytes"] is not None:
         return record and record["bytes"]  # type: ignore[return-value]
     if not os.path.isfile(path := record.get("path") or ""):
-        raise ValueError(f"a sound is kept only as the path {path!r}, where there is no file")
+        raise ValueError(f"a row is kept only as the path {path!r}, where there is no file")
     return Path(path).read_bytes()

@@ -114,10 +114,42 @@ def test_an_iterable_dataset_is_pointed_to_generators(hf, reviews):
             open_dataset(given)
 
 
-def test_encoded_images_are_refused_by_their_column(hf, stored):
-    rows = hf.Dataset.from_dict({"image": [{"bytes": b"png", "path": None}] * 2, "label": [0, 1]})
-    with pytest.raises(ValueError, match=r"'image'.*encoded images"):
-        open_dataset(stored(rows.cast_column("image", hf.Image())))
+def photographs(hf, *others):
+    from PIL import Image
+
+    files = [io.BytesIO() for _ in range(3)]
+    for number, file in enumerate(files):
+        Image.new("RGB", (4, 2 + number), (number, 7, 9)).save(file, "PNG")
+    images = [{"bytes": data, "path": None} for data in (*(f.getvalue() for f in files), *others)]
+    rows = hf.Dataset.from_dict({"photo": images, "label": range(len(images))})
+    return rows.cast_column("photo", hf.Image())
+
+
+def test_images_are_decoded_as_files_are(hf, stored):
+    given = stored(photographs(hf))
+    found = open_dataset(given).read([2, 0])["features"]
+    assert [row.shape for row in found] == [(3, 4, 4), (3, 2, 4)]
+    assert [row[:, 1, 3].tolist() for row in found] == [[2, 7, 9], [0, 7, 9]]
+    grey = pickle.loads(pickle.dumps(open_dataset(given, mode="L")))
+    assert grey.read([1])["features"][0].shape == (1, 3, 4)
+
+
+def test_a_damaged_image_is_refused_by_its_row(hf, stored):
+    with pytest.raises(ValueError, match=r"Row \d of 'photo'.*cannot be read as an image"):
+        open_dataset(stored(photographs(hf, b"png"))).read([3])
+
+
+def test_a_mode_is_refused_where_nothing_is_decoded(reviews):
+    with pytest.raises(ValueError, match="mode='L' doesn't apply"):
+        open_dataset(reviews, mode="L")
+
+
+@pytest.mark.parametrize(
+    "mask", [{"targets": "photo"}, {"m": streams.Source("photo", kind="mask")}]
+)
+def test_colours_are_never_taken_for_a_masks_classes(hf, mask):
+    with pytest.raises(ValueError, match=r"'photo'.*not as a mask's classes"):
+        open_dataset(photographs(hf), sources={"features": "photo", **mask})
 
 
 def clips(hf, rates, declared=None):
