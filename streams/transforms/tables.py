@@ -40,7 +40,8 @@ class _OnTables(Fitted):
         codes = spec.get(self.categories or "")
         if self.source != "features" or not codes or codes.dtype.kind not in "iu":
             return (self.source,)
-        return tuple(name for name in dict.fromkeys([self.source, self.categories]) if name in spec)
+        names = dict.fromkeys([self.source, self.categories or ""])
+        return tuple(name for name in names if name in spec)
 
     def _with(self: Self, kept: Mapping[str, Array]) -> Self:
         return changed(self, source=next(iter(kept)), _kept=kept)
