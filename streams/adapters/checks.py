@@ -48,7 +48,7 @@ def first_batch(loader: Loader) -> Batch:
 
 
 def check_tensors(
-    loader: Loader, keys: Iterable[str], framework: str, *, text: bool = False
+    loader: Loader, keys: Iterable[str], framework: str, *, text: bool = False, lists: bool = False
 ) -> None:
     """Refuse keys that `framework` cannot hold in a tensor. May load a batch; moves nothing."""
     specs = {key: loader.spec[key] for key in keys}
@@ -67,11 +67,13 @@ def check_tensors(
                 f"Convert it with finish=, as transforms.Cast('float32') does, {leave_out}"
             )
     # A spec cannot tell ragged rows from rows padded to the longest in their batch.
-    if varying := [key for key, spec in specs.items() if None in spec.shape[1:]]:
+    if varying := [key for key, spec in specs.items() if None in spec.shape[1:] and not lists]:
         batch = first_batch(loader)
+        as_lists = 'pass ragged="list", ' * (framework == "PyTorch")
         for key in varying:
             if is_ragged(batch[key]):
                 raise TypeError(
                     f"The rows of {key!r} differ in shape, so {framework} cannot hold a batch in "
-                    f"one tensor. Pad them with finish=transforms.Pad(), resize them, {leave_out}"
+                    f"one tensor. Pad them with finish=transforms.Pad(), resize them, {as_lists}"
+                    + leave_out
                 )

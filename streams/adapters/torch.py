@@ -19,7 +19,7 @@ from streams.adapters.fit_loop import FitLoop
 from streams.errors import require, whole_number
 from streams.loader import Loader
 from streams.seeding import make_key
-from streams.spec import Batch
+from streams.spec import Array, Batch
 from streams.stream import Stream
 from streams.stream.origins import Load, Request
 
@@ -41,7 +41,7 @@ _DECIDED_BY_THE_LOADER = {
 _RUNNING = ("_engine", "_fit_loop")
 
 
-def dataloader(loader: Loader, **options: Any) -> "DataLoader":
+def dataloader(loader: Loader, *, ragged: str | None = None, **options: Any) -> "DataLoader":
     """Return an iterable of `loader`'s batches as dicts of tensors, an epoch for each loop.
 
     Without workers, tensors share memory with the loader's fresh arrays. Under torch.distributed a
@@ -51,11 +51,13 @@ def dataloader(loader: Loader, **options: Any) -> "DataLoader":
 
     Args:
         loader: Keeps the position, so its `step` and `state_dict()` stay true.
+        ragged: `"list"` gives rows that differ in shape, such as photographs and their boxes, as a
+            list of tensors. Otherwise they are refused, unless a `transforms.Pad` has stacked them.
         **options: Those of `torch.utils.data.DataLoader`, such as `num_workers` (which replace the
             loader's own), `persistent_workers`, `multiprocessing_context` and `pin_memory`. A
             `collate_fn` gets each dict of arrays, ragged ones and text included.
     """
-    return DataLoader(loader, **options)
+    return DataLoader(loader, ragged=ragged, **options)
 
 
 class DataLoader:
@@ -66,15 +68,23 @@ class DataLoader:
 
     batch_sampler = None  # Lightning expects this wherever there is a `sampler`.
 
-    def __init__(self, loader: Loader, **options: Any) -> None:
+    def __init__(self, loader: Loader, *, ragged: str | None = None, **options: Any) -> None:
         self.loader = checked_loader(loader, "dataloader()")
         for name, reason in _DECIDED_BY_THE_LOADER.items():
             if name in options:
                 raise TypeError(f"dataloader() takes no {name}={options[name]!r}. {reason}")
+        if ragged not in (None, "list"):
+            raise ValueError(
+                f'ragged={ragged!r} is unknown. Pass ragged="list". To pad instead, give the loader '
+                "finish=transforms.Pad(multiple=1) for images with their masks, and "
+                'Pad(source="boxes", fill=-1) for boxes.'
+            )
+        if ragged and options.get("collate_fn"):
+            raise TypeError("A collate_fn gets the ragged arrays themselves. Pass it or ragged=.")
         check_ends(loader)
         ranks.follow(loader)
         if options.get("collate_fn") is None:
-            check_tensors(loader, loader.spec, "PyTorch")
+            check_tensors(loader, loader.spec, "PyTorch", lists=bool(ragged))
             options["collate_fn"] = _tensors
         self.num_workers = whole_number("num_workers", options.get("num_workers", 0))
         self._options = options
@@ -165,8 +175,21 @@ class DataLoader:
             raise engine.sampler.fault
 
 
-def _tensors(batch: Batch) -> dict[str, "torch.Tensor"]:
-    return {key: torch.from_numpy(array) for key, array in batch.items()}
+def _tensors(batch: Batch) -> dict[str, Any]:
+    return {
+        key: _listed(array) if array.dtype == object else torch.from_numpy(array)
+        for key, array in batch.items()
+    }
+
+
+def _listed(rows: Array) -> list["torch.Tensor"]:
+    tensors = [torch.from_numpy(row) for row in rows]
+    if not tensors or torch.utils.data.get_worker_info() is None:
+        return tensors
+    # Each storage that leaves a worker holds a file open, so the rows share one.
+    sizes = [row.size for row in rows]
+    parts = torch.empty(sum(sizes), dtype=tensors[0].dtype).split(sizes)
+    return [part.view(one.shape).copy_(one) for part, one in zip(parts, tensors, strict=True)]
 
 
 class _Requests:
