@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streams.spec import Array, Batch, Spec
+from streams.spec import Array, Batch, Spec, ragged
 from streams.transforms.images import boxes
 from streams.transforms.names import GEOMETRY, geometry_axes
 from streams.transforms.specs import Specs
@@ -62,6 +62,21 @@ class Followers(NamedTuple):
             made[GEOMETRY] = np.empty((len(batch[step.source]), *stages[0].shape[1:]), np.float32)
             made[GEOMETRY][...] = _joined(batch.get(GEOMETRY, np.eye(len(view) + 1)), stages)
         return made
+
+    def each_moved(
+        self, step: Any, batch: Batch, warps: Array, views: Array, after: Specs
+    ) -> Batch:
+        """The same for any rows, each with its warp and view, as the specs `after` have them."""
+        names, listed = dict.fromkeys([*self.boxes, *self.entries]), self._replace(geometry=False)
+        rows = [
+            listed.moved(step, {name: batch[name][row][None] for name in names}, [warps[row]], view)
+            for row, view in enumerate(views.tolist() if names else ())
+        ]
+        made = {
+            name: (ragged if after[name].ragged else np.stack)([row[name][0] for row in rows])
+            for name in names
+        }
+        return made | Followers([], {}, self.geometry).moved(step, batch, [warps], views[0])
 
 
 def _joined(matrices: Array, stages: list[Array]) -> Array:

@@ -385,6 +385,11 @@ class _GeometricStep(BuiltinStep):
     def _moved(self) -> tuple[dict[str, Layout], Followers]:
         return self.transform._layouts(self.before), self.transform._followers(self.before)
 
+    @property
+    def followers(self) -> Followers:
+        """The sources that follow its warp, for a pass that moves the pixels in its place."""
+        return self._moved[1]
+
     def run(self, batch: Batch, keys: Keys | None) -> Batch:
         made = self._made(batch, keys)
         source, layouts = self.transform.source, self._moved[0]
