@@ -17,9 +17,17 @@ from streams.transforms.base import Step
 from streams.transforms.builtin import BuiltinStep
 from streams.transforms.images import passes
 from streams.transforms.images.framing import Framing
-from streams.transforms.images.geometric import Moved
+from streams.transforms.images.geometric import Moved, affine
 from streams.transforms.images.layout import Layout
-from streams.transforms.images.passes import BLENDING_COST, BORDERS, SIZE, Pass
+from streams.transforms.images.passes import (
+    BLENDING_COST,
+    BORDERS,
+    LENGTH,
+    MIRRORED,
+    SIZE,
+    START,
+    Pass,
+)
 from streams.transforms.specs import Specs
 
 _NO_ROWS = np.empty(0, np.uint8)
@@ -69,7 +77,7 @@ class Fused:
         """Move the image and its companions by the frames of a `Framing`."""
         layouts, followers = transform._layouts(spec), transform._followers(spec)
         image = self._image(layouts[self._source])
-        if image is None or any(followers):
+        if image is None or not layouts.keys().isdisjoint(followers.entries):
             return False
         if image.borders and layouts.keys() != self._passes.keys():
             return False
@@ -152,6 +160,9 @@ class Fused:
             if values is None:  # The first step starts `inside`.
                 values = ragged(np.ones(one, bool) for one in sizes * (len(rows) // len(sizes)))
             made[name] = _written(own, values, frames, new_sizes, after[name])
+        framing = [step for step in self.steps if isinstance(step.transform, Framing)]
+        for step, own_frames in zip(framing, frames.swapaxes(0, 1), strict=True):
+            made |= _followed(step, batch | made, own_frames)
         return batch | made
 
     def _frames(self, count: int, sizes: Array, keys: Sequence[Keys | None]) -> tuple[Array, Array]:
@@ -167,6 +178,16 @@ class Fused:
             frames[:, number] = step.transform._frames(own, sizes)
             sizes = frames[: None if step.after[self._source].ragged else 1, number, :, SIZE]
         return frames, sizes
+
+
+def _followed(step: Any, batch: Batch, frames: Array) -> Batch:
+    """Return the boxes, their classes and `geometry` after the `frames` of one step."""
+    if not any(step.followers):
+        return {}
+    views, mirrored = frames[..., SIZE], frames[..., MIRRORED]
+    factors = (1 - 2 * mirrored) * views / frames[..., LENGTH]
+    warps = affine(factors, mirrored * views - factors * frames[..., START])
+    return step.followers.each_moved(step.transform, batch, warps, views, step.after)
 
 
 def _is_flat(row: Spec, layout: Layout) -> bool:

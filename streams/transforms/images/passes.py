@@ -28,8 +28,10 @@ class Compiler:
     a run on small batches never gets that back, so it never pays it.
     """
 
-    def __init__(self, patience: float = 1 << 25, least: int = 1 << 16) -> None:
-        self.patience, self.least = patience, least
+    def __init__(
+        self, patience: float = 1 << 25, least: int = 1 << 16, module: str = "loops"
+    ) -> None:
+        self.patience, self.least, self.module = patience, least, module
         self.loops: Any = None
 
     def ready(self, work: int) -> bool:
@@ -40,7 +42,7 @@ class Compiler:
                 # numba may be absent, too old for NumPy, or without a folder for its cache.
                 with suppress(ImportError, RuntimeError):
                     if not import_module("numba").config.DISABLE_JIT:
-                        self.loops = import_module("streams.transforms.images.loops")
+                        self.loops = import_module(f"streams.transforms.images.{self.module}")
                 self.patience = np.inf if self.loops is None else 0
         return self.loops is not None
 
