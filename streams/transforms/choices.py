@@ -1,7 +1,7 @@
 """Steps that only some rows get: `Maybe` and `OneOf`."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
