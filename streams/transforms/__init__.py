@@ -11,7 +11,7 @@ from streams.transforms.images.channels import ChannelsFirst, ChannelsLast
 from streams.transforms.images.colour import ColorJitter, Grayscale
 from streams.transforms.images.erase import Erase
 from streams.transforms.images.randaugment import RandAugment
-from streams.transforms.images.resize import Resize
+from streams.transforms.images.resize import Resize, ResizedCrop
 from streams.transforms.images.turns import Rot90, Rotate
 from streams.transforms.images.windows import CenterCrop, Crop, Cutout, Flip, Shift
 from streams.transforms.images.zoom import Zoom
@@ -49,6 +49,7 @@ __all__ = [
     "Pad",
     "RandAugment",
     "Resize",
+    "ResizedCrop",
     "Rot90",
     "Rotate",
     "RowFunction",

@@ -23,6 +23,7 @@ ANY_SIZE = [
     T.OneHot(5),
     T.Resize((7, 21), inside=True),
     T.Resize(9, keep_aspect=True),
+    T.ResizedCrop((7, 9), geometry=True),
     T.CenterCrop(14),
     T.Normalize([1, 2, 3], [4, 5, 6]),
     T.ContrastNormalize(),

@@ -8,17 +8,17 @@ import numpy as np
 from streams.errors import real_number
 from streams.seeding import Keys, uniform
 from streams.spec import Array
-from streams.transforms.images.geometric import Geometric, Moved, affine, checked_sizes
+from streams.transforms.images.geometric import Moved, affine, checked_sizes
+from streams.transforms.images.passes import framed
 from streams.transforms.images.ranges import Range, checked_range, drawn
-from streams.transforms.images.resampling import resized
-from streams.transforms.images.resize import blends
+from streams.transforms.images.resize import Resampling
 
 _LEAST_FACTOR = 0.001
 _MOST_FACTOR = 32  # A larger one is likelier a size in pixels, and would fill the memory.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Zoom(Geometric):
+class Zoom(Resampling):
     """Scale all spatial axes of each row alike, interpolating as `Resize` does.
 
     The whole image stays in view, so rows come out ragged, ready for a `Crop` or a `Pad`. Sizes
@@ -77,23 +77,22 @@ class Zoom(Geometric):
             return (None,) * len(sizes)
         return tuple(self._draw(np.zeros(1, np.uint64), sizes)[0].tolist())
 
-    def _draw(self, keys: Keys, sizes: tuple[int, ...]) -> Array:
+    def _draw(self, keys: Keys, sizes: Any) -> Array:
         """Return each row's new sizes."""
         (low, high), draws = self._ends, uniform(keys, 1)
         if self.shortest is None:
             factors = drawn((low, high), draws)
         else:
-            factors = (low + np.floor(draws * (high + 1 - low))) / min(sizes)
+            factors = (low + np.floor(draws * (high + 1 - low))) / np.min(sizes, -1, keepdims=True)
         if self.longest is not None:
-            factors = np.minimum(factors, self.longest / max(sizes))
+            factors = np.minimum(factors, self.longest / np.max(sizes, -1, keepdims=True))
         return np.maximum(factors * sizes + 0.5, 1).astype(np.int64)
 
     def _warp(self, draws: Array, sizes: tuple[int, ...]) -> Array:
         return affine(draws / sizes, 0)
 
+    def _frames(self, keys: Keys, sizes: Array) -> Array:
+        return framed(0, sizes, self._draw(keys, sizes))
+
     def _move(self, sources: list[Moved], draws: Array) -> list[Array]:
-        sizes = tuple(draws[0].tolist())
-        return [
-            resized(one.values, one.layout, sizes, self.nearest or not blends(one, self.source))
-            for one in sources
-        ]
+        return [self._resized(one, tuple(draws[0].tolist())) for one in sources]
