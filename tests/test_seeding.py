@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streams.seeding import derive, make_key, row_keys, shuffled, uniform
+from streams.seeding import derive, make_key, permuted, row_keys, shuffled, uniform
 
 
 def deviation(counts):
@@ -60,3 +60,18 @@ def test_uniform_draws_of_neighbouring_rows_and_branches_are_unrelated():
     draws = np.hstack([uniform(keys, 2), uniform(derive(keys, 0), 1), uniform(np.roll(keys, 1), 1)])
     assert deviation(np.histogram(draws[:, 0], 100, (0, 1))[0]) < 4
     assert abs(np.corrcoef(draws.T) - np.eye(4)).max() < 0.03
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5, 17, 1000, 70_001])
+def test_permuted_entries_make_a_permutation(size):
+    keys = row_keys(3, np.zeros(size, np.int64))
+    assert sorted(permuted(keys, size, np.arange(size))) == list(range(size))
+
+
+@pytest.mark.parametrize("size", [3, 5, 10, 40])
+def test_two_permuted_entries_are_about_as_likely_to_be_any_pair(size):
+    keys = row_keys(3, range(400 * size * (size - 1) // (1 + size // 10)))
+    first, second = (permuted(keys, size, np.full(len(keys), place)) for place in (0, 1))
+    counts = np.unique(first * size + second, return_counts=True)[1]
+    assert len(counts) == size * (size - 1)
+    assert counts.std() < 0.05 * counts.mean() + np.sqrt(counts.mean())

@@ -5,13 +5,7 @@ workers and ranks. A loader's state names it, with its settings.
 """
 
 from streams.sampling.base import SAMPLINGS as SAMPLINGS
-from streams.sampling.base import Maker, Sampling, sampling_for
+from streams.sampling.base import Sampling
 from streams.sampling.choices import by_block, by_length, classes_per_batch, weighted
 
 __all__ = ["Sampling", "by_block", "by_length", "classes_per_batch", "weighted"]
-
-
-def sampling_named(name: str) -> Maker:
-    """Return the entry of `SAMPLINGS` that `labeled_sampling` names."""
-    sampling_for("labeled", name)
-    return SAMPLINGS[name]

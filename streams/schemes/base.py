@@ -164,6 +164,10 @@ class Scheme(Recipe):
         """Make the fingerprint cover these arrays too."""
         self.fingerprint = hash_of(np.frombuffer(self.fingerprint.encode(), "<i8"), *parts)
 
+    def facts(self, key: int, steps: int) -> dict[str, Any]:
+        """What a report may say of an epoch of so many `steps`, as JSON values. Reads no rows."""
+        return {}
+
     @property
     def frequencies(self) -> tuple[float, float]:
         """How often the rarest row and the commonest come in a step, on average."""

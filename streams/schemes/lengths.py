@@ -7,6 +7,7 @@ depend on the bands alone, so every pass has the same number of steps.
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +18,7 @@ from streams.schemes.share import Share
 from streams.seeding import Keys, derive, make_key, permuted, row_keys, shuffled
 from streams.spec import INFINITE, Array, Length, Rows
 
-_BAND = 0.9375  # A band's shortest length, of its longest. Half of the rest becomes padding.
+_BAND = 31 / 32  # A band's shortest length, of its longest. Half of the rest becomes padding.
 _MEASURED_ROWS = 1 << 20
 
 
@@ -40,14 +41,21 @@ class Banded(Scheme):
         firsts, sizes = self._edges[bands], np.diff(self._edges)[bands]
         return self._line[firsts + permuted(row_keys(keys, bands), sizes, places - firsts)]
 
-    def padding(self, key: int, steps: int) -> float:
-        """The share of padding in the first `steps` global batches, up to a million rows."""
+    def facts(self, key: int, steps: int) -> dict[str, Any]:
+        """The padding of global batches, and of shuffled ones as large. Samples a long epoch."""
         steps = min(steps, max(_MEASURED_ROWS // self.rows_planned(Share()), 1))
-        plan = self.renumbered().plan(key, 0, steps)
-        return padding_of(self.lengths[plan.rows], plan.bounds)
+        rows, bounds, _ = self.renumbered().plan(key, 0, steps)
+        sizes = np.diff(bounds)
+        return {
+            "rows": [int(sizes.min()), int(sizes.max())],
+            "padding": _padding(self.lengths[rows], bounds),
+            "padding_if_shuffled": _padding(
+                self.lengths[shuffled(key, self.size, 0, len(rows))], bounds
+            ),
+        }
 
 
-def padding_of(lengths: Array, bounds: Rows) -> float:
+def _padding(lengths: Array, bounds: Rows) -> float:
     """The share of padding, where the `lengths` between two `bounds` grow to their longest."""
     padded = np.maximum.reduceat(lengths, bounds[:-1]) @ np.diff(bounds)
     return float(1 - lengths.sum() / padded) if padded else 0.0

@@ -29,6 +29,15 @@ def noisy(**options):
     return experiment(augment=transforms.GaussianNoise(0.01), **options)
 
 
+def uneven(**options):
+    """An experiment whose padded batches differ in rows and in width, on both sides."""
+    rows = arrays(22)
+    rows["features"] = [np.full(3 + row // 4 * 2, row + 1, "float32") for row in range(22)]
+    order = streams.sampling.by_length(budget=26)
+    options |= {"labeled_sampling": order, "unlabeled_sampling": order, "finish": transforms.Pad()}
+    return streams.semi_supervised(rows, labeled=12, batch_size=7, seed=3, **options)
+
+
 def plain(batch):
     """A batch of any framework as lists, which compare exactly and pass through JSON."""
     return {key: np.asarray(value).tolist() for key, value in batch.items()}

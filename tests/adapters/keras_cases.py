@@ -19,6 +19,7 @@ from tests.adapters.helpers import (
     in_order,
     noisy,
     ragged_rows,
+    uneven,
 )
 
 WIDTH = 32
@@ -207,6 +208,15 @@ def test_inputs_and_targets_can_be_named():
     assert list(pydataset(loader, inputs=["features_labeled"])[0][0]) == ["features_labeled"]
     with pytest.raises(KeyError, match="Did you mean 'features_labeled'"):
         pydataset(loader, inputs="feature_labeled")
+
+
+def test_batches_may_differ_in_size():
+    keys, steps = ["features_labeled", "features_unlabeled"], 2 * len(uneven().train)
+    wanted = [
+        [x for key in keys for x in (batch[key][:, 0] + 1).tolist()]
+        for batch in islice(uneven().train.forever(), steps)
+    ]
+    assert fitted(pydataset(uneven().train, inputs=keys), epochs=2).seen() == wanted
 
 
 def test_an_axis_may_vary_even_if_the_first_batches_agree_on_it():
