@@ -18,6 +18,7 @@ nav:
   - windows.md
   - builds.md
   - transforms.md
+  - sampling.md
   - loading.md
   - frameworks.md
   - migrating.md

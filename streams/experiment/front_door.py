@@ -63,7 +63,7 @@ def semi_supervised(
 ) -> SemiSupervised:
     """Choose the labeled rows of `dataset`, and return the loaders of an experiment.
 
-    Reads the labels and nothing else, unless a transform has to be fitted or a cache filled.
+    Reads the labels and nothing else, but to fit a transform, fill a cache or measure lengths.
 
     Args:
         dataset: A built dataset's name, an HDF5 path, a mapping of arrays, or a Dataset.

@@ -14,6 +14,7 @@ from streams.labels.reading import Reading, look_like_sentences, read_classes, r
 from streams.report.overlap import identical_rows, shared_recordings, shared_rows
 from streams.selection.selection import Selection, doubts_of, reading_of
 from streams.spec import Array, Rows
+from streams.stream.origins import Run
 from streams.stream.side import Side
 from streams.transforms.names import key_of, unlabeled_sides
 
@@ -70,7 +71,7 @@ def gather(data: Experiment, duplicates: bool) -> Facts:
         },
         **_classes(data, labels, parts),
         "doubted_classes": [value for value, _ in labels.suspects],
-        "steps": _steps(data, labels),
+        "steps": _steps(data),
         "keys": _keys(data),
         "cache": _cache(data),
         "matched": {
@@ -209,28 +210,31 @@ def _matched(found: Labels, classes: Classes, reading: Reading) -> tuple[Array, 
     return counts, unseen
 
 
-def _steps(data: Experiment, labels: Labels) -> Facts:
+def _steps(data: Experiment) -> Facts:
     labeled, pool = data.sides["labeled"], data.sides["unlabeled"]
     steps, ranks = len(data.train), data.train.world_size
-    draws = steps * labeled.scheme.batch_size
     is_full = data.train.steps_per_epoch or pool.scheme.drop_last
     last = (0 if is_full else len(pool.rows) % pool.scheme.batch_size) or pool.scheme.batch_size
-    seen = [draws / len(labeled.rows)] * 2
-    if labeled.scheme.order == "balanced":
-        sizes = labels.counts(labeled.rows)
-        sizes = sizes[sizes > 0]
-        seen = [draws / len(sizes) / int(size) for size in (sizes.max(), sizes.min())]
+    seen = [steps * frequency for frequency in labeled.scheme.frequencies]
     return {
         "per_epoch": steps,
         **{f"{side.name}_rows": side.scheme.batch_size for side in (labeled, pool)},
         "unlabeled_sides": data.unlabeled_sides,
         "world_size": ranks,
         **{
-            f"{side.name}_rows_per_rank": side.scheme.batch_size // ranks
+            f"{side.name}_rows_per_rank": -(-side.scheme.batch_size // ranks)
             for side in (labeled, pool)
         },
-        "last_unlabeled_rows_per_rank": -(-last // ranks),
-        "labeled_sampling": labeled.scheme.order,
+        "last_unlabeled_rows_per_rank": -(-last // ranks) if pool.scheme.equal_shares else None,
+        **{f"{side.name}_sampling": side.scheme.order for side in (labeled, pool)},
+        "bounded": [side.name for side in (labeled, pool) if not side.scheme.equal_shares],
+        "orders": {
+            side.name: scheme.facts(Run(data.train.seed, side=side.name).key("order"), steps)
+            for side, scheme in (
+                (labeled, labeled.scheme.cycled()),
+                (pool, pool.scheme.cycled() if data.train.steps_per_epoch else pool.scheme),
+            )
+        },
         "times_a_labeled_row_is_seen": seen,
     }
 

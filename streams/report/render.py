@@ -153,8 +153,11 @@ def _batch_rows(facts: Facts) -> Iterator[list[str]]:
 
     def sides(suffix: str) -> str:
         passes = f"{steps['unlabeled_sides']} x " * (steps["unlabeled_sides"] > 1)
-        labeled, unlabeled = steps[f"labeled_rows{suffix}"], steps[f"unlabeled_rows{suffix}"]
-        return f"{labeled:,} labeled + {passes}{unlabeled:,} unlabeled rows"
+        labeled, unlabeled = (
+            "up to " * (side in steps["bounded"]) + f"{steps[f'{side}_rows{suffix}']:,}"
+            for side in ("labeled", "unlabeled")
+        )
+        return f"{labeled} labeled + {passes}{unlabeled} unlabeled rows"
 
     yield ["an epoch", many(steps["per_epoch"], "step")]
     yield ["a step", sides("")]
@@ -163,6 +166,16 @@ def _batch_rows(facts: Facts) -> Iterator[list[str]]:
     seen = (f"{n:,.1f}" if n >= 1 else f"{n:.2g}" for n in steps["times_a_labeled_row_is_seen"])
     times = " to ".join(dict.fromkeys(text.removesuffix(".0") for text in seen))
     yield ["a labeled row", f"is seen {'once' if times == '1' else times + ' times'} in an epoch"]
+    for side, order in steps["orders"].items():
+        if (sampling := steps[f"{side}_sampling"]) != "cycle":
+            yield [f"{side} order", sampling]
+        if "padding" in order:
+            sizes = " to ".join(f"{rows:,}" for rows in dict.fromkeys(order["rows"]))
+            yield [
+                f"{side} padding",
+                f"{order['padding']:.1%} of batches of {sizes} rows, "
+                f"and {order['padding_if_shuffled']:.1%} if shuffled",
+            ]
     for side, storage in facts["cache"].items():
         yield [f"{side} rows", storage]
 

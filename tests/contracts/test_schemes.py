@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from streams import Loader, Sequential, Shuffled, Stream
+from streams import ArrayDataset, Loader, Sequential, Shuffled, Stream, sampling
 from streams.schemes import Plan, Scheme
 from streams.schemes.orders import Balanced
 from streams.transforms import GaussianNoise
@@ -31,12 +31,27 @@ class Uneven(Scheme):
         return Plan(rows, bounds - bounds[0], epoch * 11 + int(bounds[0]))
 
 
+def sampled(choice, **options):
+    """Rows of 40 KB, so that each is a block, and with lengths that come in pairs."""
+    wide = np.broadcast_to(np.uint8(0), (25, 40_000))
+    dataset = ArrayDataset({"features": wide, "length": np.arange(25) // 4 + 1})
+    return choice.scheme(dataset, 4, ROWS, **options)
+
+
+ALIKE, BLOCKS = sampling.by_length("length"), sampling.by_block(130_000)
+BUDGETED = sampled(sampling.by_length("length", budget=9))
+WEIGHTED = sampled(sampling.weighted(np.arange(25) + 50))
 FINITE = [Sequential(ROWS, 4), Shuffled(ROWS, 4), Backwards(ROWS, 4), Uneven(ROWS, 4)]
+FINITE += [sampled(ALIKE), BUDGETED, sampled(BLOCKS), sampled(sampling.by_block())]
 SCHEMES = [
     *FINITE,
     Shuffled(ROWS, 4, drop_last=True),
     Shuffled(ROWS, 4, endless=True),
     Balanced(ROWS, 4, classes=ROWS % 3),
+    sampled(sampling.classes_per_batch(2), classes=np.arange(25) % 3),
+    WEIGHTED,
+    *(sampled(choice, drop_last=True) for choice in (ALIKE, BLOCKS)),
+    *(scheme.cycled() for scheme in (WEIGHTED, sampled(ALIKE), BUDGETED, sampled(BLOCKS))),
 ]
 each = pytest.mark.parametrize("scheme", SCHEMES, ids=repr)
 
@@ -69,10 +84,10 @@ def test_a_step_is_the_same_alone_and_in_a_longer_plan(scheme, epoch):
 @each
 def test_it_draws_its_own_rows_and_no_draw_number_twice(scheme):
     count = steps_of(scheme)
-    drawn = [pair for epoch in range(4) for s in steps(scheme, epoch * count, count) for pair in s]
+    drawn = [pair for epoch in range(12) for s in steps(scheme, epoch * count, count) for pair in s]
     assert {row for row, _ in drawn} == set(ROWS)
     assert len({draw for _, draw in drawn}) == len(drawn)
-    sizes = {len(step) for step in steps(scheme, 0, count)}
+    sizes = {len(step) for epoch in range(4) for step in steps(scheme, epoch * count, count)}
     assert scheme.step_sizes in (None, sizes)
 
 
@@ -88,7 +103,7 @@ def test_a_pickle_plans_the_same(scheme):
     assert (steps(again, 3, 1), again.fingerprint) == (steps(scheme, 3, 1), scheme.fingerprint)
 
 
-@each
+@pytest.mark.parametrize("scheme", [s for s in SCHEMES if s.equal_shares], ids=repr)
 def test_ranks_share_each_step_and_top_it_up_with_the_first_draws_of_its_epoch(scheme):
     loader, ranks = loader_of(scheme), [loader_of(scheme).shard(rank, 4) for rank in range(4)]
     for _ in range(2):

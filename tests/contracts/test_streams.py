@@ -10,6 +10,7 @@ import pytest
 
 import streams
 from streams import Loader, Sequential, Shuffled, Stream, combine, from_function, from_generator
+from streams.sampling import by_block, by_length, classes_per_batch, weighted
 from streams.transforms import GaussianNoise
 from tests.helpers import numbered, numbered_arrays, plain, plains
 
@@ -60,6 +61,19 @@ def ragged_rows(**options):
     return Loader(Stream(rows, Shuffled(11, 4)), **options)
 
 
+def sampled(labeled, unlabeled, **options):
+    rows = numbered_arrays(11) | {"length": np.arange(11) // 3 + 1}
+    return front_door(rows, labeled_sampling=labeled, unlabeled_sampling=unlabeled, **options)
+
+
+def in_blocks(**options):
+    rows = streams.ArrayDataset(numbered_arrays(11) | {"wide": np.zeros((11, 40_000), "uint8")})
+    return Loader(
+        Stream(rows, by_block(130_000).scheme(rows, 4)).drop("wide").map(NOISE), **options
+    )
+
+
+ALIKE, BUDGETED = by_length("length"), by_length("length", budget=7)
 KINDS = {
     "shuffled": lambda _, **o: Loader(indexed(), **o),
     "sequential": lambda _, **o: Loader(indexed(scheme=Sequential), **o),
@@ -83,6 +97,10 @@ KINDS = {
     "views": lambda _, **o: front_door(views={"weak": NOISE, "strong": [NOISE, NOISE]}, **o),
     "cache": lambda _, **o: front_door(cache=streams.Cache(num=8, lazy=True), **o),
     "balanced": lambda _, **o: front_door(labeled_sampling="balanced", **o),
+    "weighted": lambda _, **o: sampled(classes_per_batch(2), weighted(np.arange(11)), **o),
+    "by length": lambda _, **o: sampled(ALIKE, ALIKE, **o),
+    "by budget": lambda _, **o: sampled(BUDGETED, BUDGETED, **o),
+    "by block": lambda _, **o: in_blocks(**o),
     "labels only": lambda _, **o: front_door(attribute="labels_only", **o),
     "mixed": lambda _, **o: front_door(attribute="mixed", **o),
     "evaluation": lambda _, **o: front_door(attribute="test", test=numbered_arrays(11), **o),
@@ -162,12 +180,15 @@ def test_a_state_counts_delivered_batches_and_not_prefetched_ones(make):
 
 
 @pytest.mark.parametrize("world_size", [2, 4])
-def test_the_ranks_joined_give_the_single_process_batch(make, world_size):
+def test_the_ranks_joined_give_the_single_process_batch(make, world_size, request):
     ranks = [flat(epochs(make().shard(rank, world_size))) for rank in range(world_size)]
     for whole, *parts in zip(flat(epochs(make())), *ranks, strict=True):
         for key, rows in whole.items():
             assert flat(part[key] for part in parts)[: len(rows)] == rows
-            if make().split == "train":
+            if request.node.callspec.params["make"] == "by budget":
+                split = np.array_split(range(max(len(rows), world_size)), world_size)
+                assert [len(part[key]) for part in parts] == list(map(len, split))
+            elif make().split == "train":
                 assert {len(part[key]) for part in parts} == {-(-len(rows) // world_size)}
 
 
