@@ -296,7 +296,8 @@ def distinct(dataset: Dataset, source: str) -> list[Any]:
     values = dataset.whole(source)
     values = values.compressed() if np.ma.isMaskedArray(values) else values.ravel()  # type: ignore[attr-defined]
     items = values.tolist() if values.dtype == object else np.unique(values).tolist()
-    words: set[Any] = {text(item) for item in items if isinstance(item, str | bytes)}
+    texts = str | bytes
+    words: set[Any] = set(map(text, {item for item in items if isinstance(item, texts)}))
     return sorted(
         words or {item for item in items if isinstance(item, int | float) and item == item}
     )
