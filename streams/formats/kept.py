@@ -33,6 +33,7 @@ Scan = Callable[[], Iterable[Array]]
 WORTH_REPACKING = 16 << 20
 
 _OBJECT_BLOCK_ROWS = 256
+_BLOCKS_A_CHECK = 64  # Checking a hundred files takes far longer than reading a block of labels.
 _OBJECT_BYTES = 120  # What Python takes for a string or an array, besides its contents.
 
 
@@ -221,8 +222,10 @@ class Kept(Wrapper):
         """A pass in order, as a build makes, keeps nothing."""
         sources = self._known(sources)
         read = self.base.reader({source: source for source in sources})
-        for rows in _in_order([self.spec[source] for source in sources], len(self)):
-            self.check()
+        specs = [self.spec[source] for source in sources]
+        for number, rows in enumerate(_in_order(specs, len(self))):
+            if not number % _BLOCKS_A_CHECK or rows[-1] == len(self) - 1:
+                self.check()
             yield read(rows)
 
     def whole(self, source: str) -> Array:
