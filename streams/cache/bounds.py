@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streams.cache.dataset import Cached, varies
+from streams.cache.pictures import Decoded, Undecoded
 from streams.cache.shelves import record
 from streams.compat import Recipe
 from streams.datasets import Dataset, checked_rows
@@ -29,7 +30,8 @@ Reads = tuple[Dataset, TransformLike, ArrayLike | None]
 class Cache(Recipe):
     """How much of a pipeline's results to keep, up to its first random step.
 
-    A cache changes no batch. Rows beyond its bounds are computed on each read.
+    A cache changes no batch. Rows beyond its bounds are computed on each read. Images that no
+    such step works on are kept as their files' bytes, and decoded on each read.
 
     Args:
         num: The most rows to keep.
@@ -126,6 +128,9 @@ class Cache(Recipe):
             return dataset, steps
         kept = Compose(*takewhile(lambda step: step.row_by_row and not step.random, steps.steps))
         kept = kept.bound(dataset.spec)
+        if not kept.steps and (undecoded := Undecoded.of(dataset)) is not None:
+            files, _ = self._wrapped((undecoded, None, None), rows, read, allowance, last)
+            return Decoded(files, undecoded), steps
         spec, size, sample = _measured(dataset, kept, rows)
         if not (self._is_bound or allowance.admits(len(rows) * size)):
             raise ValueError(

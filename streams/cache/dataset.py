@@ -19,6 +19,9 @@ from streams.transforms.specs import Specs
 
 _BLOCK_BYTES = 4 << 20
 _BLOCK_ROWS = 256
+_HOPELESS = (
+    2  # Ragged rows are not kept, if the first suggest that all take so many times the room.
+)
 
 
 class Cached(Wrapper):
@@ -175,6 +178,9 @@ class Resident(Wrapper):
             rows = (row for array in block.values() for row in array)
             if size is None and not allowance.spend(sum(np.asarray(row).nbytes for row in rows)):
                 return self.base  # Ragged rows have to be read to be measured.
+            share = sum(map(row_count, blocks)) / len(self) if len(blocks) == 1 else 1
+            if self.max_bytes - allowance.left > _HOPELESS * share * self.max_bytes:
+                return self.base
         return in_memory(blocks)
 
 

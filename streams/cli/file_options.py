@@ -47,8 +47,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--row-axis", choices=("first", "last"), help="where MATLAB's arrays count the examples")
     add("--join", choices=("inner",), help="keep only the named columns that all files have")
     add("--names", metavar="PATH", help="the column or array that names the rows")
-    add("--index", metavar="FILE", help="a list or a CSV of the files in a folder")
-    add("--mode", choices=("mono",), help="average the channels of each sound")
+    add("--index", metavar="FILE", help="a list, a CSV or COCO's JSON of the files in a folder")
+    add(
+        "--mode",
+        help="how to decode images: RGB, RGBA, L (grey), I;16, I, F or stored; "
+        "or mono, to average each sound's channels",
+    )
     add("--decimal", metavar="MARK", help="the decimal mark of a CSV, . or , where it is unclear")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a CSV has one")
     add("--encoding", metavar="NAME", help="that of a CSV, such as cp1251")

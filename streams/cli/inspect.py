@@ -10,10 +10,11 @@ import numpy as np
 
 from streams.builders.registry import name_of
 from streams.cli import as_flags, in_flags
+from streams.cli.check import faults_in
 from streams.cli.file_options import add_files, files_of, sources_of
 from streams.cli.repack import repacked_name, unread
 from streams.datasets import ArrayDataset, Column, Dataset
-from streams.errors import NeedsOption, Option, listed, printable
+from streams.errors import NeedsOption, Option, listed, many, printable
 from streams.formats.entries import AmbiguousFileError
 from streams.formats.hdf5.readers.base import arrays_behind, readers_of
 from streams.formats.hdf5.readers.choice import Room
@@ -37,12 +38,28 @@ Summary = dict[str, Any]
 def configure(parser: argparse.ArgumentParser) -> None:
     add_files(parser)
     parser.add_argument("--json", action="store_true", help="print the same facts as JSON")
+    parser.add_argument(
+        "--check", action="store_true", help="read every row, and list each file that fails"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     with files_of(arguments) as store:
+        if arguments.check:
+            return _check(store, sources_of(arguments), arguments.json)
         summary = summarize(store, sources_of(arguments))
     print(json.dumps(summary, indent=2) if arguments.json else "\n".join(_lines(summary)))
+
+
+def _check(store: Store, sources: SourceMap, as_json: bool) -> None:
+    splits = [
+        store.dataset(split, sources) for split in store.complete_splits(sources) or ["train"]
+    ]
+    rows, faults = sum(map(len, splits)), [fault for split in splits for fault in faults_in(split)]
+    lines = faults or [f"All {many(rows, 'row')} can be read."]
+    print(json.dumps({"rows": rows, "faults": faults}, indent=2) if as_json else "\n".join(lines))
+    if faults:
+        raise ValueError(f"{store.title} has {many(len(faults), 'fault')} in {many(rows, 'row')}.")
 
 
 def summarize(store: Store, sources: SourceMap) -> Summary:

@@ -5,7 +5,9 @@ import hashlib
 import json
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from streams.builders.registry import name_of
 from streams.cli.file_options import add_files, files_of, print_written, sources_of, stem_of
 from streams.datasets import Dataset
 from streams.datasets.alignment import aligned
-from streams.errors import listed
+from streams.errors import NeedsOption, Option, listed
 from streams.files import file_at
 from streams.formats.hdf5.dialects.fuel import FILE_NAMES
 from streams.formats.hdf5.readers.base import arrays_behind
@@ -36,12 +38,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--compress", action="store_true", help="store each row as one gzip chunk, not contiguously"
     )
+    parser.add_argument(
+        "--longest-side",
+        type=int,
+        metavar="N",
+        help="shrink larger images to N pixels, with their masks and boxes",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     with files_of(arguments) as store:
         output = file_at(arguments.output, repacked_name(store))
-        splits = repack(store, output, sources_of(arguments), compress=arguments.compress)
+        options = {"compress": arguments.compress, "longest_side": arguments.longest_side}
+        splits = repack(store, output, sources_of(arguments), **options)
         print_written(output, splits)
         if left_out := unread(store, splits.values()):
             print(f"Not copied as sources: {listed(left_out)}")
@@ -61,12 +70,21 @@ def repacked_name(store: Store) -> str:
 
 
 def repack(
-    store: Store, output: Path, sources: SourceMap = ALL, *, compress: bool = False
+    store: Store,
+    output: Path,
+    sources: SourceMap = ALL,
+    *,
+    compress: bool = False,
+    longest_side: int | None = None,
 ) -> dict[str, Dataset]:
     """Write every split to `output` with its rows in order, and return the splits that were read.
 
-    Chunks that span many rows pass through a temporary copy in the cache folder.
+    Chunks that span many rows pass through a temporary copy in the cache folder, and shrunk
+    images through one beside `output`.
     """
+    shrinking = {} if longest_side is None else {"longest_side": longest_side}
+    if longest_side is not None and longest_side < 1:
+        raise NeedsOption(Option("longest_side", longest_side), " is too small. Pass 1 or more.")
     scratch = cache_folder().absolute() / f"repack-{secrets.token_hex(4)}"
     room = Room(Allowance(min(memory_budget(), _MEMORY_BYTES)), cache=scratch)
     names = store.complete_splits(sources) or ("train",)
@@ -86,17 +104,24 @@ def repack(
             "lost. Write to another name."
         )
     columns = [dataset.label_column for dataset in splits.values() if "targets" in dataset.spec]
-    try:
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        if longest_side:
+            from streams.formats.images.shrinking import shrunk
+
+            output.parent.mkdir(parents=True, exist_ok=True)
+            spool = stack.enter_context(tempfile.TemporaryFile(dir=output.parent))
+            splits = {name: shrunk(rows, longest_side, spool) for name, rows in splits.items()}
         write_hdf5(
             output,
             {name: Split.of(dataset) for name, dataset in splits.items()},
             compress=compress,
-            provenance=_record(store, {"compress": compress, **store.options(sources)}),
+            provenance=_record(
+                store, {"compress": compress, **shrinking, **store.options(sources)}
+            ),
             label_column=columns[0] if columns else None,
             notes=_notes(store, splits),
         )
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
     return splits
 
 

@@ -20,6 +20,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from streams.compat import changed
 from streams.datasets.column import Column, Seekable, Take
 from streams.datasets.sharing import Once, Pace, Threads
 from streams.errors import NeedsOption, Option, choice, listed, many, printable
@@ -228,10 +229,16 @@ class EncodedColumn(Column):
         sizes: The bytes in each row, where those are known, or a function that finds them.
         peek: Opens a row as a file. With it, every header but a picture's is read now, so that odd
             rows are refused at once and `shapes` knows the rows. Any thread may then `fetch`.
-        headers: The spec of any row and the shape of each, where those are stored apart.
+        headers: The spec of any row and the shape of each, where those are stored apart. Without
+            the shapes, it is the spec of the column.
         address: As `Column.address`, where other columns may read the same stored rows.
         labeled: As `Column.labeled`.
+
+    Attributes:
+        original: The column of which this reads a kept copy, if it does.
     """
+
+    original: Column | None = None
 
     def __init__(
         self,
@@ -242,7 +249,7 @@ class EncodedColumn(Column):
         *,
         sizes: Sequence[int] | Array | Callable[[], Array] | None = None,
         peek: Callable[[int], BinaryIO] | None = None,
-        headers: tuple[Spec, Array] | None = None,
+        headers: tuple[Spec, Array | None] | None = None,
         address: Callable[[Rows], tuple[Hashable, Rows]] | None = None,
         labeled: Array | None = None,
     ) -> None:
@@ -250,20 +257,20 @@ class EncodedColumn(Column):
         self.storage = f"each row stored as {codec.what}, and decoded on reading"
         self._sizes, self._address, self._labeled = sizes, address, labeled
         self._helpers: Once[tuple[Threads, Pace]] = Once()
-        self._shapes: Array | None = None
+        self._shapes: Array | None
         self._peek = peek
-        if headers := self._surveyed() if peek and not codec.is_picture else headers:
-            first, self._shapes = headers
+        headers = self._surveyed() if peek and not codec.is_picture else headers
+        first, self._shapes = headers or (codec.spec or self.examined(0, codec.header), None)
+        if self._shapes is not None:
             shape = [axis[0] if len(axis) and not np.ptp(axis) else None for axis in self._shapes.T]
         else:
-            first = codec.spec or self.examined(0, codec.header)
             are_alike = not codec.compressed and self.sizes is not None and not np.ptp(self.sizes)
             shape = [
                 n if are_alike or a < codec.steady else None for a, n in enumerate(first.shape)
             ]
         if codec.is_picture:
             shape[-2:] = None, None
-        self.spec = replace(codec.spec or first, shape=tuple(shape), hidden=first.hidden)
+        self.spec = replace(first, shape=tuple(shape))
 
     @property
     def sizes(self) -> Sequence[int] | Array | None:
@@ -279,6 +286,15 @@ class EncodedColumn(Column):
     def encoded(self, rows: Rows) -> Array:
         """The bytes of `rows` as they are stored, in an object array."""
         return ragged(bytes(self.fetch(row)) for row in rows.tolist())
+
+    def held_in(self, stored: Column) -> "EncodedColumn":
+        """The same rows, whose bytes come from the column `stored`."""
+
+        def fetch(row: int) -> bytes:
+            return bytes(stored.open()(np.array([row]))[0])
+
+        storage = f"{self.storage}; the files are {stored.storage}"
+        return changed(self, fetch=fetch, _peek=None, parts=(stored,), storage=storage)
 
     def examined(self, row: int, parse: Callable[[BinaryIO], Any]) -> Any:
         """What `parse` makes of a row's open file."""

@@ -220,6 +220,3 @@ def _of_one_kind(index: Index, files: Sequence[str], root: Path) -> list[str]:
             f"be a row. Check the path; rows are {_READ}."
         )
     return [name for name, own in zip(files, kinds, strict=True) if own == kind]
-
-
-ListedStore = open_listed

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from streams.errors import choice, listed
-from streams.formats import IMAGES
-from streams.formats.encoded import ARRAY, CODECS, MONO, Codec, codec_of
+from streams.errors import listed
+from streams.formats.encoded import ARRAY, IMAGE, MONO, Codec, codec_of, in_mode
 from streams.spec import Spec, known
 
 _NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
 _JSON = ("json", "jsn")
 _PICKLES = ("pth", "pt", "pyd", "pkl", "pickle")
+_USUAL = ("jpg", "png", "wav", "flac", "npy", "npz", "txt", "json", "cls")
 _OTHER_SOUNDS = ("mp3", "ogg", "opus", "m4a")
 
 
@@ -28,12 +28,12 @@ _OTHER_SOUNDS = ("mp3", "ogg", "opus", "m4a")
 class Member:
     """What a source takes of each row: the member with `extension`, or a `field` within it.
 
-    With `mono`, a sound is the mean of its channels.
+    `mode` says how an image or a sound is decoded.
     """
 
     extension: str
     field: str = ""
-    mono: bool = False
+    mode: str | None = None
 
     @classmethod
     def at(cls, path: str) -> "Member":
@@ -64,9 +64,13 @@ class Member:
         return codec.what == MONO.what if codec else self.suffix in _OTHER_SOUNDS
 
     @property
+    def is_image(self) -> bool:
+        return codec_of(self.suffix) is IMAGE
+
+    @property
     def role(self) -> str | None:
         """If it may be the features, what it shares with others that can stand in for it."""
-        if self.is_sound or f".{self.suffix}" in IMAGES.holds:
+        if self.is_sound or self.is_image:
             return ("sound" if self.is_sound else "image").join(
                 self.extension.rsplit(self.suffix, 1)
             )
@@ -85,9 +89,10 @@ class Member:
             codec = _within(ARRAY, partial(_npz_array, self.field))
         elif codec is None or self.field:
             raise ValueError(f"The {self.extension!r} members of {title} {self._hindrance()}")
-        elif self.is_sound:
-            own = MONO if self.mono else codec
-            codec = replace(own, compressed=codec.compressed, remedy=choice("mode", "mono"))
+        elif self.is_sound or self.is_image:
+            codec = in_mode(codec, self.mode, title) or codec
+        if spec := codec.spec:  # So opening reads no image, and a damaged one stops only its row.
+            codec = replace(codec, header=lambda file: spec)
         return _within(codec, _gunzipped) if self.extension.endswith(".gz") else codec
 
     def document(self, data: bytes) -> Any:
@@ -114,9 +119,7 @@ class Member:
             return f"hold several arrays. Name one, as in '{self.extension}/features'."
         if codec_of(self.suffix):
             return f"have no fields. Leave out '/{self.field}'."
-        if f".{self.suffix}" in IMAGES.holds:
-            return "are images, which shards don't give yet. Write their pixels as 'npy'."
-        return f"cannot be read. Write them as one of {listed([*CODECS, 'npz', 'json', 'cls'])}."
+        return f"cannot be read. Write them as one of {listed(_USUAL)}."
 
 
 def spec_of(value: Any) -> Spec:

@@ -7,7 +7,7 @@ import json
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -61,13 +61,15 @@ class Gathered:
         sizes = self._joined([survey.members.sizes for survey in self._surveys])
         files = [shard.file for shard in self.shards]
         codecs = [member.codec(self.shards[0].title, like) for member in self.members]
+        codec = max(codecs, key=lambda codec: codec.compressed)
+        shapes = None if codec.spec else headers.shapes[:, : len(like.shape)].astype(np.int64)
         column = EncodedColumn(
-            max(codecs, key=lambda codec: codec.compressed),
+            codec,
             len(self.rows),
             lambda place: fetch(files[owners[place]], offsets.item(place), sizes.item(place)),
             self.name,
             sizes=sizes,
-            headers=(like, headers.shapes[:, : len(like.shape)].astype(np.int64)),
+            headers=(like, shapes),
             address=self._address,
         )
         if len(odd):
@@ -76,16 +78,12 @@ class Gathered:
             return ArrayColumn(self._values(column.spec))
         if not any(shard.is_gzipped for shard in self.shards):
             return column
-        scanned = ScannedColumn(
-            column.spec,
-            len(column),
-            lambda: self._scan(column, owners, offsets, sizes),
-            "a gzipped shard can only be read in order",
-        )
-        stored = ScannedColumn(
-            Spec((), object), len(column), lambda: self._scan(column, owners, offsets, sizes, True)
-        )
-        return _Scanned(scanned, column, stored)
+        scan = partial(self._scan, column, owners, offsets, sizes)
+        reason = "a gzipped shard can only be read in order"
+        stored = ScannedColumn(Spec((), object), len(column), partial(scan, raw=True), reason)
+        if codec.is_picture:
+            return column.held_in(stored)
+        return _Scanned(ScannedColumn(column.spec, len(column), scan, reason), column, stored)
 
     def name(self, place: int) -> str:
         """What messages call one of them."""

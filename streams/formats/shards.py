@@ -13,6 +13,8 @@ from streams.datasets.columnar import ColumnDataset
 from streams.datasets.names import Names
 from streams.datasets.wrappers import Named
 from streams.errors import NeedsOption, Option, listed, unknown_name
+from streams.formats.encoded import EncodedColumn, codec_of, in_mode
+from streams.formats.images.overlays import masks_over
 from streams.formats.members import Member
 from streams.formats.shard_columns import Gathered, WithGaps
 from streams.formats.shard_index import ShardIndex
@@ -28,7 +30,7 @@ class ShardStore(Store):
     Args:
         paths: Tar files, plain or gzipped.
         names: A member that names the rows, in place of their keys.
-        mode: With `"mono"`, a sound is the mean of its channels.
+        mode: How the images are decoded, or with `"mono"` the sounds.
     """
 
     takes_lists = True
@@ -46,11 +48,15 @@ class ShardStore(Store):
         for shard in self._shards:
             for extension in shard.members:
                 self._holders.setdefault(extension, shard)
-        if mode and (mode != "mono" or not any(Member(name).is_sound for name in self._holders)):
-            raise ValueError(
-                f"mode={mode!r} doesn't apply to {self.title}. Pass 'mono' to average the channels "
-                "of each sound, or leave it out."
-            )
+        self._members_in_mode = self._in_mode() if mode else set()
+
+    def _in_mode(self) -> set[str]:
+        """The extensions to which `mode` applies."""
+        members = [Member(name) for name in self._holders]
+        sounds, images = ([m for m in members if m.is_sound], [m for m in members if m.is_image])
+        own = (sounds or images) if self._mode == "mono" else (images or sounds)
+        in_mode(codec_of(own[0].suffix) if own else None, self._mode, self.title)
+        return {member.extension for member in own}
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         paths = self._paths(sources)
@@ -60,10 +66,12 @@ class ShardStore(Store):
     def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
         for name in set(split_list(split)) - {"train"}:
             raise unknown_name("split", name, ["train"], self.title)
-        columns = {
-            name: self._column(name, path, hidden=sources.traits.get(name, {}).get("hidden", False))
-            for name, path in self._paths(sources).items()
-        }
+        paths, columns = self._paths(sources), {}
+        for name, path in paths.items():
+            traits = sources.traits.get(name, {})
+            is_mask = traits.get("kind") == "mask" or name in ("mask", "targets")
+            over = paths.get("features", "features") if is_mask and name != "features" else None
+            columns[name] = self._column(name, path, hidden=traits.get("hidden", False), over=over)
         keys = Names(self._length, lambda: [key for s in self._shards for key in s.keys()])  # noqa: SIM118
         dataset = ColumnDataset(columns, self.title, on_disk=True, names=keys)
         if self._names is None:
@@ -88,7 +96,9 @@ class ShardStore(Store):
         else:
             members = [Member.at("cls" if path == "targets" else path)]
         return [
-            replace(member, mono=bool(self._mode) and member.is_sound)
+            replace(member, mode=self._mode)
+            if member.extension in self._members_in_mode
+            else member
             for member in members
             if member.extension in self._holders
         ]
@@ -102,7 +112,8 @@ class ShardStore(Store):
             shard.survey(members[0], labels=_is_held(name)).headers.kinds for shard in having
         )
 
-    def _column(self, name: str, path: str, *, hidden: bool) -> Column:
+    def _column(self, name: str, path: str, *, hidden: bool, over: str | None = None) -> Column:
+        """The source `name`. Images are masks if they lie `over` another path."""
         members = self._members(path)
         if len({member.role for member in members}) > 1 or (path == "features" and not members):
             raise self._no_features(members)
@@ -117,6 +128,8 @@ class ShardStore(Store):
             raise self._no_values(members[0])
         if len(twice := found.rows[1:][np.diff(found.rows) == 0]):
             raise self._odd_row(found, twice[0], "has more than one member for", name)
+        if over is not None and members[0].is_image:
+            return self._masks(found, over)
         if len(found.rows) == self._length:
             return found.column()
         is_truth = hidden or name == "targets"
@@ -125,11 +138,26 @@ class ShardStore(Store):
             raise self._odd_row(found, row, f"has no {str(members[0])!r} for", name)
         return WithGaps(found.column(), found.rows, self._length, is_truth=is_truth)
 
+    def _masks(self, found: Gathered, over: str) -> Column:
+        files, images = found.column(), self._column("features", over, hidden=False)
+        if not (isinstance(images, EncodedColumn) and images.codec.is_picture):
+            raise ValueError(
+                f"The {found.members[0].extension!r} members of {self.title} are masks, but the "
+                "features are no images. Write the two alike: as images, or as 'npy'."
+            )
+        assert isinstance(files, EncodedColumn)
+        labeled = np.isin(np.arange(self._length), found.rows)
+        return masks_over(images, labeled, files)
+
     def _no_features(self, members: Sequence[Member]) -> ValueError:
         extensions = [str(member) for member in members] or list(self._holders)
         first = next((extension for extension in extensions if extension != "cls"), "cls")
         example = {"features": first} | ({"targets": "cls"} if "cls" in self._holders else {})
-        cause = "Any of these could be the features" if members else "None is a sound or an 'npy'"
+        cause = (
+            "Any of these could be the features"
+            if members
+            else "None is an image, a sound or an 'npy'"
+        )
         return NeedsOption(
             f"The rows of {self.title} have the members {listed(extensions, 8)}. {cause}. "
             f"{_note_on_dots(extensions)}Say which one is, with ",

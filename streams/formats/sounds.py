@@ -13,7 +13,7 @@ from streams.formats.encoded import SOUND, codec_for, codec_of
 from streams.formats.folders.files import Files, spelled
 from streams.formats.folders.layouts import Contents
 from streams.formats.folders.places import placed
-from streams.formats.folders.store import FileStore, FolderClasses, LooseFiles, Values
+from streams.formats.folders.store import FileStore, FolderClasses, Values
 from streams.formats.names import usual_split
 from streams.formats.text import read_text
 from streams.spec import Array, Rows
@@ -113,6 +113,3 @@ def _listed_in(root: Path, name: str, sounds: Sequence[str]) -> Array:
             "it holds none out. To read the files that it lists, pass it as index=."
         )
     return marks
-
-
-SoundFiles = LooseFiles

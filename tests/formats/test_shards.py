@@ -267,8 +267,7 @@ def test_a_member_that_cannot_be_read_is_refused_only_if_it_is_named(path, messa
     ("members", "message"),
     [
         ({"y.npy": np.ones(1)}, r"'npy', 'y.npy'. Any of these.*sources=\{'features': 'npy', 'ta"),
-        ({"npy": None, "txt": "a"}, r"None is a sound.*sources=\{'features': 'txt', 'targets'"),
-        ({"npy": None, "jpg": np.zeros((2, 2, 3), "u1")}, "'jpg' members of a.tar are images"),
+        ({"npy": None, "txt": "a"}, r"None is an image.*sources=\{'features': 'txt', 'targets'"),
         ({"npy": None, "mp3": b"ID3"}, "'mp3' members of a.tar cannot be read"),
     ],
 )

@@ -98,9 +98,9 @@ class Files(Sequence[str]):
         rows = np.split(np.argsort(homes, kind="stable"), np.bincount(homes).cumsum())
         return dict(zip(folders, map(self.picked, rows), strict=False))
 
-    def may_hold(self, *words: str) -> bool:
-        """Whether any file's own name may hold one of the lower-case `words`. It is quick."""
-        text = self._text.lower()
+    def mention(self, *words: str) -> bool:
+        """Whether any file's own name holds one of the lower-case `words`. It is quick."""
+        text = self._bytes(self._rows).lower()
         return any(word.encode() in text for word in words)
 
     def digest(self) -> int:

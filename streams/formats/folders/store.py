@@ -13,7 +13,7 @@ from streams.datasets import Column, ColumnDataset, Dataset
 from streams.datasets.arrays import ArrayColumn
 from streams.datasets.names import Names
 from streams.errors import unknown_name
-from streams.formats.encoded import Codec, EncodedColumn, codec_for, in_mode
+from streams.formats.encoded import IMAGE, Codec, EncodedColumn, codec_for, in_mode
 from streams.formats.folders.files import Files, spelled
 from streams.formats.folders.rows import FileRows
 from streams.formats.images.overlays import masks_over
@@ -80,13 +80,8 @@ class FileStore(Store):
         """One of those columns."""
         paths = self.masks[name][rows]
         labeled = paths != ""
-        files, places = FileRows(self.root, Files.of(paths[labeled])), labeled.cumsum() - 1
-        column = masks_over(
-            self.features(rows),
-            labeled,
-            lambda row: files.fetch(places[row]),
-            lambda row: files.name(places[row]),
-        )
+        files = FileRows(self.root, Files.of(paths[labeled])).column(IMAGE)
+        column = masks_over(self.features(rows), labeled, files)
         column.spec = replace(column.spec, hidden=name != "targets")
         return column
 

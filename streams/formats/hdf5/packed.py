@@ -1,82 +1,26 @@
-"""Encoded rows, such as sounds, kept in an HDF5 file with their bytes unchanged.
+"""Encoded rows, such as images and sounds, kept in an HDF5 file with their bytes unchanged.
 
 The files of a source lie end to end in the array `.encoded/<source>`. The source itself is a table
 with a line for each row: where its bytes start, how many they are, and its shape once decoded. So
-opening knows every length, and a row is one slice of a memory map.
+opening knows every length, and a row is one slice of a memory map. Nine bytes come before a mask's
+file, as `images.masks` describes.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import h5py
 import numpy as np
 
 from streams.datasets import Column
-from streams.datasets.concatenated import ChainedColumn
-from streams.datasets.derived import Derived, Picked
-from streams.datasets.recoded import Recoding
-from streams.formats.blocks import BLOCK_BYTES
-from streams.formats.encoded import PACKED, Codec, EncodedColumn
+from streams.formats.encoded import MASKS, PACKED, Codec, EncodedColumn
 from streams.formats.hdf5.files import WordedOSError
-from streams.formats.kept import KeptColumn
-from streams.spec import Array, Rows, Spec, text
+from streams.formats.images import masks
+from streams.formats.runs import Run
+from streams.spec import Spec, text
 
 BYTES = ".encoded"
-
-
-@dataclass(frozen=True)
-class Run:
-    """Some `rows` of a column with an `EncodedColumn`'s `codec`, `sizes`, `encoded`, `decoded`."""
-
-    column: Any
-    rows: Rows
-
-    @cached_property
-    def sizes(self) -> Array:
-        """The bytes in each row. Where the column doesn't know, this reads them."""
-        if self.column.sizes is not None:
-            return np.asarray(self.column.sizes, np.int64)[self.rows]
-        return np.array([len(self.column.encoded(row)[0]) for row in self.rows[:, None]], np.int64)
-
-    @property
-    def nbytes(self) -> int:
-        return int(self.sizes.sum())
-
-    def blocks(self) -> Iterator[list[tuple[bytes, tuple[int, ...]]]]:
-        """Yield each row's bytes and shape. It is decoded, so that no damaged one is packed."""
-        edges = np.diff(self.sizes.cumsum() // BLOCK_BYTES)
-        for rows in np.split(self.rows, np.flatnonzero(edges) + 1):
-            self.column.check()
-            files = self.column.encoded(rows)
-            shapes = [row.shape for row in self.column.decoded(rows, files)]
-            yield list(zip(files, shapes, strict=True))
-
-
-def encoded_runs(column: Column, rows: Rows | None = None) -> list[Run] | None:
-    """The `rows` of `column` in order, if all are stored in an encoding that is worth keeping."""
-    rows = np.arange(len(column)) if rows is None else rows
-    if not len(rows):
-        return []
-    if codec := getattr(column, "codec", None):
-        return [Run(column, rows)] if codec.packed else None
-    if isinstance(column, Picked):
-        return encoded_runs(column.parts[0], column.rows[rows])
-    if isinstance(column, ChainedColumn):
-        starts = np.cumsum([0, *map(len, column.parts)])
-        owners, runs = starts[1:].searchsorted(rows, "right"), []
-        for places in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(owners)) + 1):
-            owner = owners[places[0]]
-            if not (own := encoded_runs(column.parts[owner], rows[places] - starts[owner])):
-                return None
-            runs += own
-        return runs
-    recoding = column.convert if isinstance(column, Derived) else None
-    is_loosened = isinstance(recoding, Recoding) and not (recoding.values or recoding.columns)
-    if isinstance(column, KeptColumn) or is_loosened:
-        return encoded_runs(column.parts[0], rows)
-    return None
 
 
 class Packer:
@@ -97,6 +41,7 @@ class Packer:
                 "in one way. Write them to separate files."
             )
         # Sounds of one channel are their own mean, so any may go with those that are averaged.
+        # Of masks too, the first name is that of a codec which reads them all.
         codecs: list[Codec] = [run.column.codec for run in runs]
         facts.pop("shape", None)
         facts["encoded"] = min(codec.packed for codec in codecs)
@@ -143,6 +88,7 @@ class Packed:
             sizes=sizes,
             headers=(Spec((), facts["dtype"], facts["axes"], **traits), shapes),
             address=self.table.address,
+            labeled=sizes > masks.HEAD.size if PACKED[facts["encoded"]] in MASKS.values() else None,
         )
         column.parts = (self.stored, self.table)
         return column

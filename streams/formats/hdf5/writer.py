@@ -18,7 +18,8 @@ from streams.errors import listed
 from streams.files import PathLike, replacing_file, require_space
 from streams.formats.hdf5.creating import Put, create, creating_sparse
 from streams.formats.hdf5.dialects import fuel, own
-from streams.formats.hdf5.packed import Packer, Run, encoded_runs
+from streams.formats.hdf5.packed import Packer
+from streams.formats.runs import Run, encoded_runs
 from streams.progress import progress_bar
 from streams.settings import thread_count
 from streams.spec import Batch, Spec, texts

@@ -41,7 +41,8 @@ def tiff_layout(file: BinaryIO) -> str | None:
         tags = TiffImagePlugin.ImageFileDirectory_v2(start if start[2:3] == b"+" else start[:8])
         file.seek(tags.next)
         tags.load(file)
-        return _described(tags) if Tag.ImageWidth in tags else None
+        has_pixels = Tag.StripByteCounts in tags or Tag.TileByteCounts in tags
+        return _described(tags) if has_pixels else None
     return None
 
 

@@ -1,7 +1,6 @@
 """The columns that lie over a column of images, and are checked against each one's header."""
 
 import io
-from collections.abc import Callable
 from functools import partial
 
 from streams.datasets import Column, Take
@@ -13,28 +12,26 @@ from streams.formats.images.frames import Frame, turned_boxes
 from streams.spec import Array, Spec, ragged
 
 
-def masks_over(
-    images: EncodedColumn, labeled: Array, fetch: Callable[[int], bytes], name: Callable[[int], str]
-) -> EncodedColumn:
-    """A mask for each of the `images`. Those that are `labeled` have a file, which `fetch` gives.
+def masks_over(images: EncodedColumn, labeled: Array, files: EncodedColumn) -> EncodedColumn:
+    """A mask for each of the `images`. Those that are `labeled` have one of the `files`, in turn.
 
     The first file's header gives the dtype.
     """
-    first, plain = int(labeled.argmax()), MASKS["uint8"]
-    spec = parsed(plain, partial(name, first), plain.header, io.BytesIO(fetch(first)))
+    places, plain = labeled.cumsum() - 1, MASKS["uint8"]
+    spec = parsed(plain, partial(files.name, 0), plain.header, io.BytesIO(files.fetch(0)))
+
+    def name(row: int) -> str:
+        return files.name(places.item(row)) if labeled[row] else images.name(row)
 
     def framed(row: int) -> bytes:
         frame = images.examined(row, frame_in)
         if not labeled[row]:
             return masks.blank(frame)
         frames = partial(masks.framed, frame=frame, title=name(row), image=images.name(row))
-        return bytes(parsed(plain, partial(name, row), frames, fetch(row)))
+        return bytes(parsed(plain, partial(name, row), frames, files.fetch(places.item(row))))
 
-    def called(row: int) -> str:
-        return name(row) if labeled[row] else images.name(row)
-
-    column = EncodedColumn(MASKS[spec.dtype.name], len(images), framed, called, labeled=labeled)
-    column.parts = images.parts
+    column = EncodedColumn(MASKS[spec.dtype.name], len(images), framed, name, labeled=labeled)
+    column.parts = (*files.parts, *images.parts)
     return column
 
 

@@ -20,6 +20,7 @@ _FORMS = r"jpe?g|png|tiff?|raw|original|binary|class|object|semantic|instance|fi
 _MASK_ENDING = rf"[ _.-](?:{_MASKS}|mask|label)"
 _LAST_WORD = re.compile(r"[ _.-][^\W\d_][^\W_]*$")
 _FIRST_WORD = re.compile(rf"^({_MASKS}|mask|label|{_IMAGES})[ _.-]?(?=\d)", re.IGNORECASE)
+_LOOKED_AT = 20_000
 _SHARED = -1  # In place of a row, where two images have one name.
 
 
@@ -93,8 +94,9 @@ def refuse_pairs(where: Path, held: Mapping[str, Collection[str]]) -> None:
 
 
 def warn_of_masks(root: Path, files: Files) -> None:
-    """Warn of `a_mask` beside `a`."""
-    if not files.may_hold("mask", "label", "ann", "gt", "truth", "seg", "trimap"):
+    """Warn of `a_mask` beside `a`, among the first of `files`."""
+    files = files.picked(np.arange(min(len(files), _LOOKED_AT)))
+    if not files.mention("mask", "label", "ann", "gt", "truth", "seg", "trimap"):
         return None
     ending = re.compile(rf"(.+){_MASK_ENDING}", re.IGNORECASE)
     for folder, own in files.by_folder().items():

@@ -89,6 +89,3 @@ def refuse_several(root: Path, kinds: Collection[str], sources: SourceMap) -> No
             Option("sources", {"features": "features", "targets": min(kinds)}),
             ".",
         )
-
-
-PhotographStore = open_photographs
