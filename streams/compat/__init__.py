@@ -13,6 +13,7 @@ VERSION = 2
 # Where each lasting name lives now. The names in `streams` and `streams.transforms` need no entry.
 _HOMES = {
     "cache.dataset": "Cached Resident",
+    "cache.pictures": "Decoded Undecoded",
     "adapters.map_style": "Items",
     "datasets.arrays": "ArrayColumn",
     "datasets.base": "SourceColumn",

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from streams.compat import changed
 from streams.datasets import Column, Dataset, Take, Wrapper, gathering
 from streams.datasets.base import Reader, SourceColumn
 from streams.datasets.columnar import ColumnDataset
@@ -19,9 +20,11 @@ from streams.datasets.sharing import Once
 from streams.datasets.sparse import Matrix, SparseRows, SparseTake, sparse_rows
 from streams.formats.blocks import block_rows
 from streams.formats.disk_cache import cached_copy, copy_path
+from streams.formats.encoded import EncodedColumn
 from streams.formats.local import StoredFile, Watch
 from streams.formats.maps import without_read_ahead
 from streams.formats.packing import pack, unpacking
+from streams.formats.runs import pictures_in
 from streams.formats.sparse import kept_bytes, kept_rows
 from streams.progress import progress_bar
 from streams.settings import Allowance, cache_folder
@@ -245,7 +248,7 @@ class Kept(Wrapper):
 
 def kept(dataset: Dataset, keeper: Keeper, files: Sequence[StoredFile]) -> Dataset:
     """Return `dataset` fit for random reads. Small sources, such as labels, get memory first."""
-    columns = {}
+    columns: dict[str, Column] = {}
     for source in sorted(dataset.spec, key=lambda source: dataset.spec[source].nbytes or 0):
         stored = dataset.stored_column(source)
         scanned = [column for column in stored.innermost() if isinstance(column, ScannedColumn)]
@@ -253,6 +256,11 @@ def kept(dataset: Dataset, keeper: Keeper, files: Sequence[StoredFile]) -> Datas
             if rows.reason:
                 column = keeper.sparse(source, rows)
                 column.parts, columns[source] = (stored,), column
+        elif scanned and (pictures := pictures_in(stored)) is not None:
+            scan = partial(_files, pictures)
+            column = keeper.column(source, Spec((), object), len(dataset), scan, scanned[0].reason)
+            column.parts = (stored,)
+            columns[source] = changed(pictures.held_in(column), original=stored)
         elif scanned:
             scan = partial(_scan, dataset, source)
             column = keeper.column(
@@ -265,6 +273,11 @@ def kept(dataset: Dataset, keeper: Keeper, files: Sequence[StoredFile]) -> Datas
 def _scan(dataset: Dataset, source: str) -> Iterator[Array]:
     read = dataset.reader({source: source})
     return (read(rows)[source] for rows in _in_order([dataset.spec[source]], len(dataset)))
+
+
+def _files(pictures: EncodedColumn) -> Iterator[Array]:
+    """Images are kept as their files, which are far smaller."""
+    return map(pictures.encoded, _in_order([pictures.spec], len(pictures)))
 
 
 def _in_order(specs: Sequence[Spec], length: int) -> Iterator[Rows]:

@@ -280,10 +280,13 @@ def _read_values(dataset: Dataset, reading: Reading) -> Labels:
     flat = len(row_shape(spec)) == 1 and not spec.ragged
     suspects = Suspects(measured=flat and spec.dtype.kind == "f")
     negative = minus_one = plus_one = other = False
+    with_masks = _with_masks(dataset)
     for rows in _tables(column_blocks(dataset, "targets")):
         hash_values(digest, rows)
         data = np.ma.getdata(rows)
         missing = np.ma.getmaskarray(rows) | is_blank(data)
+        if with_masks is not None:
+            missing |= ~with_masks[start : start + len(data), None]
         if data.dtype.kind == "U":
             markers = np.isin(data, reading.words)
         else:
@@ -302,8 +305,6 @@ def _read_values(dataset: Dataset, reading: Reading) -> Labels:
         raise _ambiguous()
     # Among other negative numbers, -1 is a measurement.
     known = ~np.concatenate(blank if reading.markers is None and negative else marked)
-    if (with_masks := _with_masks(dataset)) is not None:
-        known &= with_masks
     digest.update(np.packbits(known).data)
     return Labels(None, np.zeros(0, np.int64), (), known, digest.hexdigest()[:32], suspects.found())
 

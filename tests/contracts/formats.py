@@ -209,3 +209,39 @@ def sounds(folder):
         (folder / name).parent.mkdir(exist_ok=True)
         soundfile.write(folder / name, row, 16000, subtype="FLOAT")
     return folder, names
+
+
+def _pictures():
+    from PIL import Image
+
+    return [Image.new("RGB", (8, 6), (number,) * 3) for number in range(ROWS)]
+
+
+@writer()
+def images(folder):
+    names = [f"{target}/{name}.png" for name, target in zip(NAMES, TARGETS, strict=True)]
+    for name, picture in zip(names, _pictures(), strict=True):
+        (folder / name).parent.mkdir(exist_ok=True)
+        picture.save(folder / name)
+    return folder, names
+
+
+@writer()
+def packed_images(folder):
+    from streams.cli.repack import repack
+    from streams.opening import open_store
+
+    (loose := folder.with_name(f"{folder.name}-loose")).mkdir()
+    names = images(loose)[1]
+    repack(open_store(loose), folder / "rows.hdf5")
+    return folder / "rows.hdf5", names
+
+
+@writer()
+def image_shards(folder):
+    import webdataset
+
+    with webdataset.ShardWriter(str(folder / "part-%02d.tar"), maxcount=8, verbose=0) as sink:
+        for name, picture, target in zip(NAMES, _pictures(), TARGETS, strict=True):
+            sink.write({"__key__": name, "png": picture, "cls": int(target)})
+    return folder / "part-{00..01}.tar", NAMES
