@@ -39,7 +39,7 @@ from streams.transforms.names import GEOMETRY, INSIDE, check_inside_is_free, geo
 from streams.transforms.specs import Specs
 
 IGNORED_TARGET = 255
-_LARGEST_SIZE = 1 << 16
+LARGEST_SIZE = 1 << 16
 
 Sizes = int | tuple[int, ...]
 
@@ -270,9 +270,14 @@ class Geometric(OnImages):
             )
         keys = np.zeros(len(image.values), np.uint64) if keys is None else keys
         draws = self._draw(keys, image.sizes)
-        made |= zip((one.name for one in sources), self._move(sources, draws), strict=True)
+        filled = [one for one in sources if one.values.size or one.name == self.source]
+        made |= zip((one.name for one in filled), self._move(filled, draws), strict=True)
+        view = image.layout.sizes(made[self.source].shape[1:])
+        for name, values, layout, _ in sources:
+            if name not in made:  # A mask for each object, in a row that has none.
+                shape = layout.resized(values.shape[1:], view)
+                made[name] = np.empty((len(values), *shape), values.dtype)
         if any(followers):
-            view = image.layout.sizes(made[self.source].shape[1:])
             made |= followers.moved(self, batch | made, self._stages(draws, image.sizes), view)
         return made
 
@@ -460,9 +465,9 @@ def checked_sizes(name: str, sizes: Any, minimum: int) -> Sizes:
     """Return the argument `name`: a number of pixels for all spatial axes, or one for each."""
     single = isinstance(sizes, Integral | str) or not isinstance(sizes, Iterable)
     each = tuple(whole_number(name, size, minimum) for size in ([sizes] if single else sizes))
-    if not each or max(each) > _LARGEST_SIZE:
+    if not each or max(each) > LARGEST_SIZE:
         raise ValueError(
-            f"{name}={sizes!r} is out of range. Pass a number of pixels up to {_LARGEST_SIZE:,}, "
+            f"{name}={sizes!r} is out of range. Pass a number of pixels up to {LARGEST_SIZE:,}, "
             "or one for each spatial axis."
         )
     return each[0] if single else each

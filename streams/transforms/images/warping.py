@@ -1,14 +1,16 @@
 """Reading images along slanted lines. With and without numba, the pixels are the same."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from streams.spec import Array
+from streams.transforms.images.passes import BLENDING_COST, Compiler
 
 _BITS = 32  # After the point, in a place.
+
+compiler = Compiler(least=0, module="warping_loops")
 
 
 def warped(
@@ -29,7 +31,8 @@ def warped(
         kind = values.dtype if values.dtype in (np.uint8, exact) else exact
         slabs, fill = slabs.astype(kind, copy=False), fill.astype(kind)
     result = np.empty((*slabs.shape[:2], *view), slabs.dtype)
-    loops = _loops()
+    compiler.ready(result.size * (BLENDING_COST if linear else 4))
+    loops = compiler.loops
     if linear:
         half = exact.type(0.5 * (slabs.dtype == np.uint8))
         if loops:
@@ -45,15 +48,6 @@ def warped(
         _pick(slabs, steps, fill, result)
     result = result.reshape(*planes.shape[:-2], *view)
     return np.ascontiguousarray(np.moveaxis(result, (-2, -1), axes))
-
-
-@cache
-def _loops() -> Any:
-    try:
-        from streams.transforms.images import warping_loops
-    except ImportError:
-        return None
-    return warping_loops
 
 
 def _flat(slabs: Array) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:

@@ -8,7 +8,7 @@ import numpy as np
 from streams.errors import real_number
 from streams.seeding import Keys, uniform
 from streams.spec import Array
-from streams.transforms.images.geometric import Moved, affine, checked_sizes
+from streams.transforms.images.geometric import LARGEST_SIZE, Moved, affine, checked_sizes
 from streams.transforms.images.passes import framed
 from streams.transforms.images.ranges import Range, checked_range, drawn
 from streams.transforms.images.resize import Resampling
@@ -86,7 +86,13 @@ class Zoom(Resampling):
             factors = (low + np.floor(draws * (high + 1 - low))) / np.min(sizes, -1, keepdims=True)
         if self.longest is not None:
             factors = np.minimum(factors, self.longest / np.max(sizes, -1, keepdims=True))
-        return np.maximum(factors * sizes + 0.5, 1).astype(np.int64)
+        new = np.maximum(factors * sizes + 0.5, 1).astype(np.int64)
+        if new.shape[1] > 1 and (vast := new[(new > LARGEST_SIZE) & (factors > 1)]).size:
+            raise ValueError(
+                f"{self!r} would give an image a side of {vast.max():,} pixels, and the most is "
+                f"{LARGEST_SIZE:,}. Bound it with longest=."
+            )
+        return new
 
     def _warp(self, draws: Array, sizes: tuple[int, ...]) -> Array:
         return affine(draws / sizes, 0)

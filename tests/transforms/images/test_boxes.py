@@ -9,6 +9,8 @@ import streams
 from streams import Source, Spec
 from streams import transforms as T
 from streams.spec import ragged
+from streams.transforms.images import passes
+from streams.transforms.images.geometric import Geometric
 from tests.transforms.helpers import assert_same, keys, numbered_pixels, pictures, run
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -24,6 +26,8 @@ UPRIGHT = [
     T.Resize((48, 72), nearest=True),
     T.Zoom((1, 2), nearest=True),
     T.Rot90(),
+    T.ResizedCrop((40, 50), nearest=True),
+    [T.Maybe(0.5, T.Crop(14)), T.OneOf(T.Rot90(), T.Shift(5), None)],
     T.RandAugment(3, operations=["translate_x", "translate_y"]),
     [T.Zoom(2, nearest=True), T.Crop(30), T.Rot90(), T.Pad(multiple=8)],
 ]
@@ -111,7 +115,7 @@ def test_whatever_has_an_entry_for_each_box_loses_it_in_each_view(options):
             assert list(word) == list(map(str, classes)) and list(scores.argmax(1)) == list(classes)
 
 
-@pytest.mark.parametrize("step", [T.Crop(14), T.Rotate(90), [T.Zoom((1, 2)), T.Flip()]], ids=str)
+@pytest.mark.parametrize("step", [T.Crop(14), *SLANTED, [T.Zoom((1, 2)), T.Flip()]], ids=str)
 def test_a_mask_for_each_box_moves_and_is_dropped_with_it(step):
     arrays = scenes()
     pairs = zip(arrays["features"], arrays["targets"], strict=True)
@@ -231,6 +235,19 @@ def test_every_view_gets_its_geometry_from_the_stored_image(asked, cache):
         found = (batch[f"{name}_unlabeled_{view}"] for name in ("features", "geometry"))
         for image, matrix in zip(*found, strict=True):
             assert_tells_where_pixels_came_from(image[0], matrix, (10, 12), 0.5)
+
+
+@pytest.mark.parametrize("varies", [True, False])
+@pytest.mark.parametrize("last", [T.Flip(), T.Crop(20), T.Shift(5)], ids=str)
+def test_boxes_and_geometry_are_the_same_where_steps_are_fused(last, varies, monkeypatch):
+    steps = [T.Flip(axis=(0, 1)), T.Resize((31, 40), geometry=True), last, T.Scale()]
+    loader = detection(scenes(varies), augment=steps).train
+    monkeypatch.setattr(passes, "compiler", passes.Compiler(np.inf, 0))
+    apart = loader.batch_at(0)
+    monkeypatch.setattr(passes, "compiler", passes.Compiler(0, 0))
+    monkeypatch.setattr(Geometric, "_apply", None)  # No step may run on its own.
+    fused = loader.batch_at(0)
+    assert_same(fused, apart)
 
 
 def test_a_stored_source_called_geometry_stays_or_is_refused():

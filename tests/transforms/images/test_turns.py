@@ -9,6 +9,7 @@ from streams import Spec
 from streams import transforms as T
 from streams.spec import ragged
 from streams.transforms.images import warping
+from streams.transforms.images.passes import Compiler
 from tests.transforms.helpers import assert_same, numbered_pixels, pictures, run
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -60,13 +61,17 @@ def test_floats_are_blended_as_pillow_blends_them():
     ],
 )
 def test_the_pixels_are_the_same_without_numba(dtype, nearest, monkeypatch):
-    step = T.Rotate(180, nearest=nearest, fill=1, inside=True)
-    images = pictures(20, (3, 19, 26)).astype(dtype)
-    assert warping._loops()
-    compiled = run(step, images)
-    monkeypatch.setattr(warping, "_loops", lambda: None)
-    assert_same(run(step, images), compiled)
-    assert compiled["features"].dtype == dtype
+    steps = [T.Rotate(angle, nearest=nearest, fill=1) for angle in (180, 0, (90, 90))]
+    images = pictures(19, (3, 19, 26)).astype(dtype)
+    decoded = ragged(np.moveaxis(np.dstack(image[:, n:]), 2, 0) for n, image in enumerate(images))
+    results = []
+    for patience in (np.inf, 0):
+        monkeypatch.setattr(warping, "compiler", Compiler(patience, 0, "warping_loops"))
+        results.append([run(step, rows) for step in steps for rows in (images, decoded)])
+    assert warping.compiler.loops
+    for plain, compiled in zip(*results, strict=True):
+        assert_same(plain, compiled)
+        assert compiled["features"][0].dtype == dtype
 
 
 @pytest.mark.parametrize(("degrees", "low", "high"), [(30, -30, 30), ([10, 170], 10, 170)])

@@ -96,6 +96,7 @@ def test_a_crop_pads_what_a_zoom_made_too_small_and_says_where(cache):
         (lambda: T.Zoom(shortest=(480, 512, 544)), "not a range"),
         (lambda: T.Zoom(shortest=(800, 640)), "backwards"),
         (lambda: T.Zoom(shortest=0.5), "not a whole number"),
+        (lambda: new_sizes(T.Zoom(shortest=800), (1, 500)), "400,000 pixels.*longest="),
         (lambda: T.Zoom(longest=(800, 1333)), "a limit"),
     ],
 )
