@@ -75,7 +75,7 @@ class DataLoader:
                 raise TypeError(f"dataloader() takes no {name}={options[name]!r}. {reason}")
         if ragged not in (None, "list"):
             raise ValueError(
-                f'ragged={ragged!r} is unknown. Pass ragged="list". To pad instead, give the loader '
+                f'ragged={ragged!r} is unknown. Pass ragged="list". To pad, give the loader '
                 "finish=transforms.Pad(multiple=1) for images with their masks, and "
                 'Pad(source="boxes", fill=-1) for boxes.'
             )

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import runpy
 from typing import Any
 
 from streams.cli.file_options import add_files, sources_of, store_of
@@ -20,6 +21,7 @@ from streams.selection import select
 from streams.spec import Spec
 
 _FRONT_DOOR = {"labeled", "unlabeled", "valid", "test"}
+_TRANSFORMS = ("transform", "augment", "views", "labeled_views", "eval_transform", "finish")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +48,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--world-size", type=int, default=1, metavar="N", help="ranks that share a batch")
     add("--duplicates", action="store_true", help="look for evaluated rows that training has too")
     add("--json", action="store_true", help="print the report as JSON")
-    add("--picture", metavar="FILE.png", help="draw the labeled rows beside a batch of the pool")
+    add(
+        "--transforms",
+        metavar="FILE.py",
+        help=f"run this file, and take any of these that it sets: {', '.join(_TRANSFORMS)}",
+    )
+    add(
+        "--picture",
+        metavar="FILE.png",
+        help="draw the labeled rows beside a batch of the pool; with --transforms or boxes, each "
+        "view of a few rows",
+    )
     add_selection_options(parser, or_data=True)
 
 
@@ -55,9 +67,12 @@ def run(arguments: argparse.Namespace) -> None:
         data = _experiment(store, arguments)
     report, batch = data.report(duplicates=arguments.duplicates), data.train.batch_at(0)
     if arguments.picture:
-        from streams.report.picture import draw
+        from streams.report.picture import draw, draw_views
 
-        draw(data.dataset, data.selection, batch, arguments.picture)
+        if arguments.transforms or any(row.kind == "boxes" for row in data.dataset.spec.values()):
+            draw_views(data, arguments.picture)
+        else:
+            draw(data.dataset, data.selection, batch, arguments.picture)
     if arguments.json:
         print(json.dumps(report.to_dict(), indent=2))
         return
@@ -68,6 +83,16 @@ def run(arguments: argparse.Namespace) -> None:
     print(report, "\nFirst batch", *(f"  {line}" for line in Grid("", rows).lines()), sep="\n")
     if arguments.picture:
         print(f"\nDrew {printable(arguments.picture)}")
+
+
+def _transforms(path: str) -> dict[str, Any]:
+    names = runpy.run_path(path)
+    if not (found := {name: names[name] for name in _TRANSFORMS if name in names}):
+        raise ValueError(
+            f"{path} sets none of {', '.join(_TRANSFORMS)}. Give one of them a value at the top "
+            "level, as in: views = {'weak': T.Flip()}"
+        )
+    return found
 
 
 def _experiment(store: Store, arguments: argparse.Namespace) -> SemiSupervised:
@@ -94,6 +119,7 @@ def _experiment(store: Store, arguments: argparse.Namespace) -> SemiSupervised:
     return semi_supervised(
         **data,
         **choosing,
+        **(_transforms(arguments.transforms) if arguments.transforms else {}),
         seed=arguments.seed,
         batch_size=arguments.batch_size,
         unlabeled_batch_size=arguments.unlabeled_batch_size,

@@ -55,7 +55,7 @@ class OnCopies(AdaptingStep):
         self.held = copied(specs)
         self.marks = () if self.held else steps.steps[:1]
         self.n = self.marks[0].n if self.marks else max(self.held.values())
-        single = Specs(specs | {name: _one(specs[name]) for name in self.held})
+        single = Specs(specs | {name: one_copy(specs[name]) for name in self.held})
         vars(single).update(vars(specs))
         chain = self.chain = changed(steps, steps=steps.steps[len(self.marks) :]).plan(single)
         made = [name for mark in self.marks for name in mark.sources]
@@ -75,7 +75,7 @@ class OnCopies(AdaptingStep):
         # However a user's function has reshaped the copies, their axis is still the first.
         specs = observed(batch, hints)
         for name in (self.held.keys() & specs.keys()) - copied(specs).keys():
-            specs[name] = _many(replace(_one(specs[name]), axes=()), self.n)
+            specs[name] = _many(replace(one_copy(specs[name]), axes=()), self.n)
         return super().suited(batch, specs)
 
     def run(self, batch: Batch, keys: Keys | None) -> Batch:
@@ -150,7 +150,8 @@ def same(one: Array, other: Array) -> bool:
     return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
 
 
-def _one(row: Spec) -> Spec:
+def one_copy(row: Spec) -> Spec:
+    """The spec of one of the copies that `row` holds."""
     return replace(row, shape=row.shape[1:], axes=row.axes[1:] if any(row.axes[1:]) else ())
 
 
