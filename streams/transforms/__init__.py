@@ -16,6 +16,7 @@ from streams.transforms.images.turns import Rot90, Rotate
 from streams.transforms.images.windows import CenterCrop, Crop, Cutout, Flip, Shift
 from streams.transforms.images.zoom import Zoom
 from streams.transforms.padding import Pad
+from streams.transforms.repeat import Repeat
 from streams.transforms.statistics import ZCA, ContrastNormalize, Normalize
 from streams.transforms.tables import Corrupt, Impute
 from streams.transforms.values import Cast, Flatten, GaussianNoise, Scale
@@ -48,6 +49,7 @@ __all__ = [
     "OneOf",
     "Pad",
     "RandAugment",
+    "Repeat",
     "Resize",
     "ResizedCrop",
     "Rot90",

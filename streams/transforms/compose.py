@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
-from itertools import chain, takewhile
+from itertools import chain, groupby, takewhile
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from streams.transforms.base import (
     missing_keys,
 )
 from streams.transforms.builtin import BuiltinStep
+from streams.transforms.copies import Copies, OnCopies, copied
 from streams.transforms.functions import BatchFunction, as_rows, checked_mapping
 from streams.transforms.fusing import Fused
 from streams.transforms.names import check_added_are_free, written_name
@@ -246,9 +247,15 @@ def _planned(transform: Transform, specs: Specs) -> Step:
 
 
 def _in_turn(transforms: Iterable[Transform], specs: Specs) -> Iterator[Step]:
-    for transform in transforms:
-        yield (step := _planned(transform, specs))
-        specs = step.after
+    """Plan each for what the last gives. Rows with copies are taken apart for a whole run."""
+    for writes, run in groupby(transforms, lambda transform: bool(transform.writes)):
+        for transform in run:
+            if writes and (isinstance(transform, Copies) or copied(specs)):
+                step: Step = OnCopies(Compose(transform, *run), specs)  # noqa: B031
+            else:
+                step = _planned(transform, specs)
+            yield step
+            specs = step.after
 
 
 def _written(steps: Iterable[Transform | Step]) -> tuple[str, ...]:

@@ -54,6 +54,11 @@ CASES = [
     (T.Corrupt(0.4).fit(TRAINING), "first"),
     (T.Pad(20), "ragged"),
     (T.OneOf(T.Crop(8), T.Flip()), "first"),
+    *(
+        (T.Repeat(3, steps), form)
+        for steps in (T.Shift(2, inside=True), [T.Crop(8, geometry=True), T.OneHot(5)], None)
+        for form in ("first", "last", "ragged")
+    ),
     (T.Pad(multiple=7, inside=True, geometry=True), "last"),
 ]
 each = pytest.mark.parametrize(("step", "form"), CASES, ids=str)
