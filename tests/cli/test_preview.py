@@ -5,11 +5,13 @@ import h5py
 import numpy as np
 import pytest
 from PIL import Image, ImageFont
+from scipy import ndimage
 
 from streams import Source, open_dataset, select, semi_supervised
+from streams import transforms as T
 from streams.cli import main
 from streams.report.lettering import lettering
-from streams.report.picture import draw
+from streams.report.picture import draw, draw_views
 
 
 @pytest.fixture(autouse=True)
@@ -156,3 +158,57 @@ def test_a_pool_of_another_format_gets_only_the_options_that_apply_to_it(tmp_pat
     np.save(tmp_path / "pool.npy", np.zeros((3, 2), "f4"))
     files = [str(tmp_path / "a.csv"), "--unlabeled", str(tmp_path / "pool.npy")]
     assert main(["preview", *files, "--decimal", ","]) == 0
+
+
+def extent(colour, path="rows.png"):
+    """The width and the height of the first patch of `colour` in the picture, and their number."""
+    with Image.open(path) as picture:
+        patches, count = ndimage.label((np.asarray(picture) == colour).all(-1))
+    down, across = ndimage.find_objects(patches)[0]
+    return across.stop - across.start, down.stop - down.start, count
+
+
+def test_with_transforms_it_draws_each_view_and_copy_in_proportion(tmp_path, capsys):
+    features = np.zeros((8, 3, 300, 600), np.uint8) + np.uint8([[[10]], [[20]], [[30]]])
+    write("rows.h5", features=features, targets=np.arange(8) % 2)
+    (tmp_path / "steps.py").write_text(
+        "from streams import transforms as T\n"
+        "def twice(batch): return {**batch, 'features': batch['features'] * 2}\n"
+        "views = {'wide': [T.Crop((100, 200)), T.Grayscale(1)],\n"
+        "         'local': T.Repeat(4, [T.Crop(50), twice])}\n"
+        "finish = [T.Scale(), T.Flatten()]\n"
+    )
+    assert run("rows.h5 --labeled 2 --batch-size 2 --transforms steps.py --picture rows.png") == 0
+    assert "features_unlabeled_local (2, 4, 7500)" in " ".join(capsys.readouterr().out.split())
+    assert extent((10, 20, 30)) == (168, 84, 2 + 3)
+    assert extent((20, 40, 60)) == (42, 42, 3 * 4)
+    with Image.open("rows.png") as picture:
+        assert (np.asarray(picture) == 18).all(-1).sum() >= 3 * 168 * 84
+
+
+def test_boxes_and_masks_are_drawn_where_a_view_has_moved_them():
+    mask = np.zeros((4, 84, 84), np.uint8)
+    mask[:, 60:70, :20] = 1
+    arrays = {
+        "features": np.zeros((4, 3, 84, 84), np.uint8),
+        "mask": mask,
+        "boxes": np.tile(np.float32([[10, 10, 40, 30], [-1, -1, -1, -1]]), (4, 1, 1)),
+        "targets": np.tile([2, -1], (4, 1)),
+    }
+    kinds = {name: Source(kind=name, hidden=True) for name in ("mask", "boxes")}
+    dataset = open_dataset(arrays, sources={name: name for name in arrays} | kinds)
+    selection = select(dataset, labeled=1, stratify=None)
+    data = semi_supervised(dataset, selection=selection, augment=T.Flip(1))
+    draw_views(data, "rows.png")
+    assert extent((0, 90, 255)) == (61, 41, 2)  # The pool shows neither.
+    assert extent((128, 0, 0)) == (40, 20, 2)
+    with Image.open("rows.png") as picture:
+        stored, view = (np.asarray(picture)[40:208, left : left + 168] for left in (16, 200))
+    np.testing.assert_array_equal(view[100:], stored[100:, ::-1])
+    assert [np.flatnonzero(one[55, :, 2])[0] for one in (stored, view)] == [20, 88]
+
+
+def test_a_file_that_sets_no_transform_is_refused(tmp_path, capsys):
+    (tmp_path / "steps.py").write_text("weak = None")
+    assert run("digits --transforms steps.py") == 1
+    assert "sets none of transform, augment, views" in capsys.readouterr().err

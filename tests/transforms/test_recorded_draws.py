@@ -30,17 +30,30 @@ STEPS = {
     "batch function": T.BatchFunction(numbers, random=True),
     "row function": T.RowFunction(raw_words, random=True),
     "noise": T.GaussianNoise(1),
+    "jitter": T.ColorJitter(0.4, 0.4, 0.4, 0.1),
+    "grey": T.Grayscale(0.5),
+    "blur": T.GaussianBlur(p=0.7),
+    "erase": T.Erase(0.7, fill="random"),
+    "maybe": T.Maybe(0.6, T.Flip()),
+    "one of": T.OneOf(T.Flip(), T.Shift(1), None, p=[2, 2, 1]),
+    "repeat": T.Repeat(2, T.Crop(2)),
+    "corrupt": T.Corrupt(0.3),
+    "resized crop": T.ResizedCrop(3),
+    "zoom": [T.Zoom((0.5, 2)), T.CenterCrop(4)],
+    "rotate": T.Rotate(40),
+    "rot90": [T.Rot90(), T.CenterCrop(4)],
 }
 
 
-def experiment(**options):
-    images = numbered_pixels(ROWS, 4, 5, dtype=np.uint8) * 12
+def experiment(shape=(4, 5), **options):
+    images = numbered_pixels(ROWS, *shape, dtype=np.uint8) * 12
     arrays = {"features": images, "targets": np.arange(ROWS) % 2}
     return streams.semi_supervised(arrays, labeled=4, batch_size=ROWS, seed=5, **options)
 
 
 def drawn(name):
-    rows = experiment(augment=STEPS[name]).train.batch_at(1)["features_unlabeled"]
+    shape = (3, 1, 5) if name in ("jitter", "grey") else (4, 5)
+    rows = experiment(shape, augment=STEPS[name]).train.batch_at(1)["features_unlabeled"]
     return rows.reshape(ROWS, -1)
 
 
@@ -69,4 +82,4 @@ def test_each_side_and_view_keeps_its_branch_of_the_seed(draws):
 def test_every_random_built_in_is_recorded():
     exported = [getattr(T, name) for name in T.__all__]
     random = {step for step in exported if getattr(step, "random", False)}
-    assert random and random <= {type(step) for step in STEPS.values()}
+    assert random and random <= {type(step) for step in T.Compose(*STEPS.values()).steps}
