@@ -165,9 +165,10 @@ def convert(
     is_one = isinstance(path, str | os.PathLike) and parts == [Path(path).expanduser()]
     kind = format_of(parts[0], list(given)) if is_one else None
     kind = IMAGES if kind is FOLDER and size else kind
+    is_whole = is_one and (kind is IMAGES or not parts[0].is_dir())  # Other folders have parts.
     writable(output)
     store: Store
-    if kind and kind.converter and _BUILD_OPTIONS.issuperset(given):
+    if kind and kind.converter and _BUILD_OPTIONS.issuperset(given) and is_whole:
         make = resolved(kind.converter)
         if unused := sorted(given.keys() - inspect.signature(make).parameters.keys()):
             flag = f"--{'no-' * (given[unused[0]] is False)}{unused[0]}"
