@@ -82,6 +82,7 @@ def random_steps(rng, layout, channels):
         lambda: (T.CenterCrop, {"size": size(), **window()}),
         lambda: (T.Resize, {"size": size(), "nearest": rng.random() < 0.2}),
         lambda: (T.Resize, {"size": int(rng.integers(1, 20)), "keep_aspect": True}),
+        lambda: (T.Zoom, {"factor": (0.4, 2), "longest": 90}),
         lambda: (ResizedCrop, {"size": size(), "nearest": rng.random() < 0.2}),
     ]
     values = [
