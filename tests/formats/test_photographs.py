@@ -15,6 +15,7 @@ import streams
 from streams import open_dataset, semi_supervised
 from streams.builders import convert
 from streams.formats import encoded
+from streams.formats.folders import files as listing
 from streams.formats.folders import rows as file_rows
 from streams.formats.folders.files import Files
 from streams.opening import available_splits
@@ -215,3 +216,9 @@ def test_compact_paths_act_as_a_list(paths, data):
     [marks] = files.ending_in([".jpg", ".jpeg"])
     assert marks.tolist() == [path.lower().endswith((".jpg", ".jpeg")) for path in paths]
     assert files.digest() == Files.of(paths).digest()
+
+
+def test_a_very_large_folder_is_in_the_same_order(root, monkeypatch):
+    names = [f"{a}{b}.png" for a in ("a", "a b", "B", "a_long_start_", "~") for b in ("", 1, 10, 9)]
+    monkeypatch.setattr(listing, "_BLOCK", 4)
+    assert list(Files.below(numbered(root, *names))) == sorted(names)

@@ -19,22 +19,23 @@ Folder = tuple[str, ...]
 _HIDDEN = (".", "__MACOSX", "@eaDir")
 _TAIL = 8  # So many of a name's last bytes are compared as one number.
 _BLOCK = 1 << 16
+_MOST_PADDED = 64
 
 
 class Files(Sequence[str]):
-    """Paths within a folder, from `runs` of a folder's own path and some names directly in it.
+    """Paths within a folder, from `runs` of a folder's path and some names in it, joined by /.
 
     The names lie in one string. A million objects would take thrice the memory, and every forked
     worker would come to copy them.
     """
 
-    def __init__(self, runs: Iterable[tuple[str, Sequence[str]]]) -> None:
+    def __init__(self, runs: Iterable[tuple[str, str]]) -> None:
         folders: dict[str, int] = {}
         text, homes, counts = bytearray(b"/" * _TAIL), [], []
         for folder, names in runs:
-            text += os.fsencode("/".join(names)) + b"/"
+            text += os.fsencode(names) + b"/"
             homes.append(folders.setdefault(folder, len(folders)))
-            counts.append(len(names))
+            counts.append(names.count("/") + 1)
         self._text, self._folders = text, list(folders)
         self._edges = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("/"))[_TAIL - 1 :]
         self._homes = np.repeat(np.array(homes, np.int32), counts)
@@ -49,7 +50,7 @@ class Files(Sequence[str]):
     def of(cls, paths: Iterable[str]) -> "Files":
         """The `paths`, in their order."""
         runs = itertools.groupby(paths, lambda path: path[: path.rfind("/") + 1])
-        return cls((folder, [path[len(folder) :] for path in run]) for folder, run in runs)
+        return cls((folder, "/".join(path[len(folder) :] for path in run)) for folder, run in runs)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -128,7 +129,7 @@ def spelled(name: str) -> str:
 
 def _runs(
     folder: str, prefix: str = "", above: frozenset[str] = frozenset()
-) -> Iterator[tuple[str, list[str]]]:
+) -> Iterator[tuple[str, str]]:
     """Walk in the order of the paths, following links unless they lead back up."""
     real = os.path.realpath(folder)
     if real in above:
@@ -138,12 +139,24 @@ def _runs(
     text = "\0".join(["", *names])
     if any(f"\0{start}" in text for start in _HIDDEN):
         names = [name for name in names if not name.startswith(_HIDDEN)]
-    names.sort(key=None if text.isascii() else spelled)
     if "/" not in text:
-        yield from [(prefix, names)] if names else ()
+        yield from [(prefix, _in_order(names, text.isascii()))] if names else ()
         return
+    names.sort(key=spelled)
     for are_folders, run in itertools.groupby(names, lambda name: name[-1] == "/"):
         if not are_folders:
-            yield prefix, list(run)
+            yield prefix, "/".join(run)
         for name in run if are_folders else ():
             yield from _runs(os.path.join(folder, name), prefix + name, above | {real})
+
+
+def _in_order(names: list[str], are_ascii: bool) -> str:
+    """Sort and join `names`, which this uses up."""
+    if len(names) < _BLOCK or not are_ascii or (longest := max(map(len, names))) >= _MOST_PADDED:
+        return "/".join(sorted(names, key=None if are_ascii else spelled))
+    # So many objects miss the processor's cache. As rows of numbers, they sort in half the time.
+    words = np.array(names, f"S{longest // 8 * 8 + 8}").view(">u8").reshape(len(names), -1)
+    names.clear()
+    table = words[np.lexsort(words.T[::-1])].view(np.uint8)
+    table[:, -1] = ord("/")
+    return table[table > 0][:-1].tobytes().decode()
