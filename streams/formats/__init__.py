@@ -4,6 +4,7 @@ A format only finds columns and reads rows. To add one, write its `Store` and li
 gives it the rest: lists, pickles, the check for changed files, and a place for decoded rows.
 """
 
+import contextlib
 import itertools
 import os
 import pkgutil
@@ -17,7 +18,7 @@ from streams.formats.store import Store
 
 Maker = str | Callable[..., Store]
 
-_FILES_LOOKED_AT = 1000
+_FILES_LOOKED_AT, _ENTRIES_LOOKED_AT = 1000, 5000
 _STORE_SUFFIX = ".zarr"  # Such a folder counts as one file.
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -167,24 +168,34 @@ def format_of(path: Path, options: Sequence[str] = ()) -> Format:
     """Tell the format of `path` from names, and from the signature with which HDF5 begins."""
     if "index" in options and path.is_dir():
         return INDEXED
-    kind = next((kind for kind in (*FORMATS, CLIPS, PICTURES) if kind.matches(path)), None)
-    if path.is_dir():
-        return kind or _format_within(path)
-    return kind if kind and not is_hdf5(path) else HDF5
+    if not path.is_dir():
+        kind = next((kind for kind in (*FORMATS, CLIPS, PICTURES) if kind.matches(path)), None)
+        return kind if kind and not is_hdf5(path) else HDF5
+    files = list(itertools.islice(files_within(path, _ENTRIES_LOOKED_AT), _FILES_LOOKED_AT))
+    if 2 * sum(file.name.lower().endswith(IMAGES.holds) for file in files) > len(files):
+        return IMAGES  # Looking for markers would list them all, several times.
+    return next((kind for kind in FORMATS if kind.matches(path)), None) or _format_among(files)
 
 
-def files_within(folder: Path) -> Iterator[Path]:
-    """Yield the files below `folder` in order, but for hidden ones and those of archivers."""
-    for place, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        if Path(place).is_symlink() and Path(place).parent.resolve().is_relative_to(
-            Path(place).resolve()
-        ):
-            folders.clear()  # A link to a folder above would never end.
-            continue
-        names += [name for name in folders if name.endswith(_STORE_SUFFIX)]
-        folders[:] = [name for name in folders if not name.endswith(_STORE_SUFFIX)]
-        yield from (Path(place, name) for name in sorted(names) if not name.startswith("."))
+def files_within(folder: Path, most: int | None = None) -> Iterator[Path]:
+    """Yield the files below `folder` in order, but for hidden ones and those of archivers.
+
+    Of each folder it takes only the `most` entries that the system lists first.
+    """
+    entries = []
+    with contextlib.suppress(OSError), os.scandir(folder) as listing:
+        entries = [
+            (entry.is_dir() and not entry.name.endswith(_STORE_SUFFIX), entry.name)
+            for entry in itertools.islice(listing, most)
+            if not entry.name.startswith((".", "__MACOSX"))
+        ]
+    for is_folder, name in sorted(entries):
+        path = folder / name
+        if not is_folder:
+            yield path
+        # A link to a folder above would never end.
+        elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+            yield from files_within(path, most)
 
 
 def main_format(files: Sequence[Path]) -> Format | None:
@@ -198,8 +209,7 @@ def main_format(files: Sequence[Path]) -> Format | None:
     return max(counts, key=lambda k: (rank.get(k.name, 0), counts[k], k is IMAGES), default=None)
 
 
-def _format_within(folder: Path) -> Format:
-    files = list(itertools.islice(files_within(folder), _FILES_LOOKED_AT))
+def _format_among(files: Sequence[Path]) -> Format:
     kind = main_format(files) or IMAGES
     return (
         kind
