@@ -27,7 +27,8 @@ def aligned_with(
     training: Dataset, others: Mapping[str, Dataset]
 ) -> tuple[Dataset, dict[str, Dataset]]:
     """Give the data of other sides the classes and the columns of `training`."""
-    names = sorted(others, key="unlabeled".__eq__)  # Classes of the pool alone get the last codes.
+    # Classes of the pool alone get the last codes.
+    names = [name for name in ("valid", "test", "unlabeled") if name in others]
     datasets = [training, *(others[name] for name in names)]
     training, *datasets = aligned(
         datasets,

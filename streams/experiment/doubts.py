@@ -41,9 +41,10 @@ Shape = tuple[int | None, ...]
 
 def warn_of_misfits(data: SemiSupervised) -> None:
     """Warn of truth in the pool, of rows in other shapes, and of scored rows without a label."""
-    _truth_in_the_pool(data.sides["labeled"], data.sides["unlabeled"], data.classes is not None)
-    _box_as_target(data.sides["labeled"], data.prepared["labeled"])
-    _other_shapes(data.sides, data.prepared)
+    if len((labeled := data.sides["labeled"]).rows):  # A label book may have no label yet.
+        _truth_in_the_pool(labeled, data.sides["unlabeled"], data.classes is not None)
+        _box_as_target(labeled, data.prepared["labeled"])
+        _other_shapes(data.sides, data.prepared)
     _marker_in_scores(data.selection, data.sides)
 
 

@@ -23,7 +23,7 @@ class Labels:
     Attributes:
         indices: Each row's class, from 0, or -1 for no label. `None` where targets aren't classes.
         classes: The stored value of each class that occurs, ascending. Text is decoded to `str`,
-            and the class of a one-hot row is its column.
+            and the class of a one-hot row is its column. A label book's new ones follow.
         names: Each class's name, or its value as text where the file gives no names.
         known: Whether each row has a label.
         fingerprint: A hash of the file's labels that ignores their dtype and padding.
@@ -145,7 +145,7 @@ def class_indices(targets: ArrayLike, classes: Array, column: int | None = None)
 
     Args:
         targets: Rows in any form that `select` reads as classes.
-        classes: The stored values, ascending, as in `Labels.classes`.
+        classes: The stored values, as in `Labels.classes`.
         column: Where rows hold several values, the one that is the class.
     """
     values = class_values(np.asanyarray(targets), column)
@@ -184,5 +184,6 @@ def _is_flat(rows: Array) -> Array:
 def _places(values: Array, classes: Array) -> Rows:
     if (values.dtype.kind == "U") != (classes.dtype.kind == "U"):
         return np.full(len(values), -1, np.int64)
-    places = np.minimum(np.searchsorted(classes, values), len(classes) - 1)
+    order = classes.argsort()  # A label book's new classes come last, whatever their values.
+    places = order.take(classes.searchsorted(values, sorter=order), mode="clip")
     return np.where(classes[places] == values, places, -1).astype(np.int64, copy=False)

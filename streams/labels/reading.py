@@ -82,7 +82,7 @@ def markers_of(no_label: object) -> tuple[Marker, ...] | None:
     return tuple(markers)
 
 
-def as_dataset(data: Any) -> Dataset:
+def as_dataset(data: Any, needs_targets: bool = True) -> Dataset:
     """Return a dataset, a mapping of arrays or bare labels as a dataset that has `targets`."""
     if isinstance(data, str | bytes | os.PathLike):
         raise TypeError(
@@ -90,7 +90,7 @@ def as_dataset(data: Any) -> Dataset:
         )
     if not isinstance(data, Dataset):
         data = ArrayDataset(data if isinstance(data, Mapping) else {"targets": data})
-    if "targets" not in data.spec:
+    if needs_targets and "targets" not in data.spec:
         columns = [column for spec in data.spec.values() for column in spec.columns]
         held = listed(data.sources) + f", with the columns {listed(columns, 40)}" * bool(columns)
         raise NeedsOption(
@@ -100,7 +100,7 @@ def as_dataset(data: Any) -> Dataset:
             Option("sources", {"features": "PATH", "targets": "PATH"}, python=_SOURCES),
             ". If the data is unlabeled, make it the pool of a labeled dataset: ",
             Option("unlabeled", python="semi_supervised(labeled_data, unlabeled=this)"),
-            ".",
+            ". To label it from nothing, begin a label book.",
         )
     if not len(data):
         raise ValueError("The dataset has no rows to select from. Check its split and its file.")

@@ -31,7 +31,10 @@ class Basis(Recipe):
 
     def read(self, dataset: Dataset) -> Labels:
         """Read the labels of `dataset`, and refuse them unless they are the remembered ones."""
-        way_out = "Use the data that it was made for, or select again."
+        way_out = (
+            "Use the data that it was made for, or select again. Labels that are to outlive "
+            "changes to the data belong in a label book, streams.LabelBook."
+        )
         if len(dataset) != self.length:
             raise ValueError(
                 f"The selection was made for a dataset of {self.length:,} rows, but this one has "

@@ -12,6 +12,7 @@ from streams.files import PathLike
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import as_dataset
 from streams.labels.values import AUTO, marked
+from streams.labels.view import Book
 from streams.selection.listed import listed_parts
 from streams.selection.order import ladder_order, usb_order
 from streams.selection.pool import Pool
@@ -28,8 +29,8 @@ from streams.spec import Array, Rows
 def select(
     data: Any,
     *,
-    labeled: Budget | PathLike | None,
-    unlabeled: Budget | None = None,
+    labeled: Budget | PathLike | Book | None,
+    unlabeled: Budget | Dataset | None = None,
     valid: Budget | Iterable[Any] | None = None,
     test: Budget | Iterable[Any] | None = None,
     seed: int = 0,
@@ -57,9 +58,9 @@ def select(
         data: A `Dataset`, a mapping of arrays, or the labels alone.
         labeled: A count, a fraction of the rows with a label that aren't held out,
             `{class: count}`, `per_class(n)`, `long_tailed(head, ratio)`, or `None` for all. Or the
-            path of a published list, as `Selection.from_rows` reads it.
+            path of a published list, as `Selection.from_rows` reads it. Or a `LabelBook`.
         unlabeled: The pool, as any such budget; `None` for all training rows. It counts the
-            labeled rows, unless `pool_has_labeled` is false.
+            labeled rows, unless `pool_has_labeled` is false. With a book, a second Dataset.
         valid: How many of the rows that have a label to hold out, as any such budget. With
             `groups`, it may also be a list of groups.
         test: Likewise, for testing. Each fraction is of all the rows that have a label.
@@ -81,22 +82,28 @@ def select(
         mismatch: The share of the pool that comes from the other classes.
         valid_unlabeled: A fraction or a count of the rows without a label to hold out as well.
     """
-    settings = Settings(
-        labeled=labeled,
-        unlabeled=unlabeled,
-        valid=valid,
-        test=test,
-        valid_unlabeled=valid_unlabeled,
-        seed=seed,
-        protocol=protocol,
-        shares=shares,
-        short=short,
-        pool_has_labeled=pool_has_labeled,
-        classes=classes,
-        mismatch=mismatch,
-        label_by=label_by,
-        grouped=groups is not None,
-    )
+    options: dict[str, Any] = {
+        "unlabeled": unlabeled,
+        "valid": valid,
+        "test": test,
+        "valid_unlabeled": valid_unlabeled,
+        "seed": seed,
+        "protocol": protocol,
+        "shares": shares,
+        "short": short,
+        "pool_has_labeled": pool_has_labeled,
+        "classes": classes,
+        "mismatch": mismatch,
+        "label_by": label_by,
+    }
+    if isinstance(labeled, Book):
+        from streams.selection.from_book import select_from_book  # Only a book needs SQLite.
+
+        options |= {"stratify": stratify, "groups": groups, "no_label": no_label}
+        return select_from_book(
+            as_dataset(data, needs_targets=False), labeled.at(), options, select
+        )
+    settings = Settings(labeled=labeled, grouped=groups is not None, **options)
     dataset = as_dataset(data)
     try:
         return _select(dataset, settings, Stratify.parse(stratify, no_label, dataset), groups)

@@ -18,7 +18,8 @@ from streams.spec import Array, Rows, is_ragged
 SECOND_POOL = (
     "with_labels counts rows in the first dataset, and the pool is a second one. If these are the "
     "pool's row numbers, as in_order() gives them, they replace the true labels of unrelated rows. "
-    "To label the pool's rows, add them with their labels to the first dataset."
+    "To label the pool's rows, keep them in a label book: streams.LabelBook(path).add("
+    "data.pool_dataset.names[rows], targets), and then labeled=book."
 )
 
 

@@ -40,7 +40,14 @@ class ClassIndex(Builtin):
         classes = np.array(self.classes)
         if classes.dtype.kind in "OS":
             classes = np.array([c.decode() if isinstance(c, bytes) else c for c in classes.flat])
-        if classes.ndim != 1 or not len(classes) or (classes[1:] <= classes[:-1]).any():
+        # An experiment's own may be in a label book's order, and none before its first label.
+        is_found = isinstance(self.classes, np.ndarray) and classes.ndim == 1
+        ordered = np.sort(classes) if is_found else classes
+        if (
+            classes.ndim != 1
+            or not (len(classes) or is_found)
+            or (ordered[1:] <= ordered[:-1]).any()
+        ):
             raise ValueError(
                 f"classes={self.classes!r} is not a list of distinct values in ascending order. "
                 "Pass the stored values, such as [1, 2, 7] or ['cat', 'dog']."
@@ -153,7 +160,7 @@ class OneHot(Builtin):
 
 def _classes(step: Builtin, training: Training) -> Array:
     classes = training.classes() if step.source == "targets" else None
-    if classes is None or not len(classes):
+    if classes is None:
         raise ValueError(
             f"{step!r} found no classes in {step.source!r}: the selection reads only targets with "
             f"one class for each row. Give them yourself, as in {type(step).__name__}([0, 1, 2])"

@@ -1,0 +1,299 @@
+"""`LabelBook`: labels and guesses by the row's name, apart from the data, in versions."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from streams.compat import Recipe
+from streams.datasets.matching import codes_in, matched
+from streams.errors import listed, many, plainly, real_number, whole_number
+from streams.files import PathLike, writable
+from streams.formats.answers import read_answers, write_sheet
+from streams.labels import entries
+from streams.labels.entries import HOLDS, Answer, checked_classes, checked_names, tidied
+from streams.labels.guesses import newest_guesses
+from streams.labels.ledger import REVEALED, Change, Guessed, Ledger, Page
+from streams.labels.naming import POOL, RowFinder, with_names
+from streams.labels.view import Book, BookView
+from streams.opening import Openable, open_dataset
+from streams.selection.quotas import Budget, checked_budget
+
+
+class LabelBook(Recipe, Book):
+    """Labels and guesses by the row's name, in one SQLite file, which is made if there is none.
+
+    Every change is stored whole or not at all, and makes a new version. No version is forgotten.
+    Any number of processes may change the book, while others train on it.
+
+    Args:
+        path: The file.
+        classes: The names of some classes, ahead of their first label.
+        holds: What the labels are. By default the first ones tell: floats are numbers.
+        seed: For a new book, fixes which names `valid=` holds out. By default 0.
+    """
+
+    @plainly()
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        classes: Iterable[Any] | None = None,
+        holds: Literal["classes", "numbers", "text"] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        declared = [] if classes is None else checked_classes(classes)
+        if holds not in (None, *HOLDS) or (declared and holds not in (None, "classes")):
+            raise ValueError(
+                f"holds={holds!r} doesn't fit. Choose from {listed(HOLDS[: 1 if declared else 3])}."
+            )
+        if seed is not None and whole_number("seed", seed) >> 32:
+            raise ValueError(f"seed={seed} is too large. Pass a seed below 2**32.")
+        self._remake(path=Path(os.path.abspath(os.path.expanduser(path))))
+        self._ledger.begin(int(seed or 0))
+        page, kind = self._ledger.page(), "classes" if declared else holds
+        if seed not in (None, page.seed):
+            raise ValueError(
+                f"{self.path} was made with seed={page.seed}, and another would move labels "
+                "between training and validation. Leave seed= out, or begin a new book."
+            )
+        if kind not in (None, page.holds) or not set(declared) <= set(page.classes):
+            with self._ledger.changing() as change:
+                _hold(change, kind, declared)
+
+    @property
+    def version(self) -> int:
+        """The number of the newest version. That of an empty book is 0."""
+        return self._ledger.page().version
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of the book's classes, as they came."""
+        page = self._ledger.page()
+        return page.classes if page.holds == "classes" else ()
+
+    @plainly()
+    def labels(self, version: int | None = None) -> dict[str, Any]:
+        """The label of each name, as they came: text, a float, or `None` for a revealed one."""
+        page = self._page(version)
+        read = float if page.holds == "numbers" else str
+        labels = self._ledger.labels(page.version).items()
+        return {name: None if label == REVEALED else read(label) for name, label in labels}
+
+    @plainly()
+    def at(
+        self,
+        version: int | None = None,
+        *,
+        base: Budget | None = None,
+        promote: float | None = None,
+    ) -> BookView:
+        """Return a fixed view for `labeled=`, where the book itself means `book.at()`.
+
+        Args:
+            version: By default the newest.
+            base: A budget of the file's own labels that count too: all by default, or 0 for none.
+            promote: Rows whose best guess reaches this probability are labeled rows too.
+        """
+        if promote is not None and not (promote := real_number("promote", promote, 0, 1)):
+            raise ValueError("promote=0 would label rows that have no guess. Pass more than 0.")
+        return BookView(
+            self.path, self._page(version).version, checked_budget("base", base), promote
+        )
+
+    @plainly()
+    def add(self, names: Any, targets: Any = None) -> int:
+        """Label rows, in place of any labels that they had. Return the book's version.
+
+        Empty answers are passed over. If any answer is refused, none is added.
+
+        Args:
+            names: The rows' names, or numbers where they have none. Or `{name: label}`. Or the
+                path of a CSV file or a workbook with the columns `name` and `label`.
+            targets: The name of each one's class, or its number or text. `None` reveals the labels
+                in the dataset's own file, which simulates a person.
+        """
+        if isinstance(names, Mapping) and targets is None:
+            names, targets = list(names), list(names.values())
+        if isinstance(names, str | os.PathLike) and targets is None:
+            return self._add(self._answers_in(names), str(names), are_floats=False)
+        names = checked_names(names)
+        if targets is None:
+            with self._ledger.changing() as change:
+                _label(change, dict.fromkeys(names, REVEALED), "revealed")
+            return change.outcome
+        answers, are_floats = entries.checked_answers(names, targets)
+        return self._add([one for one in answers if one.label], "add()", are_floats)
+
+    @plainly()
+    def remove(self, names: Any = (), *, classes: Iterable[Any] = ()) -> int:
+        """Take the labels of `names` away, and `classes` with none left. Return the version."""
+        names, classes = checked_names(names), checked_classes(classes)
+        with self._ledger.changing() as change:
+            if unknown := set(names) - set(change.labels_of(names)):
+                raise ValueError(
+                    f"The book has never had a label for {listed(sorted(unknown), 5)}, so nothing "
+                    "was removed. Check the names. To take a guess back, guess zeros."
+                )
+            _label(change, dict.fromkeys(names), "removed")
+            in_use = set(change.labels().values()) if classes else set()
+            if wrong := [c for c in classes if c in in_use or c not in change.before.classes]:
+                cause = "still has labels" if wrong[0] in in_use else "is not in the book"
+                raise ValueError(
+                    f"The class {wrong[0]!r} {cause}, so nothing was removed. The book's classes "
+                    f"are {listed(change.before.classes)}, and one can go once no row has it."
+                )
+            change.drop(classes)
+            change.described += [f"removed the classes {listed(classes, 5)}"] * bool(classes)
+        return change.outcome
+
+    @plainly()
+    def guess(self, names: Any, probabilities: Any, *, classes: Iterable[Any]) -> int:
+        """Store a model's guesses, in place of the rows' earlier ones. Return the book's version.
+
+        A guess never replaces a label. Each call waits for the disk, so pass thousands at once.
+
+        Args:
+            names: The rows' names, or numbers where they have none.
+            probabilities: A row for each name that adds up to 1. Zeros take a guess back.
+            classes: The name of each column's class, as `data.classes` gives them.
+        """
+        names, classes = checked_names(names), checked_classes(classes)
+        table = entries.checked_probabilities(probabilities, names, classes)
+        with self._ledger.changing() as change:
+            if names and classes:
+                known = matched(classes, change.before.classes)
+                columns = tuple(known.get(name, name) for name in classes)
+                _hold(change, change.holds or "classes", columns)
+                change.guess(Guessed(names, columns, table))
+                change.described.append(f"guessed {many(len(names), 'row')}")
+        return change.outcome
+
+    @plainly()
+    def ask(self, names: Any, path: PathLike, *, show: Openable | None = None) -> None:
+        """Write a CSV file with the columns `name` and `label`, for a person to fill in.
+
+        A file at `path` is replaced only if the book has all its answers.
+
+        Args:
+            names: The rows to ask about.
+            path: The file, which `add` reads back.
+            show: Their dataset. A page of the same name, with `.html`, then shows each row.
+        """
+        names = list(dict.fromkeys(checked_names(names)))
+        self._check_replaceable(path)
+        page = None if show is None else self._page_of(names, show, Path(path).with_suffix(".html"))
+        write_sheet(path, ["name", "label"], ([name, ""] for name in names))
+        if page is not None:
+            page()
+
+    @plainly()
+    def export(self, path: PathLike, version: int | None = None, *, guesses: bool = False) -> None:
+        """Write the labels of a version as CSV, or its `guesses`, with a column for each class."""
+        page = self._page(version)
+        self._check_replaceable(path)
+        if not guesses:
+            labels = self.labels(page.version).items()
+            rows = ([name, "" if label is None else label] for name, label in labels)
+            return write_sheet(path, ["name", "label"], rows)
+        lines = (
+            [name, page.classes[row.argmax()], *row]
+            for part in newest_guesses(self._ledger, page)
+            for name, row in zip(part.names, part.probabilities, strict=True)
+        )
+        return write_sheet(path, ["name", "guess", *(f"p({c})" for c in page.classes)], lines)
+
+    def __repr__(self) -> str:
+        return f"LabelBook({str(self.path)!r})"
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"path": self.path}
+
+    def _remake(self, **arguments: Any) -> None:
+        self.path: Path = arguments["path"]
+        self._ledger = Ledger(self.path)
+
+    def _page(self, version: int | None) -> Page:
+        return self._ledger.page(None if version is None else whole_number("version", version))
+
+    def _answers_in(self, path: PathLike) -> list[Answer]:
+        page = self._ledger.page()
+        lines = read_answers(path, page.holds, page.classes)
+        return [Answer(tidied([one.name])[0], tidied([one.label])[0], one.where) for one in lines]
+
+    def _add(self, answers: list[Answer], title: str, are_floats: bool) -> int:
+        with self._ledger.changing() as change:
+            if answers:
+                labels = [answer.label for answer in answers]
+                change.holds = change.holds or entries.likely_holds(labels, are_floats)
+                settled = entries.settled(answers, change.holds, change.before.classes, title)
+                _label(change, settled, "labeled")
+                if change.holds == "classes":
+                    _hold(change, "classes", settled.values())
+        return change.outcome
+
+    def _check_replaceable(self, path: PathLike) -> None:
+        """Refuse to write over a person's work."""
+        if not (file := writable(path)).exists() or not file.stat().st_size:
+            return
+        way_out = "Choose another path, or delete it"
+        try:
+            with file.open("rb") as opened:
+                if opened.read(13).endswith(b"name,guess"):
+                    return
+            page, answers = self._ledger.page(), self._answers_in(file)
+            settled = entries.settled(answers, page.holds, page.classes, "")
+        except ValueError:
+            raise FileExistsError(f"{path} exists, and may hold answers. {way_out}.") from None
+        if new := settled.items() - self._ledger.every_label():
+            raise FileExistsError(
+                f"{path} has {many(len(new), 'answer')} that the book doesn't, such as that for "
+                f"{min(new)[0]!r}. Add the file first. {way_out.replace('Choose', 'Or choose')}."
+            )
+
+    def _page_of(self, names: list[str], show: Openable, path: Path) -> Any:
+        """Check that `show` has the rows, and return what writes their page."""
+        from streams.report.page import MOST_ROWS, write_page
+
+        if len(names) > MOST_ROWS:
+            raise ValueError(
+                f"A page shows at most {MOST_ROWS:,} rows, and {len(names):,} are asked about. Ask "
+                "in several files, or leave show= out."
+            )
+        dataset = with_names(open_dataset(show), POOL * all(n.startswith(POOL) for n in names))
+        rows = RowFinder([dataset]).find(names)
+        if len(missing := np.flatnonzero(rows < 0)):
+            raise ValueError(
+                f"show= has no row named {names[missing[0]]!r} ({len(missing):,} in all). Its rows "
+                f"are {listed(dataset.names or (), 3)}. Pass the dataset that has the names."
+            )
+        own = codes_in(dataset.spec["targets"]) if "targets" in dataset.spec else {}
+        classes = list(dict.fromkeys([*own, *self.classes]))
+        return lambda: write_page(path, dataset, rows, names, classes)
+
+
+def _label(change: Change, labels: Mapping[str, str | None], verb: str) -> None:
+    """Store those `labels` that are new."""
+    before = change.labels_of(labels)
+    new = {name: label for name, label in labels.items() if before.get(name) != label}
+    change.label(new)
+    change.described += [f"{verb} {many(len(new), 'row')}"] * bool(new)
+
+
+def _hold(change: Change, holds: str | None, classes: Iterable[str]) -> None:
+    """Say what the book holds from now on, and declare `classes`."""
+    if change.before.holds not in (None, holds) or change.holds != holds:
+        labels = change.labels()
+        if holds == "numbers":
+            answers = (
+                Answer(name, label, f"for {name!r}") for name, label in labels.items() if label
+            )
+            entries.settled(answers, holds, (), "The book")
+        elif holds == "classes":
+            classes = [*filter(None, labels.values()), *classes]
+        change.holds = holds
+        change.described.append(f"holds {holds}")
+    if new := change.declare(classes):
+        change.described.append(f"new class{'es' * (len(new) > 1)} {listed(new, 5)}")

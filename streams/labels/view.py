@@ -1,0 +1,39 @@
+"""One version of a label book, as an experiment is to use it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from streams.compat import Recipe
+
+
+class Book(ABC):
+    """What `labeled=` knows a label book by."""
+
+    @abstractmethod
+    def at(self) -> "BookView":
+        """The version to use."""
+
+
+@dataclass(frozen=True, repr=False)
+class BookView(Recipe, Book):
+    """What `LabelBook.at` returns, with its arguments. It never changes."""
+
+    path: Path
+    version: int
+    base: Any = None
+    promote: float | None = None
+
+    def at(self) -> "BookView":
+        return self
+
+    @property
+    def call(self) -> str:
+        """The call that makes this view."""
+        options = {"base": self.base, "promote": self.promote}
+        given = "".join(f", {name}={v!r}" for name, v in options.items() if v is not None)
+        return f"at({self.version}{given})"
+
+    def __repr__(self) -> str:
+        return f"LabelBook({str(self.path)!r}).{self.call}"
