@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from streams.cache import Cache
     from streams.datasets import ArrayDataset, Dataset
     from streams.experiment import SemiSupervised, semi_supervised
+    from streams.experiment.book import LabelBook
     from streams.experiment.cutting import windows
     from streams.formats.sources import Source
     from streams.loader import Loader
@@ -39,6 +40,7 @@ __all__ = [
     "ArrayDataset",
     "Cache",
     "Dataset",
+    "LabelBook",
     "Loader",
     "Selection",
     "SemiSupervised",
@@ -67,6 +69,7 @@ _HOMES = {
     "stream.combination": ["combine"],
     "datasets": ["ArrayDataset", "Dataset"],
     "experiment": ["SemiSupervised", "semi_supervised"],
+    "experiment.book": ["LabelBook"],
     "experiment.cutting": ["windows"],
     "stream.functions": ["from_function"],
     "stream.generators": ["from_generator"],

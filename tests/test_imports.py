@@ -146,6 +146,7 @@ def test_only_formats_fuel_and_the_picture_import_a_storage_library():
     assert {name for name in users if package_of(name) not in ("formats", "fuel")} == {
         "streams.datasets.sparse",  # For SciPy's matrices in memory.
         "streams.report.lettering",
+        "streams.report.page",
         "streams.report.picture",
     }
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "build": "build a dataset, or convert your own data",
     "preview": "show what an experiment would train on",
     "select": "choose labeled rows and save the choice",
+    "labels": "show a label book, add answers, and ask for more",
     "inspect": "describe what files hold",
     "repack": "rewrite files as one HDF5 file that reads fast",
 }

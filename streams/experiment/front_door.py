@@ -4,12 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from streams.cache import Cache
 from streams.datasets import Dataset, Subset, inputs_of
 from streams.errors import NeedsOption, Option, hearing, plainly, warn, whole_number
 from streams.experiment.arguments import advising, is_data, selection_for, warn_of_unused
+from streams.experiment.booked import has_book, rows_of_other, with_book
 from streams.experiment.data import TITLES, aligned_with, other_data, other_splits
 from streams.experiment.doubts import warn_of_misfits
 from streams.experiment.loaders import SemiSupervised
@@ -17,7 +16,7 @@ from streams.experiment.pipeline import Pipeline
 from streams.formats.sources import SourceMap, Sources
 from streams.opening import Openable, open_split, open_store
 from streams.sampling import Sampling
-from streams.sampling.base import sampling_for
+from streams.sampling.base import Cycle, sampling_for
 from streams.schemes.limits import limited
 from streams.schemes.orders import Sequential
 from streams.selection import Selection
@@ -68,7 +67,8 @@ def semi_supervised(
     Args:
         dataset: A built dataset's name, an HDF5 path, a mapping of arrays, or a Dataset.
         labeled: A count, a fraction, `{class: count}`, `per_class(n)`, `long_tailed(head, ratio)`,
-            the path of a published list of names or rows, or `None` for every row with a label.
+            the path of a published list of names or rows, a `LabelBook`, or `None` for every row
+            with a label.
         unlabeled: The pool's size; a second dataset, which is then the whole pool; or `None` for
             all training rows.
         valid: A count, a fraction or `per_class(n)` to hold out; data of your own; or `None` for
@@ -140,15 +140,18 @@ def semi_supervised(
                     "pool's size."
                 )
             parts = {"unlabeled": unlabeled, "valid": valid, "test": test}
-            chosen = selection_for(training, selection, seed, labeled=labeled, **parts)
-            chosen = for_second_pool(chosen, is_data(unlabeled))
+            others = {k: other_data(k, v, wanted, training) for k, v in parts.items() if is_data(v)}
+            if has_book(labeled, selection):
+                chosen, training, others = with_book(
+                    training, others, selection, seed, labeled=labeled, **parts
+                )
+            else:
+                chosen = selection_for(training, selection, seed, labeled=labeled, **parts)
+                chosen = for_second_pool(chosen, is_data(unlabeled))
             held = {"valid": chosen.valid, "test": chosen.test}
             own_rows = {"unlabeled": chosen.pool} | {k: v for k, v in held.items() if len(v)}
-            others = {}
             for name, given in parts.items():
-                if is_data(given):
-                    others[name] = other_data(name, given, wanted, training)
-                elif given is None and name not in own_rows and name in splits:
+                if given is None and name not in own_rows and name in splits:
                     split = open_split(store, name, splits[name])
                     others.update({name: split} if len(split) else {})
         if isinstance(dataset, Dataset):
@@ -158,11 +161,12 @@ def semi_supervised(
 
         # Give each side its order. Nothing so far has read a feature.
         classes = chosen.labels(training).indices
+        sampling = sampling if len(chosen.labeled) else Cycle()  # A book may have no label yet.
         scheme = sampling.scheme(training, batch_size, chosen.labeled, classes=classes)
         sides = [Side("labeled", training, chosen.labeled, scheme)]
         for name in filter({*own_rows, *others}.__contains__, TITLES):
             read = others.get(name, training)
-            rows = np.arange(len(read)) if name in others else own_rows[name]
+            rows = rows_of_other(name, read, chosen) if name in others else own_rows[name]
             if name == "unlabeled":
                 shown = Subset(read, sources=inputs_of(read))
                 scheme = pool_sampling.scheme(shown, pool_batch_size, rows, drop_last=drop_last)

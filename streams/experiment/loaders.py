@@ -14,6 +14,7 @@ from streams.datasets import Dataset, Subset, checked_rows, inputs_of
 from streams.datasets.alignment import end_to_end
 from streams.datasets.computed import SparseTargets, beside, numbered
 from streams.errors import hearing, unknown_name, warn
+from streams.experiment.booked import NoLabelsYet
 from streams.experiment.pipeline import Pipeline
 from streams.labels.classes import class_indices
 from streams.loader import Loader
@@ -21,6 +22,7 @@ from streams.sampling.base import Cycle, Sampling
 from streams.schemes.base import Scheme, hash_of
 from streams.schemes.orders import Sequential
 from streams.selection import Selection
+from streams.selection.booked import Booked, booked_of
 from streams.selection.selection import reading_of
 from streams.spec import Array, Rows, truth_in
 from streams.stream import Stream
@@ -83,7 +85,7 @@ class SemiSupervised(Recipe):
             )
         )
         pipeline = changed(pipeline, hidden=hidden)
-        self.pipeline = pipeline.fitted(self._rows_to_fit_on(), lambda: self.classes)
+        self.pipeline = pipeline.fitted(self._rows_to_fit_on(), lambda: self._stored_classes)
 
         # `sides` say what is stored. `prepared` ones have the sources and the steps of a batch.
         labeled, pool, *evaluated = self._cached(
@@ -92,7 +94,8 @@ class SemiSupervised(Recipe):
         )
         self.prepared = {side.name: side for side in (labeled, pool, *evaluated)}
         pools = dict.fromkeys(side_names(unlabeled_sides), pool.stream())
-        self.train = self._training_loader(combine(labeled.stream(), **pools), steps_per_epoch)
+        first = labeled.stream() if len(labeled.rows) else None
+        self.train = self._training_loader(combine(first, **pools), steps_per_epoch)
         loaders = {side.name: self._evaluation_loader(side) for side in evaluated}
         self.valid, self.test = loaders.get("valid"), loaders.get("test")
 
@@ -100,14 +103,22 @@ class SemiSupervised(Recipe):
     def classes(self) -> Array | None:
         """The stored value of each class, ascending; `None` where targets are not classes.
 
-        Class index `k`, as `arrays()` and `ClassIndex` give it, stands for `classes[k]`.
+        Class index `k`, as `arrays()` and `ClassIndex` give it, stands for `classes[k]`. With a
+        label book, codes come as their names, and the book's new classes follow the file's.
         """
+        classes = self._stored_classes
+        return self._book.class_names() if self._book and classes is not None else classes
+
+    @property
+    def _stored_classes(self) -> Array | None:
         labels = self.selection.labels(self.dataset)
         return None if labels.indices is None else labels.classes
 
     @cached_property
     def labels_only(self) -> Loader:
         """The matched baseline: the steps and labeled batches of `train`, with no pool read."""
+        if not len(self.selection.labeled):
+            return self.train
         return self._training_loader(
             combine(self.prepared["labeled"].stream(), None), len(self.train)
         )
@@ -120,8 +131,13 @@ class SemiSupervised(Recipe):
         and hidden sources; the others hold -1, NaN or empty text. Batches are as large as the
         pool's, with its views and its sampling. With `cache=`, it fills a cache of its own.
         """
-        rows, labeled = self._trained(numbers=self._with_rows)
-        known = Subset(self._relabeled, self.selection.labeled, truth_in(self.dataset.spec))
+        if not len(self.selection.labeled):
+            return self.train
+        rows, labeled = self._trained(numbers=self._with_rows, guesses=True)
+        known = Subset(self._taught, self.selection.labeled, truth_in(self.dataset.spec))
+        rows = (
+            self._book.beside_mixed(rows, labeled, self.selection.labeled) if self._book else rows
+        )
         rows = self._numbered(beside(rows, SparseTargets(len(rows), labeled, known)), "positions")
         scheme = self._mixed_order(rows)
         # Its own rows are just 0 to N, which would not tell two selections apart.
@@ -135,9 +151,14 @@ class SemiSupervised(Recipe):
         """Return a loader like `valid` over training `rows` (default: the pool), with row numbers.
 
         With `targets=True` it shows their labels, hidden ones too: keep those out of training.
-        `rows` count within `dataset`, even where the pool is a second dataset.
+        `rows` count within `dataset`, even where the pool is a second dataset. With
+        `"unlabeled"`, they are the pool's rows that are not on the labeled side.
         """
-        dataset = self.pool_dataset if rows is None and self._has_second else self._relabeled
+        if (is_word := isinstance(rows, str)) and rows != "unlabeled":
+            raise ValueError(f'in_order({rows!r}) is not known. Pass "unlabeled", or row numbers.')
+        is_second = self._has_second and (is_word or rows is None)
+        dataset = self._guessed(self.pool_dataset if is_second else self._relabeled, is_second)
+        rows = self._unlabeled_rows() if is_word else rows
         rows = self.pool_rows if rows is None else checked_rows(rows, len(dataset))
         sources = inputs_of(dataset)
         sources += dict.fromkeys(["targets", *truth_in(dataset.spec)] if targets else ())
@@ -196,6 +217,25 @@ class SemiSupervised(Recipe):
         """Whether the pool is a dataset of its own."""
         return self.pool_dataset is not self.dataset
 
+    @property
+    def _book(self) -> Booked | None:
+        return booked_of(self.selection)
+
+    @property
+    def _taught(self) -> Dataset:
+        """The dataset with the targets that are trained on, which a book's guesses may be."""
+        return self._book.taught(self._relabeled) if self._book else self._relabeled
+
+    def _guessed(self, dataset: Dataset, is_second: bool) -> Dataset:
+        return self._book.beside_pool(dataset, is_second) if self._book else dataset
+
+    def _unlabeled_rows(self) -> Rows:
+        if not self._has_second:
+            return np.setdiff1d(self.pool_rows, self.selection.labeled, assume_unique=True)
+        return (
+            self._book.unlabeled_in_pool(self.selection.labeled) if self._book else self.pool_rows
+        )
+
     def _mixed_order(self, mixed: Dataset) -> Scheme:
         """The pool's sampling, over the rows of `mixed`."""
         pool, sampling = self.sides["unlabeled"].scheme, self._pool_sampling
@@ -215,9 +255,12 @@ class SemiSupervised(Recipe):
 
     def _for_training(self, side: Side) -> Side:
         if side.name == "labeled":
-            dataset = self._numbered(self._relabeled, "rows")
+            book, dataset = self._book, self._taught
+            dataset = book.beside_labeled(dataset, side.rows) if book else dataset
+            dataset = self._numbered(dataset, "rows")
         else:  # The pool's targets are never read.
-            dataset = self._numbered(Subset(side.dataset, sources=inputs_of(side.dataset)), "rows")
+            dataset = Subset(side.dataset, sources=inputs_of(side.dataset))
+            dataset = self._numbered(self._guessed(dataset, self._has_second), "rows")
             dataset = self._numbered(dataset, "positions", among=side.rows)
         return replace(side, dataset=dataset, steps=self.pipeline.training(side.name, dataset.spec))
 
@@ -245,7 +288,7 @@ class SemiSupervised(Recipe):
         ]
 
     def _training_loader(self, stream: Stream, steps_per_epoch: int | None) -> Loader:
-        loader = Loader(
+        loader = (Loader if len(self.selection.labeled) else NoLabelsYet)(
             stream, steps_per_epoch=steps_per_epoch, selection=self.selection, **self._loading
         )
         return loader if self._shard == (0, 1) else loader.shard(*self._shard)
@@ -285,15 +328,19 @@ class SemiSupervised(Recipe):
         outside = labeled[pool[np.minimum(pool.searchsorted(labeled), len(pool) - 1)] != labeled]
         return np.insert(pool, pool.searchsorted(outside), outside) if len(outside) else pool
 
-    def _trained(self, numbers: bool = False) -> tuple[Dataset, Rows]:
+    def _trained(self, numbers: bool = False, guesses: bool = False) -> tuple[Dataset, Rows]:
         """Each training row once, with the inputs that all have, and where the labeled ones lie."""
         rows = self._trained_rows()
         parts = [self._relabeled, *[self.pool_dataset] * self._has_second]
+        parts = [self._guessed(part, bool(n)) if guesses else part for n, part in enumerate(parts)]
         parts = [numbered(part, "rows") if numbers else part for part in parts]
         shared = [s for s in inputs_of(parts[0]) if all(s in part.spec for part in parts)]
         parts = [
             Subset(parts[0], rows, shared),
-            *(Subset(pool, None, shared) for pool in parts[1:]),
+            *(
+                Subset(pool, self._unlabeled_rows() if self._book else None, shared)
+                for pool in parts[1:]
+            ),
         ]
         with hearing(quiet=True):  # The front door has warned of how the two differ.
             joined = end_to_end(parts, titles=["the dataset", "the pool"])

@@ -18,6 +18,7 @@ from streams.loader.prefetch import Workers
 from streams.loader.state import position_in, reachable, state_of
 from streams.schemes.limits import MOST_RANKS, limited
 from streams.selection import Selection
+from streams.selection.booked import booked_of
 from streams.spec import INFINITE, UNKNOWN, Batch, Length, Spec
 from streams.stream import Stream
 from streams.stream.origins import Position, Request, Run
@@ -42,7 +43,8 @@ class Loader(Recipe):
         selection: The one that the stream was made from. States then carry its fingerprint.
     """
 
-    _learned = ("_fingerprint",)
+    _learned = ("_fingerprint", "_book")
+    _book: Mapping[str, Any] | None = None  # What a state says of a label book.
     _fingerprint: str | None = None
     _derived = ("stream", "steps_per_epoch", "spec")
 
@@ -67,6 +69,7 @@ class Loader(Recipe):
         if not isinstance(selection, Selection | None):
             raise TypeError(f"selection={selection!r} is no Selection. Pass what select() returns.")
         self._fingerprint = None if selection is None else selection.fingerprint
+        self._book = booked.state if (booked := booked_of(selection)) else None
         self._run = Run(whole_number("seed", seed), split)
         origin = stream.origin
         if steps_per_epoch is not None:
@@ -258,7 +261,11 @@ class Loader(Recipe):
 
     def _settings(self) -> dict[str, Any]:
         own = {"seed": self.seed, "split": self.split, "steps_per_epoch": self.steps_per_epoch}
-        return own | {"selection": self._fingerprint} | self.stream.origin.settings()
+        return (
+            own
+            | {"selection": self._fingerprint, **(self._book or {})}
+            | self.stream.origin.settings()
+        )
 
     def _position(self) -> Position:
         step = self._step

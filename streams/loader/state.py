@@ -2,7 +2,8 @@
 
 Beside the position it has a field for each thing that fixes the order, and these must match. `rows`
 is a hash of the rows that are read. `selection` is the selection's fingerprint, if the loader knows
-it. That covers the labels too, which may change without changing the order.
+it. That covers the labels too, which may change without changing the order. With a label book,
+`book_version` is its version and `book` the call that gives it, and other labels are refused.
 """
 
 from collections.abc import Mapping
@@ -44,6 +45,15 @@ def position_in(state: Mapping[str, Any], settings: Mapping[str, Any], length: L
     }
     if None in (state.get("selection"), settings["selection"]):
         differences.pop("selection", None)
+    if state.get("book") and differences.keys() & {"selection", "rows"}:
+        raise ValueError(
+            f"The state was saved at version {state.get('book_version')} of a label book, and this "
+            f"loader has other labels, guesses or rows, from {settings.get('book', 'no book')}. To "
+            f"resume, pass labeled={state['book']}, with the data and the valid= of that run. To "
+            "train on what is new, begin a new round without the state."
+        )
+    for field in ("book", "book_version"):  # Another version may say the same of these rows.
+        differences.pop(field, None)
     if differences.keys() - {"selection"}:
         raise ValueError(
             f"The state comes from another configuration: {'; '.join(differences.values())}. "
@@ -62,7 +72,8 @@ def position_in(state: Mapping[str, Any], settings: Mapping[str, Any], length: L
         warn(
             f"The {differences['selection']}, so labels or held-out rows have changed since it was "
             f"saved. The loader goes on from step {position.step:,}, with the labels that it has "
-            "now. To repeat the saved run, pass its selection."
+            "now. To repeat the saved run, pass its selection. Labels that change belong in a "
+            "label book, streams.LabelBook, which keeps every version."
         )
     return position
 

@@ -12,6 +12,7 @@ from streams.datasets.windows import PARENT
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import Reading, look_like_sentences, read_classes, row_shape
 from streams.report.overlap import identical_rows, shared_recordings, shared_rows
+from streams.selection.booked import booked_of
 from streams.selection.selection import Selection, doubts_of, reading_of
 from streams.spec import Array, Rows
 from streams.stream.origins import Run
@@ -69,6 +70,7 @@ def gather(data: Experiment, duplicates: bool) -> Facts:
             if "pool" in datasets
             else _among(selection.labeled, selection.pool),
         },
+        **({"book": dict(booked.facts)} if (booked := booked_of(selection)) else {}),
         **_classes(data, labels, parts),
         "doubted_classes": [value for value, _ in labels.suspects],
         "steps": _steps(data),
@@ -215,7 +217,7 @@ def _steps(data: Experiment) -> Facts:
     steps, ranks = len(data.train), data.train.world_size
     is_full = data.train.steps_per_epoch or pool.scheme.drop_last
     last = (0 if is_full else len(pool.rows) % pool.scheme.batch_size) or pool.scheme.batch_size
-    seen = [steps * frequency for frequency in labeled.scheme.frequencies]
+    seen = [steps * share for share in labeled.scheme.frequencies] if len(labeled.rows) else [0, 0]
     return {
         "per_epoch": steps,
         **{f"{side.name}_rows": side.scheme.batch_size for side in (labeled, pool)},
@@ -246,6 +248,8 @@ def _keys(data: Experiment) -> Facts:
     sides = dict.fromkeys(unlabeled_sides(data.unlabeled_sides), unlabeled)
     sides["labeled"] = data.pipeline.describe("labeled", labeled.spec)
     numbers = dict.fromkeys(["rows", "positions"], "row numbers")
+    if booked_of(data.selection):
+        numbers |= dict.fromkeys(["guesses", "is_guess"], "from the label book")
     steps = {key_of(s, side): text for side in sides for s, text in (numbers | sides[side]).items()}
     return {
         "train": {key: steps.get(key, "added by a function") for key in data.train.spec},

@@ -124,6 +124,10 @@ def _coverage(facts: Facts) -> Iterator[str]:
 def _skew(facts: Facts) -> Iterator[str]:
     pool = [e for e in facts["classes"] if e["gets_labels"] and "pool" in e]
     budgets = map(facts["selection"]["settings"].get, ["labeled", "unlabeled"])
+    if (
+        "book" in facts and facts["rows"]["no_label"]
+    ):  # People label what is odd, not what is usual.
+        return
     if not pool or any(str(budget).startswith("long_tailed") for budget in budgets):
         return
     least, most = (pick(pool, key=lambda entry: entry["pool"]) for pick in (min, max))

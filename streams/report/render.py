@@ -94,6 +94,8 @@ def _title(facts: Facts) -> str:
 def _tables(facts: Facts) -> Iterator[Grid]:
     yield Grid("Sources", list(_source_rows(facts)))
     yield Grid("Selection", list(_selection_rows(facts)))
+    if "book" in facts:
+        yield from _book_tables(facts["book"])
     if facts["classes"]:
         yield class_table(facts["classes"], facts["rows"])
     if matched := [[part, note] for part, notes in facts["matched"].items() for note in notes]:
@@ -103,6 +105,24 @@ def _tables(facts: Facts) -> Iterator[Grid]:
         f"{name} in evaluation": text for name, text in facts["keys"]["evaluation"].items()
     }
     yield Grid("Pipelines", list({**facts["keys"]["train"], **evaluation}.items()))
+
+
+def _book_tables(book: Facts) -> Iterator[Grid]:
+    rows = [["file", book["path"]], ["version", f"{book['version']}, as {book['call']}"]]
+    if book["example_of_no_row"] is not None:
+        strays = (
+            f"{many(book['labels_of_no_row'], 'label')} and {book['guesses_of_no_row']:,} guessed"
+        )
+        rows.append(["match no row", f"{strays}, such as {book['example_of_no_row']!r}"])
+    yield Grid("Label book", rows)
+    parts = ("labels", "from_the_file", "held_out", "guesses", "promoted")
+    shown = [(_cut(entry["name"], _LONGEST_NAME), entry) for entry in book["classes"]]
+    if rest := [entry for _, entry in shown[_MOST_CLASSES:]]:
+        sums = {part: sum(entry[part] for entry in rest) for part in parts}
+        shown[_MOST_CLASSES:] = [(f"({len(rest):,} more)", sums)]
+    rows = [[name, *(f"{e[part]:,}" for part in parts)] for name, e in [*shown, ("(total)", book)]]
+    heading = ["class", *(part.replace("_", " ") for part in parts)]
+    yield Grid("Labels and guesses", [heading, *rows], counts=True)
 
 
 def _source_rows(facts: Facts) -> Iterator[list[str]]:
