@@ -18,6 +18,8 @@ nav:
   - windows.md
   - builds.md
   - transforms.md
+  - image-steps.md
+  - masks-and-boxes.md
   - sampling.md
   - loading.md
   - frameworks.md
