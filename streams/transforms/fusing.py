@@ -28,6 +28,7 @@ from streams.transforms.images.passes import (
     START,
     Pass,
 )
+from streams.transforms.names import INSIDE
 from streams.transforms.specs import Specs
 
 _NO_ROWS = np.empty(0, np.uint8)
@@ -79,13 +80,15 @@ class Fused:
         image = self._image(layouts[self._source])
         if image is None or not layouts.keys().isdisjoint(followers.entries):
             return False
-        if image.borders and layouts.keys() != self._passes.keys():
+        started = {INSIDE} - spec.keys()  # It is all true until here, however those frames move it.
+        if image.borders and layouts.keys() - started != self._passes.keys():
             return False
         sizes = image.after.sizes(spec[self._source].shape)
         joined, fills = {}, dict(self._fills)
         for name, layout in layouts.items():
             row = spec.get(name) or Spec(sizes, bool)
-            own = image if name == self._source else self._passes.get(name, Pass(layout, layout))
+            new = Pass(layout, layout, (BORDERS.index("edge"),) * len(image.borders))
+            own = image if name == self._source else self._passes.get(name, new)
             is_float = own is image and self._is_float
             if own.after != layout or not (own is image or _is_flat(row, layout)):
                 return False
@@ -157,7 +160,7 @@ class Fused:
         after, made = self.steps[-1].after, {}
         for name, own in self._passes.items():
             values = batch.get(name)
-            if values is None:  # The first step starts `inside`.
+            if values is None:  # One of the steps starts `inside`.
                 values = ragged(np.ones(one, bool) for one in sizes * (len(rows) // len(sizes)))
             made[name] = _written(own, values, frames, new_sizes, after[name])
         framing = [step for step in self.steps if isinstance(step.transform, Framing)]
