@@ -117,7 +117,7 @@ class StoredSparse(Recipe, SparseRows):
         return take
 
     def blocks(self) -> Iterator[Matrix]:
-        return self._transposed() if self.by_columns else self._lines(BLOCK_VALUES)
+        return self._transposed() if self.by_columns else self._lines(min(BLOCK_VALUES, _run()))
 
     def _in_view(self, starts: Array) -> Matrix | None:
         """The whole matrix, unchecked, if SciPy can read its arrays where they lie."""
@@ -141,7 +141,7 @@ class StoredSparse(Recipe, SparseRows):
         """Sort runs of columns by row into a file, and put each band of rows together from them."""
         import scipy.sparse
 
-        size, (height, width) = max(BLOCK_VALUES // 4, memory_budget() // _RUN_SHARE), self.shape
+        size, (height, width) = _run(), self.shape
         if self.stored <= size and width:
             yield stacked(list(self._lines(size))).T.tocsr()
             return
@@ -233,6 +233,11 @@ def kept_rows(rows: SparseRows, blocks: Iterable[Matrix], on_disk: OnDisk | None
         return take(wanted)
 
     return take_announced
+
+
+def _run() -> int:
+    """How many values may be worked on at once within the memory budget."""
+    return max(BLOCK_VALUES // 4, memory_budget() // _RUN_SHARE)
 
 
 def _layout(rows: SparseRows) -> tuple[list[tuple[int, np.dtype[Any], int]], int]:
