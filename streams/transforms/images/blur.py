@@ -11,11 +11,15 @@ from streams.seeding import Keys, uniform
 from streams.spec import Array, Batch, Spec
 from streams.transforms.builtin import row_blocks
 from streams.transforms.images.layout import OnImages
+from streams.transforms.images.passes import BLENDING_COST, Compiler
+from streams.transforms.images.planes import packed
 from streams.transforms.images.ranges import Range, checked_range, drawn
 from streams.transforms.specs import Specs
 
 _REACH = 3  # In sigmas. What lies beyond is less than a grey level.
 _LEAST_SIGMA, _MOST_SIGMA = 1e-6, 1000
+
+compiler = Compiler(module="blur_loops")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,18 +79,18 @@ class GaussianBlur(OnImages):
         return weights / (2 * weights.sum(1, keepdims=True) - 1), radii[:, 0]
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
-        from streams.transforms.images.blur_loops import blur
-
-        values, axes = batch[self.source], self._layout(spec).spatial
+        values, layout = batch[self.source], self._layout(spec)
+        values, axes = values if values.flags.carray else packed(values, layout), layout.spatial
         result = np.empty(values.shape, values.dtype)
         weights, radii = self._draw(np.zeros(len(values), np.uint64) if keys is None else keys)
         exact = np.promote_types(values.dtype, np.float32)
         weights, is_direct = weights.astype(exact), values.dtype in (np.uint8, exact)
+        blur = compiler.loops.blur if compiler.ready(values.size * BLENDING_COST) else _blur
         for rows in row_blocks(values) if values.size else ():
             if not radii[rows].any():
                 result[rows] = values[rows]
                 continue
-            block = np.ascontiguousarray(values[rows], values.dtype if is_direct else exact)
+            block = values[rows] if is_direct else values[rows].astype(exact)
             for axis in axes:
                 is_last = is_direct and axis == axes[-1]
                 target = result[rows] if is_last else np.empty(block.shape, exact)
@@ -96,3 +100,15 @@ class GaussianBlur(OnImages):
             if not is_direct:
                 result[rows] = block if values.dtype.kind == "f" else np.rint(block)
         return {self.source: result}
+
+
+def _blur(rows: Array, result: Array, weights: Array, radii: Array) -> None:
+    """Filter `rows`, of shape (rows, outer, length, inner), along their length into `result`."""
+    length = rows.shape[2]
+    for row, target, weight, radius in zip(rows, result, weights, radii.tolist(), strict=True):
+        wide = np.pad(row.astype(weights.dtype), [(0, 0), (radius, radius), (0, 0)], "reflect")
+        total = wide[:, radius : radius + length] * weight[0]
+        for away in range(1, radius + 1):
+            before, after = wide[:, radius - away :], wide[:, radius + away :]
+            total += (before[:, :length] + after[:, :length]) * weight[away]
+        target[...] = total + np.float32(0.5) if result.itemsize == 1 else total

@@ -1,5 +1,6 @@
-"""A symmetric filter along one axis: compiled, or else in NumPy with the same sums in turn."""
+"""The compiled twin of `blur._blur`, which makes the same sums in the same order."""
 
+import numba
 import numpy as np
 
 from streams.spec import Array
@@ -7,19 +8,9 @@ from streams.spec import Array
 _RUN = 1024  # So many sums stay in the fastest cache.
 
 
-def _in_numpy(rows: Array, result: Array, weights: Array, radii: Array) -> None:
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def blur(rows: Array, result: Array, weights: Array, radii: Array) -> None:
     """Filter `rows`, of shape (rows, outer, length, inner), along their length into `result`."""
-    length = rows.shape[2]
-    for row, target, weight, radius in zip(rows, result, weights, radii.tolist(), strict=True):
-        wide = np.pad(row.astype(weights.dtype), [(0, 0), (radius, radius), (0, 0)], "reflect")
-        total = wide[:, radius : radius + length] * weight[0]
-        for away in range(1, radius + 1):
-            before, after = wide[:, radius - away :], wide[:, radius + away :]
-            total += (before[:, :length] + after[:, :length]) * weight[away]
-        target[...] = total + np.float32(0.5) if result.itemsize == 1 else total
-
-
-def _in_loops(rows: Array, result: Array, weights: Array, radii: Array) -> None:
     count, outer, length, inner = rows.shape
     size, period = length * inner, max(2 * length - 2, 1)
     rounding = np.float32(0.5 if result.itemsize == 1 else 0)
@@ -64,11 +55,3 @@ def _in_loops(rows: Array, result: Array, weights: Array, radii: Array) -> None:
                 target, total = targets[row, first + line], sums[line * pitch :]
                 for i in range(size):
                     target[i] = total[i] + rounding
-
-
-try:
-    import numba
-except ImportError:
-    blur = _in_numpy
-else:
-    blur = numba.njit(nogil=True, cache=True, error_model="numpy")(_in_loops)

@@ -11,12 +11,13 @@ from streams.errors import real_number
 from streams.seeding import Keys, uniform
 from streams.spec import Array, Batch, Spec
 from streams.transforms.builtin import row_blocks, white_of
+from streams.transforms.images import shading
 from streams.transforms.images.layout import OnImages
-from streams.transforms.images.planes import in_layout, planar
+from streams.transforms.images.planes import compiler, in_layout, planar
 from streams.transforms.images.ranges import Range, checked_range, drawn
 from streams.transforms.specs import Specs
 
-# For each operation, the amount that changes nothing, the least and the most. The loops rely on
+# For each operation, the amount that changes nothing, the least and the most. `shading` relies on
 # this order.
 _OPERATIONS = {
     "brightness": (1, 0, math.inf),
@@ -26,6 +27,7 @@ _OPERATIONS = {
 }
 _NAMES = tuple(_OPERATIONS)
 _SLACK = 1e-3  # Interpolation may take a scaled pixel just past 0 or 1.
+_COST = 16  # NumPy takes about so many times as long to recolour a value as to move it.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,8 +48,6 @@ class _Recolouring(OnImages):
         return {self.source: own}
 
     def _apply(self, batch: Batch, keys: Any, spec: Specs) -> Batch:
-        from streams.transforms.images import colour_loops
-
         values, layout = batch[self.source], self._layout(spec)
         planes = planar(values, layout)
         if planes.shape[1] not in (1, 3):
@@ -60,13 +60,14 @@ class _Recolouring(OnImages):
             np.zeros(len(values), np.uint64) if keys is None else keys
         )
         amounts = amounts.astype(np.float32)
+        adjust = compiler.loops.adjust if compiler.ready(images.size * _COST) else shading.adjust
         if values.dtype in (np.uint8, np.float32) and len(rows) == len(images):
-            colour_loops.adjust(images, codes, amounts, white)
+            adjust(images, codes, amounts, white)
         else:
             for part in row_blocks(images[: len(rows)]):
                 some = rows[part]
                 block = images[some].astype(np.uint8 if values.dtype == np.uint8 else np.float32)
-                colour_loops.adjust(block, codes[part], amounts[part], white)
+                adjust(block, codes[part], amounts[part], white)
                 images[some] = np.rint(block) if values.dtype == np.uint16 else block
         return {self.source: in_layout(planes, layout)}
 

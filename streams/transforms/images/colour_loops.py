@@ -1,138 +1,49 @@
-"""The arithmetic of the colour steps, written once to run with numba or without.
+"""`shading`, compiled: its slices become single pixels, and its loops release the GIL.
 
-With numba, `_places` counts pixels, and each function is a compiled loop that releases the GIL.
-Without, it gives slices, and the same lines work on arrays. All arithmetic is in float32 either
-way, so the pixels are the same.
-
-An image is (channels, pixels) of uint8 or float32, and is changed in place. Storing into uint8
-rounds down, as Pillow does.
+numba renews its cache of `adjust` only when the file `shading` changes.
 """
 
-from typing import Any
+import inspect
 
-import numpy as np
+import numba
+from numba.extending import overload, register_jitable
 
 from streams.spec import Array
+from streams.transforms.images import shading
 
-BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
+# Otherwise the process that compiles a loop runs it without vectors, at half the speed.
+_INLINED = {"forceinline": True, "error_model": "numpy"}
+_FOR_ONE_PIXEL = {
+    shading._places: lambda count: lambda count: range(count),
+    shading._where: lambda test, one, other: lambda test, one, other: one if test else other,
+    shading._sum: lambda values: lambda values: values,
+}
 
-_BLOCK = 1 << 14
-_ZERO, _HALF, _TWO, _SIX = np.array([0, 0.5, 2, 6], np.float32)
-# The luma weights of ITU-R 601. With 16 bits each, their sum over bytes is exact in float32.
-_RED, _GREEN, _BLUE = np.array([19595, 38470, 7471], np.float32) / np.float32(1 << 16)
+for _, function in inspect.getmembers(shading, inspect.isfunction):
+    if function in _FOR_ONE_PIXEL:
+        overload(function, _INLINED)(_FOR_ONE_PIXEL[function])
+    else:
+        register_jitable(**_INLINED)(function)
 
-try:
-    import numba
-except ImportError:
+_compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
 
-    def _compiled(function: Any) -> Any:
-        return function
-
-    def _places(count: int) -> Any:
-        return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
-
-    _where: Any = np.where
-    _sum: Any = np.sum
-else:
-    _compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
-    _places = range  # type: ignore[assignment]
-
-    @_compiled
-    def _where(condition: bool, one: float, other: float) -> float:
-        return one if condition else other
-
-    @_compiled
-    def _sum(value: int) -> int:
-        return value
+adjust = _compiled(shading.adjust)
 
 
 @_compiled
-def adjust(images: Array, codes: Array, amounts: Array, white: float) -> None:
-    """Apply to each image its row of operations, `codes`, by their float32 `amounts`."""
-    whole, top = images.itemsize == 1, np.float32(white)
-    for row in range(len(images)):
-        image = images[row]
-        for turn in range(codes.shape[1]):
-            code, amount = codes[row, turn], amounts[row, turn]
-            if code in (BRIGHTNESS, CONTRAST):
-                level = _mean_grey(image, top, whole) if code == CONTRAST else _ZERO
-                for channel in range(len(image)):
-                    _stretch(image[channel], level, amount, top)
-            elif len(image) == 3 and code == SATURATION:
-                _saturate(image[0], image[1], image[2], amount, top, whole)
-            elif len(image) == 3:
-                _turn(image[0], image[1], image[2], amount, whole)
+def split(pixels: Array, planes: Array) -> None:
+    """Copy `pixels`, of shape (rows, 3 * count), into `planes` of (rows, 3, count)."""
+    for row in range(len(planes)):
+        for channel in range(3):  # One loop over all three is not vectorised.
+            mixed, plane = pixels[row, channel:], planes[row, channel]
+            for i in range(len(plane)):
+                plane[i] = mixed[3 * i]
 
 
 @_compiled
-def _least(one: Any, other: Any) -> Any:
-    return _where(one < other, one, other)
-
-
-@_compiled
-def _most(one: Any, other: Any) -> Any:
-    return _where(one > other, one, other)
-
-
-@_compiled
-def _blend(start: Any, end: Any, share: Any, white: Any) -> Any:
-    return _least(_most(start + share * (np.float32(end) - start), _ZERO), white)
-
-
-@_compiled
-def _grey(red: Any, green: Any, blue: Any, whole: bool) -> Any:
-    grey = np.float32(red) * _RED + np.float32(green) * _GREEN + np.float32(blue) * _BLUE
-    return np.floor(grey + _HALF) if whole else grey
-
-
-@_compiled
-def _mean_grey(image: Array, white: Any, whole: bool) -> Any:
-    red, green, blue = image[0], image[len(image) // 2], image[-1]
-    # A sum of whole numbers is the same in any order.
-    scale, total = np.float32(1 if whole else (1 << 22) / np.float64(white)), 0
-    for i in _places(len(red)):
-        total += _sum(np.int64(np.int32(_grey(red[i], green[i], blue[i], whole) * scale)))
-    mean = total / len(red)
-    return np.float32(np.floor(mean + 0.5) if whole else mean / np.float64(scale))
-
-
-@_compiled
-def _stretch(plane: Array, level: Any, factor: Any, white: Any) -> None:
-    for i in _places(len(plane)):
-        plane[i] = _blend(level, plane[i], factor, white)
-
-
-@_compiled
-def _saturate(red: Array, green: Array, blue: Array, factor: Any, white: Any, whole: bool) -> None:
-    for i in _places(len(red)):
-        r, g, b = red[i], green[i], blue[i]
-        grey = _grey(r, g, b, whole)
-        red[i] = _blend(grey, r, factor, white)
-        green[i] = _blend(grey, g, factor, white)
-        blue[i] = _blend(grey, b, factor, white)
-
-
-@_compiled
-def _turn(red: Array, green: Array, blue: Array, turns: Any, whole: bool) -> None:
-    """Turn the hue, which keeps each pixel's highest and lowest level.
-
-    In levels, the circle of hues is 6 times the spread of those two, so nothing is divided.
-    """
-    sixths, rounding = turns * _SIX, _HALF if whole else _ZERO
-    for i in _places(len(red)):
-        r, g, b = np.float32(red[i]), np.float32(green[i]), np.float32(blue[i])
-        high, low = _most(r, _most(g, b)), _least(r, _least(g, b))
-        spread = high - low
-        third = spread * _TWO
-        hue = _where(r == high, g - b, _where(g == high, third + b - r, r - g - third))
-        hue, high = hue + sixths * spread, high + rounding
-        red[i] = high - _fading(hue, spread)
-        green[i] = high - _fading(hue - third, spread)
-        blue[i] = high - _fading(hue + third, spread)
-
-
-@_compiled
-def _fading(distance: Any, spread: Any) -> Any:
-    """How far a channel lies below the highest, for a hue at `distance` from the channel's own."""
-    nearer = _least(np.abs(distance), np.abs(np.abs(distance) - _SIX * spread))
-    return _least(_most(nearer - spread, _ZERO), spread)
+def join(planes: Array, pixels: Array) -> None:
+    """Undo `split`."""
+    for row in range(len(planes)):
+        mixed, red, green, blue = pixels[row], planes[row, 0], planes[row, 1], planes[row, 2]
+        for i in range(len(red)):
+            mixed[3 * i], mixed[3 * i + 1], mixed[3 * i + 2] = red[i], green[i], blue[i]

@@ -12,6 +12,7 @@ from streams.seeding import Keys, bits, derive, uniform
 from streams.spec import Array, Spec
 from streams.transforms.builtin import typed_fill
 from streams.transforms.images.geometric import Geometric, Moved
+from streams.transforms.images.planes import packed
 from streams.transforms.images.ranges import checked_range, drawn
 from streams.transforms.names import INSIDE
 from streams.transforms.specs import Specs
@@ -104,7 +105,7 @@ class Erase(Geometric):
 
     def _move(self, sources: list[Moved], draws: Any) -> list[Array]:
         starts, boxes, keys = draws
-        results = [source.values.copy() for source in sources]
+        results = [packed(source.values, source.layout) for source in sources]
         for source, result in zip(sources, results, strict=True):
             planes, is_image = source.layout.planes(result), source is sources[0]
             if is_image and isinstance(self.fill, tuple):

@@ -1,8 +1,6 @@
 """`ColorJitter`, `Grayscale`, `GaussianBlur` and `Erase`, against Pillow, SciPy and colorsys."""
 
 import colorsys
-import importlib
-import sys
 
 import numpy as np
 import pytest
@@ -11,8 +9,8 @@ from scipy import ndimage, stats
 
 from streams import transforms as T
 from streams.spec import ragged
-from streams.transforms import images
-from tests.transforms.helpers import keys, pictures, run
+from streams.transforms.images import blur, planes
+from tests.transforms.helpers import assert_same, keys, pictures, run
 
 ENHANCERS = [ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color]
 STEPS = [T.ColorJitter(0.8, 0.8, 0.8, 0.5), T.Grayscale(0.5), T.GaussianBlur(p=0.7)]
@@ -96,16 +94,16 @@ def test_floats_that_were_cast_from_bytes_keep_their_white():
 def test_without_numba_every_bit_is_the_same(step, dtype, monkeypatch):
     rows = pictures(4, (3, 130, 131))  # More than one block of pixels.
     rows = rows if dtype == "uint8" else rows / np.float32(255)
-    compiled = [made(step, rows), made(step, rows[..., :5, :7].transpose(0, 2, 3, 1))]
-    monkeypatch.setitem(sys.modules, "numba", None)
-    for name in ("colour_loops", "blur_loops"):
-        spec = importlib.util.find_spec(f"{images.__name__}.{name}")
-        spec.loader.exec_module(plain := importlib.util.module_from_spec(spec))
-        assert not hasattr(plain, "numba")
-        monkeypatch.setitem(sys.modules, spec.name, plain)
-        monkeypatch.setattr(images, name, plain, raising=False)
-    np.testing.assert_array_equal(made(step, rows), compiled[0])
-    np.testing.assert_array_equal(made(step, rows[..., :5, :7].transpose(0, 2, 3, 1)), compiled[1])
+    last = rows.transpose(0, 2, 3, 1)
+    forms = [rows, rows[:, 0], last[:, :5, :7].copy(), ragged(last.copy().transpose(0, 3, 1, 2))]
+    results = []
+    for patience in (np.inf, 0):
+        for compiler in (planes.compiler, blur.compiler):
+            for name, value in {"patience": patience, "least": 0, "loops": None}.items():
+                monkeypatch.setattr(compiler, name, value)
+        results.append({number: made(step, form) for number, form in enumerate(forms)})
+        assert bool(planes.compiler.loops or blur.compiler.loops) == (not patience)
+    assert_same(*results)
 
 
 @pytest.mark.parametrize(
