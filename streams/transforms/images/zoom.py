@@ -49,7 +49,7 @@ class Zoom(Resampling):
                 "Zoom needs a size. Pass factors, as in Zoom((0.5, 2)), or lengths, as in "
                 "Zoom(shortest=(640, 800), longest=1333)."
             )
-        if np.ndim(self.factor):
+        if self.factor is not None and np.ndim(self.factor):
             self._set(factor=checked_range("factor", self.factor, _LEAST_FACTOR))
         elif self.factor is not None:
             real_number("factor", self.factor, _LEAST_FACTOR)
