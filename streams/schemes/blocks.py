@@ -176,6 +176,8 @@ class ByBlock(Direct):
         if self.fits:
             yield from (Use(block, first_step, None) for block in range(len(self.nbytes)))
             return
+        if not share.training and share.rank >= min(self.batch_size, self.size):
+            return  # It never gets a row.
         live: OrderedDict[tuple[int, int], list[int]] = OrderedDict()
         for step, draws in self._onward(first_step, share):
             for name, block, first, last, closing in self._traced(key, step, draws):

@@ -34,10 +34,9 @@ def test_tensorflow(expected):
 def test_tensorpack(expected):
     from streams.adapters.tensorpack import dataflow
 
-    flow, keys = dataflow(uneven().train, keys=list(expected[0])), list(expected[0])
+    flow = dataflow(uneven().train)
     flow.reset_state()
-    points = [dict(zip(keys, point, strict=True)) for _ in range(2) for point in flow]
-    assert list(map(plain, points)) == expected
+    assert epochs(flow, 2) == expected
 
 
 def rank_main(rank, world_size, folder):

@@ -7,7 +7,7 @@ from streams import ArrayDataset, Loader, Source, Stream
 from streams.sampling import by_length
 from streams.spec import ragged
 from streams.transforms import Pad
-from tests.helpers import numbered_arrays, rows_of
+from tests.helpers import numbered_arrays, plains, rows_of
 
 NATURAL = np.random.default_rng(0).lognormal(4, 0.8, 10_000).astype(int) + 1
 
@@ -209,3 +209,14 @@ def test_the_pool_is_never_ordered_by_its_truth(source):
     streams.semi_supervised(rows, sources=sources, labeled_sampling=by_length(source))
     with pytest.raises(KeyError, match=f"no source '{source}' in what that side shows"):
         streams.semi_supervised(rows, sources=sources, unlabeled_sampling=by_length(source))
+
+
+@pytest.mark.parametrize("options", [{}, {"cache": True}, {"workers": 1, "processes": "spawn"}])
+def test_a_parquet_file_gives_the_batches_of_the_same_rows_in_memory(options, tmp_path):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    rows = tokens(120)
+    parquet.write_table(pytest.importorskip("pyarrow").table(rows), tmp_path / "rows.parquet")
+    order = by_length(budget=600)
+    shared = {"labeled": 30, "labeled_sampling": order, "unlabeled_sampling": order}
+    stored = streams.semi_supervised(tmp_path / "rows.parquet", **shared, **options)
+    assert plains(stored.train) == plains(streams.semi_supervised(rows, **shared).train)

@@ -97,6 +97,7 @@ def test_the_rows_of_the_blocks_are_the_pools_and_a_pickle_keeps_them():
     assert [scheme.rows_in(block).tolist() for block in range(3)] == [[1, 2], [9], [12, 13, 15]]
     assert scheme.blocks_of(rows).tolist() == [0, 0, 1, 2, 2, 2]
     assert (scheme.fetched(KEY), scheme.used) == (180 * KIB, 90 * KIB)
+    assert not list(scheme.uses(KEY, 0, Share(2, 3, training=False)))
     again = pickle.loads(pickle.dumps(scheme.renumbered()))
     assert rows[again.plan(KEY, 3, 3).rows].tolist() == scheme.plan(KEY, 3, 3).rows.tolist()
 
