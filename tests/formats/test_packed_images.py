@@ -241,3 +241,11 @@ def test_labeled_images_far_beyond_the_budget_are_not_all_decoded_to_find_that_o
     )
     semi_supervised(tmp_path, batch_size=2).train.batch_at(0)
     assert len(decoded) < 100
+
+
+def test_images_and_masks_that_an_earlier_release_packed_still_open(recorded):
+    dataset = open_dataset(recorded / "formats" / "dataset-2-images.hdf5")
+    batch = dataset.read([0, 1])
+    assert [(row.shape, row[2, 0, 0]) for row in batch["features"]] == [((3, 3, 2), 9)] * 2
+    assert [row.tolist() for row in batch["targets"]] == [[[3, 0], [4, 1], [5, 2]], [[255] * 2] * 3]
+    assert select(dataset, labeled=None).labeled.tolist() == [0]

@@ -3,6 +3,8 @@
 import io
 from functools import partial
 
+import numpy as np
+
 from streams.datasets import Column, Take
 from streams.errors import printable
 from streams.formats.encoded import MASKS, EncodedColumn, parsed
@@ -13,12 +15,15 @@ from streams.spec import Array, Spec, ragged
 
 
 def masks_over(images: EncodedColumn, labeled: Array, files: EncodedColumn) -> EncodedColumn:
-    """A mask for each of the `images`. Those that are `labeled` have one of the `files`, in turn.
+    """A mask for each of the `images`, from the `files` of all rows or of the `labeled` ones.
 
-    The first file's header gives the dtype.
+    The first mask's header gives the dtype.
     """
-    places, plain = labeled.cumsum() - 1, MASKS["uint8"]
-    spec = parsed(plain, partial(files.name, 0), plain.header, io.BytesIO(files.fetch(0)))
+    places = np.arange(len(files)) if len(files) == len(images) else labeled.cumsum() - 1
+    codec = plain = MASKS["uint8"]
+    for first in places[labeled][:1].tolist():
+        file = io.BytesIO(files.fetch(first))
+        codec = MASKS[parsed(plain, partial(files.name, first), plain.header, file).dtype.name]
 
     def name(row: int) -> str:
         return files.name(places.item(row)) if labeled[row] else images.name(row)
@@ -30,7 +35,7 @@ def masks_over(images: EncodedColumn, labeled: Array, files: EncodedColumn) -> E
         frames = partial(masks.framed, frame=frame, title=name(row), image=images.name(row))
         return bytes(parsed(plain, partial(name, row), frames, files.fetch(places.item(row))))
 
-    column = EncodedColumn(MASKS[spec.dtype.name], len(images), framed, name, labeled=labeled)
+    column = EncodedColumn(codec, len(images), framed, name, labeled=labeled)
     column.parts = (*files.parts, *images.parts)
     return column
 
