@@ -14,6 +14,7 @@ nav:
   - arrays.md
   - cells.md
   - shards.md
+  - photographs.md
   - sounds.md
   - windows.md
   - builds.md

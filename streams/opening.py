@@ -43,13 +43,14 @@ def open_dataset(
         split: The part to open, or several to open as one.
         sources: The names of the sources to keep, or `{name: path in the file}`. A `Source` in
             place of a path also says what the source is.
-        index: For a folder, a list or a CSV of the files in it, each of which is a row.
+        index: For a folder, a list, a CSV or COCO's JSON of its files, each of which is a row.
         names: The column or array that names the rows.
         join: With `"inner"`, only the columns are kept that all parts of a list have, or that an
             experiment's other data has.
         **options: Those of a format. HDF5 takes `one_row_per_file=True` where each file is one
             example. MATLAB's files take `row_axis="first"` or `"last"` for the examples' axis.
             CSV takes `decimal=`, `header=`, `encoding=`, `separator=` and `missing=`.
+            Images take `mode=`, such as `"L"` for grey, and sounds `mode="mono"`.
     """
     if join not in (None, "inner"):
         raise ValueError(f"join={join!r} is not known. Pass 'inner', or leave it out.")

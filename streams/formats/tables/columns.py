@@ -12,6 +12,7 @@ from streams.datasets.names import Names, spelled
 from streams.datasets.scanned import ScannedColumn
 from streams.formats.blocks import block_rows
 from streams.formats.encoded import IMAGE, SOUND, EncodedColumn, in_mode
+from streams.formats.images.overlays import masks_over
 from streams.formats.tables.survey import Survey, called
 from streams.formats.tables.table import IMAGES, Coded, Table, Values, coded
 from streams.spec import Array, Spec, known, ragged
@@ -57,16 +58,10 @@ class Columns:
         lone.heading = column
         return lone
 
-    def files(self, column: str, mode: str | None, *, is_mask: bool) -> Column:
+    def files(self, column: str, mode: str | None) -> EncodedColumn:
         """A column of files' bytes, as their samples or pixels."""
         table, stored = self.table, self.lone(column)
         codec = IMAGE if table.fields[column].what == IMAGES else SOUND
-        if is_mask and codec is IMAGE:
-            raise ValueError(
-                f"The images in the column {column!r} of {table.title} are read as colours, and "
-                "not as a mask's classes. Store the masks as arrays, or as files in a folder "
-                "masks/ beside images/."
-            )
         codec = in_mode(codec, mode, table.title) or codec
         direct = table.fetcher(column)
         # A cursor that is left at the first row would keep the file open.
@@ -87,6 +82,16 @@ class Columns:
                 "the column to Audio() without a rate."
             )
         return files
+
+    def masks(self, column: str, images: Any) -> Column:
+        """A column of masks' bytes, as the classes that lie over the column `images`."""
+        if not isinstance(images, str) or self.table.fields[images].what != IMAGES:
+            raise ValueError(
+                f"The column {column!r} of {self.table.title} holds masks, but the features are no "
+                "column of images. Name that column as the source 'features'."
+            )
+        labeled = np.concatenate([block.astype(bool) for block in self.lone(column).scan()])
+        return masks_over(self.files(images, None), labeled, self.files(column, None))
 
     def numbers(self, columns: Sequence[str]) -> ScannedColumn:
         """Numbers, booleans and dates as float32, with NaN where one is missing."""

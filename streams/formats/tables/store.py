@@ -15,7 +15,7 @@ from streams.formats.tables.choice import CATEGORIES, Choice
 from streams.formats.tables.columns import Columns
 from streams.formats.tables.doubts import refuse_faults, warn_of_doubts
 from streams.formats.tables.survey import Survey
-from streams.formats.tables.table import Table
+from streams.formats.tables.table import IMAGES, Table
 
 
 class TableStore(Store):
@@ -101,9 +101,10 @@ def _dataset(choice: Choice, mode: str | None) -> Dataset:
                 columns[CATEGORIES] = make.categories(coded)
         elif table.fields[own].kind == "file":
             is_mask = choice.sources.traits.get(source, {}).get("kind") == "mask"
-            columns[source] = make.files(
-                own, mode, is_mask=is_mask or source in ("targets", "mask")
-            )
+            if table.fields[own].what == IMAGES and (is_mask or source in ("targets", "mask")):
+                columns[source] = make.masks(own, choice.columns.get("features"))
+            else:
+                columns[source] = make.files(own, mode)
         elif source != "targets":
             columns[source] = make.lone(own)
         else:

@@ -10,6 +10,7 @@ import pytest
 
 import streams
 from streams import open_dataset
+from tests.formats.pictures import encoded, scene, with_palette
 
 pytestmark = pytest.mark.frameworks
 
@@ -145,11 +146,15 @@ def test_a_mode_is_refused_where_nothing_is_decoded(reviews):
 
 
 @pytest.mark.parametrize(
-    "mask", [{"targets": "photo"}, {"m": streams.Source("photo", kind="mask")}]
+    "mask", [{"targets": "label"}, {"m": streams.Source("label", kind="mask")}]
 )
-def test_colours_are_never_taken_for_a_masks_classes(hf, mask):
-    with pytest.raises(ValueError, match=r"'photo'.*not as a mask's classes"):
-        open_dataset(photographs(hf), sources={"features": "photo", **mask})
+def test_a_column_of_masks_gives_indices_and_may_have_gaps(hf, stored, mask):
+    image, indices = encoded(scene(2, 3)), encoded(with_palette([[0, 1, 2], [3, 4, 5]]), "PNG")
+    rows = hf.Dataset.from_dict({"photo": [image] * 3, "label": [None, indices, indices]})
+    given = stored(rows.cast_column("photo", hf.Image()).cast_column("label", hf.Image()))
+    found = open_dataset(given, sources={"features": "photo", **mask}).read([1, 0], mask)
+    assert [row.tolist() for row in found[min(mask)]] == [[[0, 1, 2], [3, 4, 5]], [[255] * 3] * 2]
+    assert streams.select(open_dataset(given), labeled=None).labeled.tolist() == [1, 2]
 
 
 def clips(hf, rates, declared=None):
