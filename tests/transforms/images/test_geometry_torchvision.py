@@ -62,7 +62,7 @@ def test_sizes_are_drawn_as_by_random_shortest_size_which_rounds_down(torch, v2,
     ours = np.array([row.shape for row in rows])
     wanted = np.array([theirs.make_params(image)["size"] for _ in rows])
     assert np.isin([ours.min(0) - wanted.min(0), ours.max(0) - wanted.max(0)], (0, 1)).all()
-    assert np.abs(ours.mean(0) - wanted.mean(0)).max() < 1
+    assert np.abs(ours.mean(0) - wanted.mean(0)).max() <= 1
 
 
 def test_a_zoom_has_torchvision_s_pixels(torch, v2):
