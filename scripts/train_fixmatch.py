@@ -1,6 +1,7 @@
 """Train FixMatch (Sohn et al. 2020) with a small network: an example of `views=`.
 
     python scripts/train_fixmatch.py --dataset mnist --labeled 100 --output runs/fixmatch
+    python scripts/train_fixmatch.py --dataset photos/ --labeled 400 --flip --output runs/photos
 
 Each unlabeled image comes twice. Where the network is sure of the weak view's class, that class
 is the target for the strong view. `--model baseline` takes the same steps on the labels alone.
@@ -15,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from experiments.data import class_count, error_rate, open_data, row_spec, run_of
+from experiments.data import class_count, error_rate, open_data, open_rows, run_of
 from experiments.options import amount, training_parser, whole
 from experiments.ranks import Ranks
 from experiments.runs import Run
@@ -31,13 +32,28 @@ def make_parser() -> argparse.ArgumentParser:
     add("--ratio", type=whole(1), default=4, help="unlabeled rows for each labeled (default: 4)")
     add("--threshold", type=amount, default=0.95, help="how sure is sure (default: 0.95)")
     add("--flip", action="store_true", help="mirror images too: good for clothes, not for digits")
+    add(
+        "--size",
+        type=whole(8),
+        default=argparse.SUPPRESS,
+        help="train on random crops of this size (default, for a folder of images: 224, or the "
+        "shorter side of the first image if that is less)",
+    )
     return parser
 
 
 def prepare(options: argparse.Namespace, ranks: Ranks) -> tuple[Task, Run]:
     """Check `options`, and return what to train and where. Writes nothing."""
-    side = image_side(options)
-    weak = [transforms.Flip()] * options.flip + [transforms.Shift(side // 8, border="reflect")]
+    side, crops = image_side(options)
+    weak: list[transforms.Transform] = [transforms.Flip()] * options.flip
+    if crops:
+        weak.append(transforms.ResizedCrop(side, scale=(0.35, 1)))
+        whole_image = [transforms.Resize(side, keep_aspect=True), transforms.CenterCrop(side)]
+        # Fitting the statistics would decode every photograph before the first step.
+        scaled = [transforms.Scale(), transforms.Normalize(0.45, 0.25)]
+    else:
+        weak.append(transforms.Shift(side // 8, border="reflect"))
+        whole_image, scaled = [], [transforms.Normalize()]
     strong = [*weak, transforms.RandAugment(), transforms.Cutout(side // 3)]
     data = open_data(
         options,
@@ -47,7 +63,9 @@ def prepare(options: argparse.Namespace, ranks: Ranks) -> tuple[Task, Run]:
         transform=transforms.ClassIndex(),
         augment={"labeled": weak},
         views={"weak": weak, "strong": strong},
-        finish=[transforms.ChannelsFirst(), transforms.Normalize()],
+        eval_transform=whole_image,
+        finish=[transforms.ChannelsFirst(), *scaled],
+        valid_batch_size=100 if crops else 1000,
     )
     loader = data.train if options.model == "fixmatch" else data.labels_only
 
@@ -74,16 +92,18 @@ def prepare(options: argparse.Namespace, ranks: Ranks) -> tuple[Task, Run]:
     return task, run_of("fixmatch", options, data, ranks)
 
 
-def image_side(options: argparse.Namespace) -> int:
-    """Return the shorter side of the images, which sets how far they shift."""
-    spec = row_spec(options)
-    sizes = sorted(size for size in spec.shape if size)
-    if len(spec.shape) not in (2, 3) or spec.ragged or sizes[-2] < 8 or spec.dtype != "uint8":
+def image_side(options: argparse.Namespace) -> tuple[int, bool]:
+    """Return the shorter side of the network's images, and whether they are resized crops."""
+    dataset = open_rows(options)
+    spec, sizes = dataset.spec["features"], sorted(dataset.read([0])["features"][0].shape)
+    if len(sizes) not in (2, 3) or sizes[-2] < 8 or spec.dtype != "uint8":
         raise ValueError(
-            f"FixMatch needs uint8 images of one size, 8 pixels a side or more, but a row of "
+            f"FixMatch needs uint8 images, 8 pixels a side or more, but a row of "
             f"{options.dataset} is {spec}. For other data, use train_ladder.py."
         )
-    return sizes[-2]
+    if "size" in options:
+        return options.size, True
+    return min(sizes[-2], 224) if spec.ragged else sizes[-2], spec.ragged
 
 
 def small_network(channels: int, classes: int) -> nn.Module:

@@ -15,16 +15,22 @@ from torch import Tensor
 import streams
 from experiments.ranks import Ranks
 from experiments.runs import Record, Run
+from streams.builders import NAMES
 from streams.errors import warn
 from streams.labels.reading import Reading, hash_values, read_labels, row_shape
-from streams.spec import Array
+from streams.spec import Array, is_ragged
 
 HELD_OUT = 0.2
 
 
+def open_rows(options: Namespace) -> streams.Dataset:
+    """Open the training split."""
+    return streams.open_dataset(options.dataset, sources=_sources(options))
+
+
 def row_spec(options: Namespace) -> streams.Spec:
     """Describe one row of the features."""
-    return streams.open_dataset(options.dataset, sources=_sources(options)).spec["features"]
+    return open_rows(options).spec["features"]
 
 
 def open_data(options: Namespace, **more: Any) -> streams.SemiSupervised:
@@ -36,8 +42,7 @@ def open_data(options: Namespace, **more: Any) -> streams.SemiSupervised:
         seed=options.seed,
         test=options.test,
         sources=_sources(options),
-        valid_batch_size=1000,
-        **more,
+        **{"valid_batch_size": 1000, **more},
     )
     data = opened()
     if (tested := data.test or data.valid) is None:
@@ -76,11 +81,18 @@ def _tested(data: streams.SemiSupervised) -> Any:
 
 
 def _digest(dataset: streams.Dataset) -> str:
-    """Hash every value, and what the classes and the columns are called."""
+    """Hash every value, and what the classes and the columns are called.
+
+    Photographs count by their names, since decoding them all would take as long as an epoch.
+    """
     digests = {source: hashlib.sha256() for source in dataset.spec}
-    for block in dataset.blocks():
+    names = dataset.names if dataset.spec["features"].ragged else None
+    if names is not None:
+        hash_values(digests["features"], np.array(list(names), object))
+    for block in dataset.blocks([s for s in digests if names is None or s != "features"]):
         for source, rows in block.items():
-            hash_values(digests[source], rows)
+            for values in rows if is_ragged(rows) else [rows]:
+                hash_values(digests[source], values)
     facts = [
         (digests[source].hexdigest(), row.shape, row.class_names, row.columns)
         for source, row in dataset.spec.items()
@@ -95,7 +107,8 @@ def _settings(
     settings = {"script": script, **vars(options)}
     del settings["output"], settings["device"]
     for name in ("dataset", "test"):
-        if settings[name] and (path := Path(settings[name]).expanduser()).is_file():
+        path = Path(settings[name] or "").expanduser()
+        if path.is_file() or (path.is_dir() and settings[name] not in (None, *NAMES)):
             settings[name] = str(path.resolve())
     return {**settings, "ranks": ranks.size, "selection": data.selection.fingerprint}
 

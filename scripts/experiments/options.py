@@ -34,7 +34,7 @@ def training_parser(
     )
     add = parser.add_argument
     options: list[tuple[str, Callable[[str], object], object, str]] = [
-        ("--dataset", str, "mnist", "a dataset's name, or an HDF5 file"),
+        ("--dataset", str, "mnist", "a dataset's name, a file or a folder"),
         ("--labeled", whole(2), 100, "how many rows keep their label"),
         ("--seed", whole(0), 1, "decides the labeled rows, the order, the weights and the noise"),
         ("--epochs", whole(1), epochs, "passes over the unlabeled rows"),

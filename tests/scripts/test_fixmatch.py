@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import train_fixmatch
 from experiments.ranks import Ranks
@@ -65,6 +66,25 @@ def test_it_takes_images_in_any_layout(shape, tmp_path):
     path = write_hdf5(tmp_path / "images.h5", images, np.arange(200) % 2 + 5)
     assert train_fixmatch.main(flags(tmp_path / "run", "--dataset", path, "--flip")) == 0
     assert weights_in(tmp_path / "run")["0.weight"].shape[1] == (3 if len(shape) == 3 else 1)
+
+
+def test_it_learns_from_a_folder_of_photographs_and_notices_a_changed_one(tmp_path, capsys):
+    for number in range(75):
+        split, name = "val" if number >= 65 else "train", ["dark", "light"][number % 2]
+        path = tmp_path / "photos" / split / name / f"{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (30 + number, 40), (40 + number % 2 * 160,) * 3).save(path)
+    more = "--dataset", tmp_path / "photos", "--labeled", 10, "--batch-size", 4, "--ratio", 1
+    assert task_of(tmp_path, *more).loader.spec["features_labeled"].shape == (4, 3, 30, 30)
+    words = flags(tmp_path / "run", *more, "--size", 16, "--model", "baseline")
+    assert train_fixmatch.main(words) == 0
+    assert result_in(tmp_path / "run")["test_error"] == 0
+    assert task_of(tmp_path, *more, "--size", 16).loader.batch_at(0)[
+        "features_unlabeled_strong"
+    ].shape == (4, 3, 16, 16)
+    path.rename(path.with_name("other.jpg"))
+    assert train_fixmatch.main(words) == 1
+    assert "test" in capsys.readouterr().err
 
 
 def test_a_table_is_refused(tmp_path, capsys):
