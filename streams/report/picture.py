@@ -281,11 +281,11 @@ def _views_sheet(panels: list[tuple[str, list[_Column]]]) -> Image.Image:
             left += max(widths) + (_MARGIN if is_last_copy else 4)
         top, right = top + _HEADING + sum(heights) + _MARGIN // 2, max(right, left)
     sheet = Image.new("RGB", (right, top), "white")
-    for piece, *place in pieces:
+    for piece, left, top in pieces:
         if isinstance(piece, str):
-            ImageDraw.Draw(sheet).text(place, piece, "black", font)
+            ImageDraw.Draw(sheet).text((left, top), piece, "black", font)
         else:
-            sheet.paste(piece, tuple(place))
+            sheet.paste(piece, (left, top))
     return sheet
 
 

@@ -13,7 +13,7 @@ from streams.transforms.images import shading
 
 # Otherwise the process that compiles a loop runs it without vectors, at half the speed.
 _INLINED = {"forceinline": True, "error_model": "numpy"}
-_FOR_ONE_PIXEL = {
+_FOR_ONE_PIXEL: dict[object, object] = {
     shading._places: lambda count: lambda count: range(count),
     shading._where: lambda test, one, other: lambda test, one, other: one if test else other,
     shading._sum: lambda values: lambda values: values,

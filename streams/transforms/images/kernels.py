@@ -147,7 +147,7 @@ def _equalize(plane: Array) -> None:
             counts[lane, plane[4 * i + lane]] += 1
     for i in range(4 * fours, len(plane)):
         counts[0, plane[i]] += 1
-    total, top = counts[0], 0
+    total, top = counts[0], np.int64(0)
     for level in range(256):
         total[level] += counts[1, level] + counts[2, level] + counts[3, level]
         top = np.int64(total[level]) if total[level] else top
@@ -155,7 +155,7 @@ def _equalize(plane: Array) -> None:
     if step:
         table, below = np.empty(256, np.uint8), np.int64(step) // 2
         for level in range(256):
-            table[level] = min(np.uint32(below) // step, 255)
+            table[level] = min(int(np.uint32(below) // step), 255)
             below += total[level]
         for i in range(len(plane)):
             plane[i] = table[plane[i]]
