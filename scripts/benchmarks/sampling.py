@@ -110,9 +110,11 @@ def _text() -> Iterator[Result]:
         data = streams.semi_supervised(arrays, labeled=100, unlabeled_sampling=order, finish=pad)
         batches = (batch["features_unlabeled"] for batch in data.train)
         real, padded = np.sum([(rows.sum(), rows.size) for rows in batches], axis=0)
-        share, goal = 1 - real / padded, order and 0.1
-        case = "padding, 50,000 texts in batches of 100"
-        yield Result(case, name, 100 * share, "%", order and share, "of all" * bool(order), goal)
+        share, case = 1 - real / padded, "padding, 50,000 texts in batches of 100"
+        if order is None:
+            yield Result(case, name, 100 * share, "%")
+        else:
+            yield Result(case, name, 100 * share, "%", share, "of all", at_most=0.1)
 
 
 def _blocks() -> Iterator[Result]:
@@ -127,7 +129,7 @@ def _blocks() -> Iterator[Result]:
     mixing = scheme.mixing(1)
     yield Result(case, "class entropy", 100 * mixing, "%", mixing, "x a shuffle's", at_least=0.97)
     for ranks in (1, 2, 8):
-        fetched, name = scheme.fetched(1, ranks), f"planned fetches, {ranks} ranks"
+        fetched, name = scheme.fetched(1, ranks), f"planned fetches, world size {ranks}"
         yield Result(case, name, fetched / 1e9, "GB", fetched / scheme.used, "x used", at_most=1.05)
 
     tracemalloc.start()

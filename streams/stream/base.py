@@ -167,7 +167,14 @@ class Stream(Recipe):
         with closing(run.apart()) as probe:
             requests = self.origin.requests(probe, Position(0, 0, 0), 1)
             batch = self.open()(next(requests))
-        return {key: _transformed_spec(key, batch, incoming) for key in batch}
+        specs = {key: _transformed_spec(key, batch, incoming) for key in batch}
+        if rows.guessed and not self.steps.row_by_row:
+            # `Pad()` follows a function, whose rows may differ in size even if no stored ones do.
+            for key in specs.keys() & {k.replace("_lengths", "") for k in specs if "_lengths" in k}:
+                count, *row = specs[key].shape
+                if None not in row:
+                    specs[key] = Spec((count, *[None] * len(row)), specs[key].dtype)
+        return specs
 
     @cached_property
     def _chain(self) -> Chain:

@@ -6,7 +6,7 @@ import streams
 from streams import ArrayDataset, Loader, Source, Stream
 from streams.sampling import by_length
 from streams.spec import ragged
-from streams.transforms import Pad
+from streams.transforms import OneHot, Pad, RowFunction
 from tests.helpers import numbered_arrays, plains, rows_of
 
 NATURAL = np.random.default_rng(0).lognormal(4, 0.8, 10_000).astype(int) + 1
@@ -220,3 +220,21 @@ def test_a_parquet_file_gives_the_batches_of_the_same_rows_in_memory(options, tm
     shared = {"labeled": 30, "labeled_sampling": order, "unlabeled_sampling": order}
     stored = streams.semi_supervised(tmp_path / "rows.parquet", **shared, **options)
     assert plains(stored.train) == plains(streams.semi_supervised(rows, **shared).train)
+
+
+@pytest.mark.parametrize(("pad", "width"), [(Pad(), None), (Pad(12), 12)])
+def test_tokenised_text_has_a_width_in_its_spec_only_if_all_batches_have_it(pad, width):
+    def tokenize(row):
+        return row | {"features": list(row["features"].encode())}
+
+    data = streams.semi_supervised(
+        {"features": ["a" * n for n in range(1, 10)], "targets": ["x", "y", "z"] * 3},
+        batch_size=3,
+        unlabeled_sampling=by_length(),
+        transform=[RowFunction(tokenize, ragged="features"), OneHot()],
+        views={"plain": None},
+        finish=pad,
+    )
+    shapes = {key: spec.shape for key, spec in data.train.spec.items()}
+    assert shapes["features_labeled"] == shapes["features_unlabeled_plain"] == (3, width)
+    assert shapes["targets_labeled"] == (3, 3) and shapes["features_lengths_labeled"] == (3,)
