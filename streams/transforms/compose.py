@@ -97,6 +97,8 @@ class Chain(Step):
 
     def then(self, other: "Chain") -> "Chain":
         """Return these steps and those of `other`, which was planned for what they give."""
+        if copied(self.after):  # The copies then stay apart until the end.
+            return Compose(self.transform, other.transform).plan(self.before)
         joined = copy(self)
         joined._hold([*self.steps, *other.steps], self.before, self.one_side)
         return joined
