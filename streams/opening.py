@@ -14,8 +14,9 @@ from streams.datasets.wrappers import Described
 from streams.errors import hearing, listed, plainly, unknown_name, warn
 from streams.files import PathLike
 from streams.formats import HDF5, format_of, resolved, store_of_object
-from streams.formats.parts import Parts
-from streams.formats.patterns import expanded
+from streams.formats.parts import Parts, is_path
+from streams.formats.patterns import addresses, expanded
+from streams.formats.remote import is_address
 from streams.formats.sources import ALL, SourceMap, Sources
 from streams.formats.store import DatasetStore, ListStore, Store
 
@@ -31,6 +32,7 @@ def open_dataset(
     index: PathLike | None = None,
     names: str | None = None,
     join: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Dataset:
     """Open one split of a dataset, without reading its rows.
@@ -47,6 +49,8 @@ def open_dataset(
         names: The column or array that names the rows.
         join: With `"inner"`, only the columns are kept that all parts of a list have, or that an
             experiment's other data has.
+        storage_options: obstore's settings for an `s3://`, `gs://`, `az://` or `https://` address,
+            such as its endpoint and keys. By default they come from the environment.
         **options: Those of a format. HDF5 takes `one_row_per_file=True` where each file is one
             example. MATLAB's files take `row_axis="first"` or `"last"` for the examples' axis.
             CSV takes `decimal=`, `header=`, `encoding=`, `separator=` and `missing=`.
@@ -54,7 +58,8 @@ def open_dataset(
     """
     if join not in (None, "inner"):
         raise ValueError(f"join={join!r} is not known. Pass 'inner', or leave it out.")
-    with open_store(path_or_name, join, index=index, names=names, **options) as store:
+    options |= {"index": index, "names": names, "storage_options": storage_options}
+    with open_store(path_or_name, join, **options) as store:
         dataset = open_split(store, split, SourceMap.of(sources))
     return Described(dataset, {}, inner=True) if join else dataset
 
@@ -81,6 +86,7 @@ def open_store(given: Any, join: str | None = None, **options: Any) -> Store:
     if isinstance(given, Mapping) and hasattr(given, "userblock_size"):  # An open h5py.File.
         given = Path(given.filename)  # type: ignore[attr-defined]
     options = {name: value for name, value in options.items() if value is not None}
+    storage = options.pop("storage_options", None)
     if _is_at_hand(given):
         names = options.pop("names", None)
         if options:
@@ -89,11 +95,11 @@ def open_store(given: Any, join: str | None = None, **options: Any) -> Store:
             )
         title = "arrays" if isinstance(given, Mapping) else type(given).__name__
         return DatasetStore(title, {"train": given}, names)
-    is_one = isinstance(given, str | os.PathLike)
-    parts = expanded(file_named(given)) if is_one else _parts(given)
+    is_one = isinstance(given, str | os.PathLike) and not is_address(given)
+    parts = expanded(file_named(given)) if is_one else _parts(given, storage)
     if any(map(_is_at_hand, parts)):
         return ListStore([open_store(part, **options) for part in parts], join)
-    if all(isinstance(part, Path) and format_of(part) is HDF5 for part in parts):
+    if all(is_path(part) and format_of(part) is HDF5 for part in parts):
         options |= {"join": join} if join and parts[1:] else {}
         store = resolved(HDF5.store or "")(parts, **options)
     else:
@@ -120,16 +126,19 @@ def _is_at_hand(given: Any) -> bool:
     return isinstance(given, Dataset) or (isinstance(given, Mapping) and not store_of_object(given))
 
 
-def _parts(given: Any) -> list[Any]:
+def _parts(given: Any, storage: Mapping[str, Any] | None) -> list[Any]:
     """The files and objects that `given` is or lists."""
     if store_of_object(given):
         return [given]
+    given, services = [given] if is_address(given) else given, dict[Any, Any]()
     if isinstance(given, set | frozenset) and len(given) > 1:
         warn("A set of files has no order, so its rows may differ from run to run. Sort it.")
     if hasattr(given, "__iter__") and not hasattr(given, "shape"):
         parts: list[Any] = []
         for part in given:
-            if isinstance(part, str | os.PathLike):
+            if is_address(part):
+                parts += addresses(part, storage, services) if isinstance(part, str) else [part]
+            elif isinstance(part, str | os.PathLike):
                 parts += expanded(part)
             elif _is_at_hand(part) or store_of_object(part):
                 parts.append(part)

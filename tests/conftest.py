@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import servers
+
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -47,3 +49,18 @@ def shared():
 def recorded():
     """The folder of files and outputs recorded from Fuel 0.2.0 and the original code."""
     return ROOT / "tests" / "recorded"
+
+
+@pytest.fixture(scope="session", params=["own", pytest.param("real", marks=pytest.mark.remote)])
+def server(request, tmp_path_factory):
+    """An S3 server on loopback: the tests' own and, in `make test-remote`, SeaweedFS."""
+    kind = servers.FolderServer if request.param == "own" else servers.SeaweedFS
+    with kind(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def proxy(server):
+    """The way to `server`, which counts requests and injects faults."""
+    with servers.Proxy(server) as proxy:
+        yield proxy

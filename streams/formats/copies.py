@@ -21,6 +21,9 @@ def sampled(files: Sequence[StoredFile]) -> list[str]:
     digests = []
     for file in files:
         size = file.identity.size
+        if file.is_remote:  # Its ETag stands for its contents.
+            digests.append("")
+            continue
         digest = hashlib.sha256(str(size).encode())
         starts: Sequence[int] = range(0, size, piece)
         with file.path.open("rb") as stream:

@@ -1,4 +1,4 @@
-"""A file on this machine: holding it open, and noticing that it has changed."""
+"""A file, here or on a server: its bytes by range, and noticing that it has changed."""
 
 import mmap
 import os
@@ -10,9 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from streams.compat import Recipe
+import numpy as np
+
+from streams.compat import Recipe, changed
 from streams.errors import printable
 from streams.files import PathLike
+from streams.formats.remote import Address, concurrently
+from streams.spec import Array
 
 _holders: "deque[weakref.ref[StoredFile]]" = deque()
 _kept_maps: "weakref.WeakValueDictionary[object, mmap.mmap]" = weakref.WeakValueDictionary()
@@ -30,6 +34,16 @@ def most_held_open() -> int:
     A handle takes two descriptors and a kept map one, so a quarter always stays free.
     """
     return min(descriptor_limit() // 4, 8192)
+
+
+def path_of(given: Any) -> Path:
+    """`given` as a path, unless it is an address."""
+    return given if isinstance(given, Address) else Path(given)
+
+
+def spelled(path: Path) -> Any:
+    """`path` as a recipe holds it."""
+    return path if isinstance(path, Address) else str(path.absolute())
 
 
 class Identity(NamedTuple):
@@ -60,20 +74,24 @@ class StoredFile(Recipe):
     """A file as it was when a dataset was opened. A pickle holds its path and identity only.
 
     A process that has begun to read keeps the old rows if the file is replaced or deleted. Any
-    other change, and any later attempt to reopen a replaced file, is an `OSError`.
+    other change, and any later attempt to reopen a replaced file, is an `OSError`. An object on a
+    server is checked by each request for its bytes, and has no `handle`.
 
     Attributes:
         touched_ns: When the system last saw it change. Unlike its time of modification, no archive
             or copy can set this, but a new name or new permissions move it too.
     """
 
-    touched_ns = 0
+    GAP = 32 << 10  # Reading so many bytes in vain costs less than another request.
+
+    touched_ns, is_remote = 0, False
     _may_be_a_copy = True  # Until its first check, in the first release's pickles.
 
     def __init__(
         self, path: PathLike, identity: tuple[int, int, int] | None = None, touched_ns: int = 0
     ) -> None:
-        self.path, self._may_be_a_copy = Path(path).absolute(), False
+        self.path, self._may_be_a_copy = path_of(path).absolute(), False
+        self.is_remote = isinstance(path, Address)
         if not identity:
             status = self.path.stat()
             identity, touched_ns = Identity.of(status), status.st_ctime_ns
@@ -88,6 +106,46 @@ class StoredFile(Recipe):
     def check_path(self) -> None:
         """Raise `OSError` unless the path still leads to the file that was opened."""
         self._compare(self.path)
+
+    def read(self, offset: int, size: int) -> bytes | memoryview:
+        """Return `size` bytes, on any thread. A map would read far ahead, and count as memory."""
+        if isinstance(self.path, Address):
+            return self.path.read(offset, size)
+        handle = self.handle()
+        data = os.pread(handle.descriptor, size, offset) if hasattr(os, "pread") else b""
+        if len(data) < size:  # One read gives 2 GB at most.
+            self.check()
+            data = handle.map[offset : offset + size]
+        return data
+
+    def ranges(self, offsets: Array, sizes: Array) -> list[memoryview]:
+        """Return the bytes of several ranges. Those that lie close together share a request."""
+        spans = self.spans(offsets, sizes)
+        owners = np.searchsorted([start for start, _ in spans], offsets, "right") - 1
+        return [
+            spans[owner][1][(at := offset - spans[owner][0]) : at + size]
+            for owner, offset, size in zip(
+                owners.tolist(), offsets.tolist(), sizes.tolist(), strict=True
+            )
+        ]
+
+    def spans(self, offsets: Array, sizes: Array) -> list[tuple[int, memoryview]]:
+        """Fetch what covers those ranges, and return each request's offset and bytes."""
+        if not len(offsets):
+            return []
+        order = np.argsort(offsets, kind="stable")
+        starts = offsets[order].astype(np.int64)
+        ends = np.maximum.accumulate(starts + sizes[order].astype(np.int64))
+        cuts = np.flatnonzero(starts[1:] - ends[:-1] > self.GAP)
+        starts, ends = starts[np.append(0, cuts + 1)], ends[np.append(cuts, -1)]
+        wanted = zip(starts.tolist(), (ends - starts).tolist(), strict=True)
+        each: Any = concurrently if self.is_remote else map
+        return list(each(lambda span: (span[0], memoryview(self.read(*span))), wanted))
+
+    def keeping(self, keeps: bool = True) -> "StoredFile":
+        """The same file. What it `keeps` of an object is fetched once on a machine."""
+        is_remote = isinstance(self.path, Address)
+        return changed(self, path=self.path.keeping(keeps)) if is_remote else self  # type: ignore[attr-defined]
 
     def handle(self) -> Handle:
         """Return the open file. It stays open while anyone holds the result."""
@@ -111,6 +169,8 @@ class StoredFile(Recipe):
         return mapping
 
     def _compare(self, target: int | Path) -> None:
+        if self.is_remote:
+            return
         try:
             found = Identity.of(os.stat(target))
         except FileNotFoundError:
@@ -135,7 +195,7 @@ class StoredFile(Recipe):
 
     def _arguments(self) -> dict[str, Any]:
         identity = tuple(self.identity)
-        return {"path": str(self.path), "identity": identity, "touched_ns": self.touched_ns}
+        return {"path": spelled(self.path), "identity": identity, "touched_ns": self.touched_ns}
 
 
 class Watch:

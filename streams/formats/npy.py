@@ -13,12 +13,15 @@ from typing import IO, Any
 
 import numpy as np
 
-from streams.datasets import Column, Take, gathering
+from streams.compat import changed
+from streams.datasets import Column, Extents, Take, gathering
+from streams.datasets.extents import evenly
 from streams.datasets.scanned import ScannedColumn
 from streams.formats.blocks import block_rows, reading, records
 from streams.formats.entries import Entry
 from streams.formats.local import StoredFile
 from streams.formats.maps import without_read_ahead
+from streams.formats.ranges import Ranged, contiguous, is_narrow
 from streams.spec import Array, Rows, Spec
 
 LARGEST_ROW = 1 << 30
@@ -89,7 +92,7 @@ class Member:
             return replace(self, shape=(1,)).column(large)
         by_columns = self.by_columns and self.row_bytes > self.stored.itemsize
         if self.offset is not None and not by_columns:
-            return MappedArray(self, large)
+            return MappedArray(self, large).readable()
         reason = "it is in Fortran order" if by_columns else "it is compressed"
         return ScannedColumn(self.spec, self.shape[0], self.blocks, reason, self.place)
 
@@ -174,6 +177,21 @@ class MappedArray(Column):
             return None
         rows = self._within(mapping)
         return rows[self.member.field] if self.member.field else rows
+
+    def readable(self) -> Column:
+        """Itself or, for an object on a server, what reads it there."""
+        if not self.file.is_remote:
+            return self
+        is_small = is_narrow(self.spec, len(self)) and not self.member.field
+        return Ranged(self, changed(self, file=self.file.keeping()) if is_small else None)
+
+    def extents(self) -> Extents:
+        return evenly(len(self), self.member.row_bytes)
+
+    def fetched(self, start: int, stop: int) -> Take:
+        member = self.member
+        layout = member.offset or 0, member.shape[1:], member.stored, member.field
+        return contiguous(self.file, *layout, start, stop)
 
     def check(self) -> None:
         self.file.check()

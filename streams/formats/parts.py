@@ -20,13 +20,16 @@ from streams.formats import (
     store_of_object,
 )
 from streams.formats.kept import Keeper, kept
-from streams.formats.local import StoredFile
+from streams.formats.local import StoredFile, spelled
 from streams.formats.names import SPLITS, parse, usual_split
 from streams.formats.opened import Opened
+from streams.formats.remote import Address
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import ListStore, Store, split_list, title_of
 from streams.progress import tracked
 from streams.settings import Allowance
+
+_BY_RANGES = ("arrays", "tar", "folder")
 
 
 class Parts(Recipe, Store):
@@ -43,8 +46,8 @@ class Parts(Recipe, Store):
     ) -> None:
         self.parts = [Path(part) if isinstance(part, str) else part for part in parts]
         self.join, self.settings = join, dict(settings)
-        self.paths = [part for part in self.parts if isinstance(part, Path)]
-        names = [part if isinstance(part, Path) else type(part).__name__ for part in self.parts]
+        self.paths = [part for part in self.parts if is_path(part)]
+        names = [part if is_path(part) else type(part).__name__ for part in self.parts]
         self.title = printable(title_of(names))
         self._allowance = Allowance()
         self._keepers: dict[str, Keeper] = {}
@@ -90,7 +93,7 @@ class Parts(Recipe, Store):
             self._store.close()
 
     def _arguments(self) -> dict[str, Any]:
-        parts = [str(part.absolute()) if isinstance(part, Path) else part for part in self.parts]
+        parts = [spelled(part) if is_path(part) else part for part in self.parts]
         settings = dict(self.settings)
         if isinstance(index := settings.get("index"), str | Path) and Path(index).is_file():
             settings["index"] = str(Path(index).absolute())
@@ -152,6 +155,11 @@ class FolderStore(Store):
             store.close()
 
 
+def is_path(part: object) -> bool:
+    """Whether `part` is a file or a folder, here or on a server."""
+    return isinstance(part, Path | Address)
+
+
 def _together(parts: Sequence[Any], join: str | None, options: Mapping[str, Any]) -> Store:
     """Open each of `parts` in its format."""
     kinds = [_maker_of(part, options) for part in parts]
@@ -159,7 +167,7 @@ def _together(parts: Sequence[Any], join: str | None, options: Mapping[str, Any]
     taken = {maker: _taken(make, {**options, "join": join}) for maker, make in makers.items()}
     for name in options:
         if not any(name in own for own in taken.values()):
-            where = parts[0] if isinstance(parts[0], Path) else "this"
+            where = parts[0] if is_path(parts[0]) else "this"
             raise NeedsOption(
                 Option(name), f" doesn't apply to {where}, {kinds[0][1]}. Leave it out."
             )
@@ -168,7 +176,7 @@ def _together(parts: Sequence[Any], join: str | None, options: Mapping[str, Any]
     if len(makers) == 1 and (first == HDF5.store or getattr(makers[first], "takes_lists", False)):
         return makers[first](parts, **taken[first])
     stores = [
-        makers[maker]([part] if isinstance(part, Path) else part, **taken[maker])
+        makers[maker]([part] if is_path(part) else part, **taken[maker])
         for part, (maker, _) in tracked(
             "Opening", zip(parts, kinds, strict=True), len(parts), "files"
         )
@@ -185,6 +193,11 @@ def _maker_of(part: Any, options: Mapping[str, Any]) -> tuple[Maker, str]:
     kind = format_of(part, list(options))
     if part.is_file() and not part.stat().st_size:
         raise ValueError(f"{part} is empty. Write it again, or leave it out.")
+    if isinstance(part, Address) and kind.name not in _BY_RANGES:
+        raise ValueError(
+            f"{part} is {kind.title}, which cannot be read from a server. Download it, or write "
+            "its rows as HDF5, Parquet, Zarr, .npy or tar shards."
+        )
     return kind.store, kind.title
 
 

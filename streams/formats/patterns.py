@@ -3,10 +3,13 @@
 import glob
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from streams.errors import listed, many
 from streams.files import PathLike
+from streams.formats.remote import Address, concurrently
 
 MOST_PATHS = 1_000_000
 
@@ -21,14 +24,7 @@ def expanded(given: PathLike) -> list[Path]:
     pattern = os.path.expanduser(given)
     if os.path.lexists(pattern) or not (_WILD.search(pattern) or "{" in pattern):
         return [Path(pattern)]
-    import bracex
-
-    try:
-        names = bracex.expand(pattern, keep_escapes=True, limit=MOST_PATHS)
-    except bracex.ExpansionLimitException:
-        raise ValueError(
-            f"{pattern} spells more than {MOST_PATHS:,} names. Check the range in its braces."
-        ) from None
+    names = _spelled(pattern, pattern)
     found = {name: _matches(name) for name in names}
     if absent := [name for name in names if not found[name]]:
         which = f"{many(len(absent), 'name')} of {pattern}: {listed(absent, 3)}"
@@ -37,6 +33,45 @@ def expanded(given: PathLike) -> list[Path]:
             + ("." if os.path.isabs(pattern) else f", which is looked for in {os.getcwd()}.")
         )
     return [Path(path) for path in dict.fromkeys(path for name in names for path in found[name])]
+
+
+def addresses(text: str, options: Mapping[str, Any] | None, services: dict[Any, Any]) -> list[Path]:
+    """Like `expanded`, for objects. A glob lists its folder, and any other name is asked for."""
+    pattern = Address.of(text, options, services)
+    if "{" not in pattern.key and not _WILD.search(pattern.key):
+        if not (len(pattern.listing.keys) if text.endswith("/") else pattern.exists()):
+            raise pattern.service.missing(pattern.key)
+        return [pattern]
+    names = [Address(pattern.service, key) for key in _spelled(pattern.key, pattern)]
+    if pattern.service.has(pattern.key):  # As a path that exists, it is no pattern.
+        return [pattern]
+    found = concurrently(_objects, names)
+    if absent := [str(name) for name, own in zip(names, found, strict=True) if not own]:
+        which = f"{many(len(absent), 'name')} of {pattern}: {listed(absent, 3)}"
+        raise FileNotFoundError(
+            f"No object matches {which if names[1:] else pattern}. Check the pattern."
+        )
+    return list(dict.fromkeys(address for own in found for address in own))
+
+
+def _objects(name: Address) -> list[Address]:
+    if not (wild := _WILD.search(name.key)):
+        is_web = name.service.root.startswith("http")  # Few of those servers list a folder.
+        return [name] if (name.is_file() if is_web else name.exists()) else []
+    folder = name.key[: name.key.rfind("/", 0, wild.start()) + 1]
+    found = Address(name.service, folder.rstrip("/")).glob(name.key[len(folder) :])
+    return [address for address in found if address.name != "_SUCCESS"]
+
+
+def _spelled(pattern: str, title: object) -> list[str]:
+    import bracex
+
+    try:
+        return list(bracex.expand(pattern, keep_escapes=True, limit=MOST_PATHS))
+    except bracex.ExpansionLimitException:
+        raise ValueError(
+            f"{title} spells more than {MOST_PATHS:,} names. Check the range in its braces."
+        ) from None
 
 
 def _matches(name: str) -> list[str]:

@@ -1,7 +1,6 @@
 """One tar file in WebDataset's convention: where its members lie, and their bytes."""
 
 import gzip
-import os
 import re
 import shutil
 import tarfile
@@ -9,7 +8,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -23,6 +22,7 @@ _NO_ROW = re.compile(
 )
 _DOTS_IN_FRONT = re.compile(r"^(\.{0,2}/)+")
 _MOST_PADDING = 1 << 20  # tar fills up its last record, of 10 KB by default.
+_COPIED_AT_ONCE = 32 << 20  # Several requests, side by side.
 
 
 class Members(NamedTuple):
@@ -35,15 +35,7 @@ class Members(NamedTuple):
 
 def fetch(file: StoredFile, offset: int, size: int) -> bytes:
     """Return `size` bytes of a shard. Every row of a plain one is read through here."""
-    handle = file.handle()
-    if hasattr(os, "pread"):  # A map would read far ahead of a small row.
-        data = os.pread(handle.descriptor, size, offset)
-    else:
-        data = handle.map[offset : offset + size]
-    if len(data) < size:
-        file.check()
-        return handle.map[offset : offset + size]  # One read gives 2 GB at most.
-    return data
+    return bytes(file.read(offset, size))
 
 
 def is_gzipped(file: StoredFile) -> bool:
@@ -54,13 +46,14 @@ def is_gzipped(file: StoredFile) -> bool:
 
 @contextmanager
 def unzipped(file: StoredFile) -> Iterator[BinaryIO]:
-    """Open a shard, or a temporary plain copy of a gzipped one, whose members have any order."""
-    if not is_gzipped(file):
+    """Open a shard, or a temporary plain copy of a gzipped or a remote one, to seek at will."""
+    if not (is_gzipped(file) or file.is_remote):
         with reading(file.path), file.path.open("rb") as stream:
             yield stream
         return
-    with reading(file.path), gzip.open(file.path) as zipped, tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(zipped, copy)
+    with reading(file.path), file.path.open("rb") as stream, tempfile.TemporaryFile() as copy:
+        source: Any = gzip.open(stream) if is_gzipped(file) else stream  # noqa: SIM115
+        shutil.copyfileobj(source, copy, _COPIED_AT_ONCE if source is stream else 0)
         copy.seek(0)
         yield copy
 
