@@ -5,7 +5,7 @@ BIN := .venv/bin
 FRAMEWORKS := .venv-frameworks/bin
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint test-frameworks test-torchvision test-fuel test-install test-versions experiment bench docs clean
+.PHONY: demo test lint test-frameworks test-torchvision test-remote test-fuel test-install test-versions experiment bench docs clean
 
 demo: .venv/core
 	$(BIN)/streams build digits
@@ -29,6 +29,10 @@ test-frameworks: .venv-frameworks/installed
 # PyPI's torchvision needs a PyTorch of several gigabytes, so this one comes from conda-forge.
 test-torchvision: .venv-torchvision/installed
 	.venv-torchvision/bin/python -m pytest -m torchvision tests/transforms
+
+# The same tests of remote data as in `make test`, and more, against a real S3 server on loopback.
+test-remote: .venv/dev .venv-seaweedfs/bin/weed
+	WEED="$(CURDIR)/.venv-seaweedfs/bin/weed" $(BIN)/python -m pytest -m remote
 
 test-fuel: .venv/test
 	$(BIN)/python scripts/install_fuel.py
@@ -73,6 +77,10 @@ clean:
 	$(FRAMEWORKS)/python -m pip install --quiet $(TORCH)
 	$(FRAMEWORKS)/python -m pip install --quiet --editable '.[frameworks]'
 	touch $@
+
+.venv-seaweedfs/bin/weed:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv-seaweedfs" --override-channels \
+		--channel conda-forge seaweedfs=4.18
 
 .venv-torchvision/installed: pyproject.toml
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv-torchvision" --override-channels \

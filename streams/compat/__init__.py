@@ -33,6 +33,8 @@ _HOMES = {
     "formats.local": "StoredFile",
     "formats.opened": "Opened ReopenedNames",
     "formats.parts": "Parts",
+    "formats.remote.address": "Address",
+    "formats.remote.service": "Service",
     "formats.sources": "SourceMap",
     "labels.classes": "Classes",
     "labels.naming": "ByNumber",

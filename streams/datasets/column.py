@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streams.spec import Array, Rows, Spec
+from streams.spec import Array, Rows, Spec, fresh
 
 Take = Callable[[Rows], Array]
 
@@ -75,8 +75,23 @@ class Column(ABC):
         return id(self), rows
 
     def extents(self) -> Extents | None:
-        """Which rows are fetched together, where one cannot be had alone. Reads no rows."""
+        """Which rows are fetched together, alike for a local copy. Reads no rows."""
         return None
+
+    def is_remote(self) -> bool:
+        """Whether any of its rows come from a server."""
+        return any(part.is_remote() for part in self.parts)
+
+    def fetched(self, start: int, stop: int) -> Take:
+        """Fetch the rows from `start` up to `stop`, with as few requests as can be, on any thread.
+
+        The result takes those rows, by their numbers in the column, and reads nothing more. It
+        holds what `extents` count: images stay bytes, and sparse rows sparse.
+        """
+        if not self.is_remote():
+            return self.open()
+        held = self.open()(np.arange(start, stop))
+        return lambda rows: fresh(held[rows - start])
 
     def lengths(self) -> Array | None:
         """Each ragged row's size along the first axis that varies, if known without reading."""

@@ -9,8 +9,9 @@ import numpy as np
 
 from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader, SourceColumn
-from streams.datasets.column import Column, Take
+from streams.datasets.column import Column, Extents, Take
 from streams.datasets.columnar import ColumnDataset
+from streams.datasets.extents import extents_in, joined
 from streams.datasets.names import chained
 from streams.datasets.passes import in_order
 from streams.datasets.sparse import Chained, SparseRows, Sparsified, sparse_rows
@@ -154,6 +155,32 @@ class ChainedColumn(SourceColumn):
     def scan(self) -> Iterator[Array]:
         return (block for part in self.parts for block in in_order(part))
 
+    def extents(self) -> Extents | None:
+        each = [extents_in(part) for part in self.parts if len(part)]
+        known = [own for own in each if own is not None]
+        return joined(known) if known and len(known) == len(each) else None
+
+    def fetched(self, start: int, stop: int) -> Take:
+        starts, takes = self._starts, []
+        first, last = starts.searchsorted([start, stop - 1], "right") - 1
+        for part, at in zip(self.parts[first : last + 1], starts[first:].tolist(), strict=False):
+            if len(part):
+                takes.append((at, part.fetched(max(start - at, 0), min(stop - at, len(part)))))
+        if len(takes) == 1:
+            [(at, take)] = takes
+            return lambda rows: take(rows - at)
+
+        def take_of_several(rows: Rows) -> Array:
+            owners = np.searchsorted([at for at, _ in takes], rows, "right") - 1
+            found = [take(rows[owners == n] - at) for n, (at, take) in enumerate(takes)]
+            return np.concatenate(found)[owners.argsort(kind="stable").argsort()]
+
+        return take_of_several
+
+    @cached_property
+    def _starts(self) -> Rows:
+        return np.cumsum([0, *map(len, self.parts)])
+
     def sparse(self) -> SparseRows | None:
         found = [sparse_rows(part) for part in self.parts]
         if all(rows is None for rows in found):
@@ -172,7 +199,7 @@ class ChainedColumn(SourceColumn):
         return np.concatenate(known) if len(known) == len(each) else None
 
     def in_place(self) -> Any:
-        starts = np.cumsum([0, *map(len, self.parts)])
+        starts = self._starts
 
         def row(number: int) -> Any:
             owner = starts.searchsorted(number, "right") - 1

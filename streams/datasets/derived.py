@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streams.datasets.column import Column, Extents, Take
+from streams.datasets.extents import picked
 from streams.datasets.passes import in_order, taken_in_order
 from streams.datasets.sparse import PickedRows, SparseRows, sparse_rows
 from streams.spec import Array, Rows, Spec, native, ragged, text
@@ -34,6 +35,10 @@ class Derived(Column):
 
     def extents(self) -> Extents | None:
         return self.parts[0].extents()
+
+    def fetched(self, start: int, stop: int) -> Take:
+        takes, convert = [part.fetched(start, stop) for part in self.parts], self.convert
+        return lambda rows: convert(*[take(rows) for take in takes])
 
     def labeled(self) -> Array | None:
         return None if self.parts[1:] else self.parts[0].labeled()
@@ -67,6 +72,16 @@ class Picked(Column):
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         return self.parts[0].address(self.rows[rows])
+
+    def extents(self) -> Extents | None:
+        found = self.parts[0].extents() if _ascend(self.rows) else None
+        return found and picked(found, self.rows)
+
+    def fetched(self, start: int, stop: int) -> Take:
+        if not _ascend(own := self.rows[start:stop]):
+            return super().fetched(start, stop)
+        take, pick = self.parts[0].fetched(int(own[0]), int(own[-1]) + 1), self.rows.take
+        return lambda rows: take(pick(rows))
 
     def sparse(self) -> SparseRows | None:
         rows = sparse_rows(self.parts[0])
@@ -103,6 +118,10 @@ class Unflattened(Derived):
 
     def shapes(self) -> Array | None:
         return self.parts[1].open()(np.arange(len(self))) if self.parts[1:] else None
+
+
+def _ascend(rows: Rows) -> bool:
+    return len(rows) > 0 and bool((rows[1:] >= rows[:-1]).all())
 
 
 def field_of(name: str, records: Array) -> Array:

@@ -8,12 +8,14 @@ import contextlib
 import itertools
 import os
 import pkgutil
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
+from streams.formats.remote import Address
 from streams.formats.store import Store
 
 Maker = str | Callable[..., Store]
@@ -170,7 +172,9 @@ def format_of(path: Path, options: Sequence[str] = ()) -> Format:
         return INDEXED
     if not path.is_dir():
         kind = next((kind for kind in (*FORMATS, CLIPS, PICTURES) if kind.matches(path)), None)
-        return kind if kind and not is_hdf5(path) else HDF5
+        # Asking a thousand shards would take long. Only MATLAB gives HDF5 files another's suffix.
+        is_trusted = isinstance(path, Address) and path.suffix.lower() != ".mat"
+        return kind if kind and (is_trusted or not is_hdf5(path)) else HDF5
     files = list(itertools.islice(files_within(path, _ENTRIES_LOOKED_AT), _FILES_LOOKED_AT))
     if 2 * sum(file.name.lower().endswith(IMAGES.holds) for file in files) > len(files):
         return IMAGES  # Looking for markers would list them all, several times.
@@ -182,6 +186,9 @@ def files_within(folder: Path, most: int | None = None) -> Iterator[Path]:
 
     Of each folder it takes only the `most` entries that the system lists first.
     """
+    if isinstance(folder, Address):
+        yield from map(folder.joinpath, _as_walked(folder.below()))
+        return
     entries = []
     with contextlib.suppress(OSError), os.scandir(folder) as listing:
         entries = [
@@ -196,6 +203,13 @@ def files_within(folder: Path, most: int | None = None) -> Iterator[Path]:
         # A link to a folder above would never end.
         elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
             yield from files_within(path, most)
+
+
+def _as_walked(paths: Sequence[str]) -> list[str]:
+    """Those of some objects that `files_within` would yield of a local copy, in its order."""
+    cut = (re.sub(rf"(?<={re.escape(_STORE_SUFFIX)})/.*", "", path) for path in paths)
+    shown = {path for path in cut if not re.search(r"(^|/)(\.|__MACOSX)", path)}
+    return sorted(shown, key=lambda path: (path.split("/")[:-1], path))
 
 
 def main_format(files: Sequence[Path]) -> Format | None:

@@ -21,7 +21,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from streams.compat import changed
-from streams.datasets.column import Column, Seekable, Take
+from streams.datasets.column import Column, Extents, Seekable, Take
 from streams.datasets.sharing import Once, Pace, Threads
 from streams.errors import NeedsOption, Option, choice, listed, many, printable
 from streams.formats import IMAGES
@@ -236,9 +236,11 @@ class EncodedColumn(Column):
 
     Attributes:
         original: The column of which this reads a kept copy, if it does.
+        files: The column of each row's bytes, where a run of them can be fetched at once.
     """
 
     original: Column | None = None
+    files: Column | None = None
 
     def __init__(
         self,
@@ -281,10 +283,27 @@ class EncodedColumn(Column):
         return self.length
 
     def open(self) -> Take:
+        if (files := self.files) is not None and files.is_remote():
+            take = files.open()
+            return lambda rows: self.decoded(rows, take(rows))
         return self._take
+
+    def is_remote(self) -> bool:
+        return super().is_remote() if self.files is None else self.files.is_remote()
+
+    def extents(self) -> Extents | None:
+        return None if self.files is None else self.files.extents()
+
+    def fetched(self, start: int, stop: int) -> Take:
+        if self.files is None:
+            return super().fetched(start, stop)
+        take = self.files.fetched(start, stop)
+        return lambda rows: self.decoded(rows, take(rows))
 
     def encoded(self, rows: Rows) -> Array:
         """The bytes of `rows` as they are stored, in an object array."""
+        if self.files is not None and self.files.is_remote():
+            return self.files.open()(rows)
         return ragged(bytes(self.fetch(row)) for row in rows.tolist())
 
     def held_in(self, stored: Column) -> "EncodedColumn":
@@ -294,7 +313,9 @@ class EncodedColumn(Column):
             return bytes(stored.open()(np.array([row]))[0])
 
         storage = f"{self.storage}; the files are {stored.storage}"
-        return changed(self, fetch=fetch, _peek=None, parts=(stored,), storage=storage)
+        return changed(
+            self, fetch=fetch, _peek=None, parts=(stored,), files=stored, storage=storage
+        )
 
     def examined(self, row: int, parse: Callable[[BinaryIO], Any]) -> Any:
         """What `parse` makes of a row's open file."""

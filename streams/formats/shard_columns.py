@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from streams.datasets import Column, Take
+from streams.datasets import Column, Extents, Take
 from streams.datasets.arrays import ArrayColumn
 from streams.datasets.computed import no_label, with_room_for_none
 from streams.datasets.scanned import ScannedColumn
 from streams.formats.blocks import BLOCK_BYTES
 from streams.formats.encoded import EncodedColumn
 from streams.formats.members import Member, as_row
+from streams.formats.ranges import ByteRanges
 from streams.formats.shard_index import Headers, ShardIndex, Survey
 from streams.formats.tars import fetch, unzipped
 from streams.progress import tracked
@@ -77,6 +78,7 @@ class Gathered:
         if self._surveys[0].values:
             return ArrayColumn(self._values(column.spec))
         if not any(shard.is_gzipped for shard in self.shards):
+            column.files = ByteRanges(files, owners, offsets, sizes)
             return column
         scan = partial(self._scan, column, owners, offsets, sizes)
         reason = "a gzipped shard can only be read in order"
@@ -193,7 +195,21 @@ class WithGaps(Column):
         return self.length
 
     def open(self) -> Take:
-        take, given, spec = self.parts[0].open(), self.rows, self.spec
+        return self._filling(self.parts[0].open())
+
+    def extents(self) -> Extents | None:
+        if (own := self.parts[0].extents()) is None:
+            return None
+        firsts = np.r_[0, self.rows[1:], self.length]
+        breaks = None if own.breaks is None else firsts[own.breaks]
+        return Extents(firsts[own.bounds], own.nbytes, breaks)
+
+    def fetched(self, start: int, stop: int) -> Take:
+        (low, high), [column] = self.rows.searchsorted([start, stop]).tolist(), self.parts
+        return self._filling(column.fetched(low, high) if low < high else column.open())
+
+    def _filling(self, take: Take) -> Take:
+        given, spec = self.rows, self.spec
         # An empty row of truth would be a label, such as "no boxes".
         shape = [int(self.is_truth) if size is None else size for size in spec.shape]
         blank = np.full(shape, no_label(spec.dtype) if all(shape) else 0, spec.dtype)
