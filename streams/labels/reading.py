@@ -93,10 +93,13 @@ def as_dataset(data: Any, needs_targets: bool = True) -> Dataset:
     if needs_targets and "targets" not in data.spec:
         columns = [column for spec in data.spec.values() for column in spec.columns]
         held = listed(data.sources) + f", with the columns {listed(columns, 40)}" * bool(columns)
+        are_files = any(os.path.splitext(name)[1] for name in (data.names or ())[:1])
+        index = ("If a list or a CSV labels its files, open it with ", Option("index"), ". ")
         raise NeedsOption(
-            f"The dataset has no 'targets' to take labels from, only {held}. If "
-            "one of these holds the labels, name it 'targets': in a mapping of arrays, or for a "
-            "file with ",
+            f"The dataset has no 'targets' to take labels from, only {held}. ",
+            *index * are_files,
+            "If one of these holds the labels, name it 'targets': in a mapping of arrays, or for "
+            "a file with ",
             Option("sources", {"features": "PATH", "targets": "PATH"}, python=_SOURCES),
             ". If the data is unlabeled, make it the pool of a labeled dataset: ",
             Option("unlabeled", python="semi_supervised(labeled_data, unlabeled=this)"),

@@ -123,6 +123,11 @@ def test_a_flat_folder_takes_its_labels_from_a_csv(root, table):
     )
 
 
+def test_a_flat_folder_without_its_csv_is_told_of_the_index(root):
+    with pytest.raises(ValueError, match="CSV labels its files, open it with index="):
+        semi_supervised(numbered(root, "a.png"))
+
+
 def test_ids_that_are_numbers_name_files(root):
     (numbered(root, "1.png", "2.png", "3.png") / "labels.csv").write_text("id,label\n3,b\n1,a\n")
     assert numbers(open_dataset(root, index="labels.csv").whole("features")) == [2, 0]
