@@ -10,6 +10,7 @@ from streams.datasets import Column
 from streams.datasets.computed import no_label, with_room_for_none
 from streams.datasets.names import Names, spelled
 from streams.datasets.scanned import ScannedColumn
+from streams.errors import warn
 from streams.formats.blocks import block_rows
 from streams.formats.encoded import IMAGE, SOUND, EncodedColumn, in_mode
 from streams.formats.images.overlays import masks_over
@@ -30,8 +31,11 @@ class Columns:
     def __init__(self, table: Table, survey: Survey) -> None:
         self.table, self.survey = table, survey
 
-    def lone(self, column: str, *, is_truth: bool = False) -> ScannedColumn:
-        """One column in its own type, with room for any missing values."""
+    def lone(self, column: str, *, is_truth: bool = False, exact: bool = False) -> ScannedColumn:
+        """One column in its own type, with room for any missing values.
+
+        If it should be `exact`, reading it warns of whole numbers that this room has rounded.
+        """
         field = self.survey.field(column)
         convert: Convert
         if field.kind == "other":
@@ -54,6 +58,8 @@ class Columns:
         else:
             spec = Spec((), self._dtype(column, is_truth))
             convert = partial(_filled, spec.dtype)
+            if exact and spec.dtype == np.float64:
+                convert = self._watched(column, convert, spec.dtype, "Store it as text")
         lone = self._scanned(spec, (column,), lambda block: convert(block[column]), _gap(spec))
         lone.heading = column
         return lone
@@ -93,10 +99,15 @@ class Columns:
         labeled = np.concatenate([block.astype(bool) for block in self.lone(column).scan()])
         return masks_over(self.files(images, None), labeled, self.files(column, None))
 
-    def numbers(self, columns: Sequence[str]) -> ScannedColumn:
-        """Numbers, booleans and dates as float32, with NaN where one is missing."""
+    def numbers(self, columns: Sequence[str], *, exact: bool) -> ScannedColumn:
+        """Numbers, booleans and dates as float32, with NaN where one is missing. See `lone`."""
         spec = Spec((len(columns),), np.float32, ("feature",), columns=columns)
-        return self._side_by_side(spec, dict.fromkeys(columns, _measured), np.nan)
+        way_out = "Make it a source of its own or, to accept that, list the columns in sources="
+        converts = {
+            column: self._watched(column, _measured, spec.dtype, way_out) if exact else _measured
+            for column in columns
+        }
+        return self._side_by_side(spec, converts, np.nan)
 
     def categories(self, columns: Sequence[str]) -> ScannedColumn:
         """Text and categories as int32 codes, with -1 where one is missing."""
@@ -127,6 +138,20 @@ class Columns:
             else:
                 words += map(_name, spelled(block, column.spec))
         return words
+
+    def _watched(self, column: str, convert: Convert, dtype: Any, way_out: str) -> Convert:
+        """`convert`, with one warning for all parts if `dtype` rounds its whole numbers."""
+
+        def watched(values: Any) -> Array:
+            if column not in self.survey.rounded and (number := _rounded(values, dtype)):
+                self.survey.rounded.add(column)
+                warn(
+                    f"The column {column!r} of {self.table.title} is read as {dtype}, which rounds "
+                    f"{number} to {int(dtype.type(number))}. {way_out}."
+                )
+            return convert(values)
+
+        return watched
 
     def _classes(self, columns: Sequence[str]) -> dict[str, tuple[str, ...]]:
         return {c: facts.field.classes or () for c, facts in self.survey.facts(columns).items()}
@@ -227,6 +252,23 @@ def _gap(spec: Spec) -> Any:
 def _filled(dtype: np.dtype[Any], values: Any) -> Array:
     values = values.astype(dtype, copy=False)
     return values.filled(no_label(dtype)) if np.ma.is_masked(values) else np.ma.getdata(values)
+
+
+def _rounded(values: Array, dtype: np.dtype[Any]) -> int:
+    """One of `values` that the float `dtype` cannot hold, if they are all whole numbers. Else 0."""
+    if values.dtype.kind not in "iuf" or values.dtype == dtype or values.itemsize < 4:
+        return 0
+    values, limit = np.ma.filled(values, 0), 2 << np.finfo(dtype).nmant
+    large = values[(values > limit) | (values < -limit)]
+    # pandas keeps whole numbers with gaps as floats. Larger floats are whole whatever they measure.
+    if (
+        values.dtype.kind == "f"
+        and len(large)
+        and (abs(large).max() > 2**53 or (values % 1 > 0).any())
+    ):
+        return 0
+    with np.errstate(invalid="ignore"):  # The largest integers round up, beyond their type.
+        return int(next(iter(large[large.astype(dtype).astype(large.dtype) != large]), 0))
 
 
 def _measured(values: Any) -> Array:

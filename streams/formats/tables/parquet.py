@@ -208,9 +208,11 @@ def _typed(values: Sequence[str | None]) -> Any:
     is_padded = any(value and value[0] == "0" and value[1:2].isdigit() for value in values)
     for kind in () if is_padded else (pa.int64(), pa.float64(), pa.bool_(), pa.date32()):
         try:
-            return text.cast(kind)
+            typed = text.cast(kind)
         except pa.ArrowInvalid:
             continue
+        if len(typed.unique()) == len(text.unique()):  # Version 1.10 is not 1.1.
+            return typed
     return text
 
 

@@ -96,7 +96,7 @@ def _dataset(choice: Choice, mode: str | None) -> Dataset:
         if isinstance(own, tuple):
             coded = choice.coded(source)
             if numbers := [column for column in own if column not in coded]:
-                columns[source] = make.numbers(numbers)
+                columns[source] = make.numbers(numbers, exact=source == choice.rest)
             if coded:
                 columns[CATEGORIES] = make.categories(coded)
         elif table.fields[own].kind == "file":
@@ -106,7 +106,7 @@ def _dataset(choice: Choice, mode: str | None) -> Dataset:
             else:
                 columns[source] = make.files(own, mode)
         elif source != "targets":
-            columns[source] = make.lone(own)
+            columns[source] = make.lone(own, exact=True)
         else:
             # Names of classes are matched where datasets meet, which knows other spellings too.
             kinds = {part: field.kind for part, field in survey.fields(own).items()}

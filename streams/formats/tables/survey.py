@@ -131,10 +131,14 @@ class Facts:
 
 
 class Survey:
-    """The columns of `tables`, which are read as one."""
+    """The columns of `tables`, which are read as one.
+
+    Attributes:
+        rounded: The columns whose lost digits have been warned of.
+    """
 
     def __init__(self, tables: Sequence[Table]) -> None:
-        self.tables = tables
+        self.tables, self.rounded = tables, set[str]()
         self._fields: dict[str, dict[Table, Field]] = {}
         self._joint: dict[str, Field] = {}
         self._facts: dict[str, Facts] = {}

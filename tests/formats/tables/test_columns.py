@@ -283,3 +283,28 @@ def test_a_frame_needs_no_pyarrow():
 def test_a_lazy_frame_is_refused_with_the_call_that_fixes_its_order():
     with pytest.raises(TypeError, match=r"collect\(\)"):
         open_dataset(pl.LazyFrame({"a": [1]}))
+
+
+@pytest.mark.parametrize("last", [-(2**24) - 1, None])
+def test_whole_numbers_that_float32_rounds_draw_one_warning_unless_listed(stored, last):
+    frame = pd.DataFrame({"time": [3, 2**30, 1_700_000_001, last], "mass": [1, 2e30, 2**24 + 1, 4]})
+    frame["price"] = [0.5, 2**24 + 1, 3, 4]
+    with pytest.warns(UserWarning, match="'time' .* rounds 1700000001 to 1700000000") as heard:
+        open_dataset([stored(frame), stored(frame)]).whole("features")
+    assert len(heard) == 1
+    open_dataset(stored(frame), sources={"features": list(frame)}).whole("features")
+
+
+def test_long_ids_that_a_gap_turns_into_floats_draw_a_warning(stored):
+    frame = pd.DataFrame({"a": 0.5, "patient": pd.array([2**60 + 1, 2**60 + 2, None], "Int64")})
+    sources = {"features": ["a"], "patient": "patient"}
+    with pytest.warns(UserWarning, match=f"'patient' .* rounds {2**60 + 1} .* as text"):
+        open_dataset(stored(frame), sources=sources).whole("patient")
+    assert open_dataset(stored(frame[:2]), sources=sources).whole("patient")[0] == 2**60 + 1
+
+
+def test_partitions_that_differ_only_as_text_stay_apart(tmp_path):
+    frame = pd.DataFrame({"a": [0, 1], "version": ["1.1", "1.10"]})
+    frame.to_parquet(tmp_path, partition_cols=["version"])
+    dataset = open_dataset(tmp_path, sources={"features": ["a"], "version": "version"})
+    assert dataset.whole("version").tolist() == ["1.1", "1.10"]
