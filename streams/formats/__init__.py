@@ -225,6 +225,11 @@ def main_format(files: Sequence[Path]) -> Format | None:
 
 def _format_among(files: Sequence[Path]) -> Format:
     kind = main_format(files) or IMAGES
+    if kind.name == "csv" and (found := [file for file in files if "matrix.mtx" in file.name]):
+        raise ValueError(
+            f"{found[0].parent} holds Cell Ranger's {found[0].name}, which is not read. "
+            "Pass the .h5 file of the same run, or the AnnData that scanpy.read_10x_mtx gives."
+        )
     return (
         kind
         if any(file.name.lower().endswith(kind.holds) for file in files) or kind is IMAGES

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 import scipy.sparse
 
 import streams
@@ -335,3 +336,26 @@ def test_cells_without_a_label_stay_so_beside_a_class_that_is_named_as_none(tmp_
     ]
     chosen = streams.select(streams.open_dataset(files), labeled=None, no_label="Unknown")
     assert list(chosen.labeled) == [0, 3]
+
+
+@pytest.mark.parametrize("form", ["object", "h5ad", "zarr"])
+def test_a_column_that_goes_side_by_side_as_other_numbers_is_pointed_out(tmp_path, form):
+    given = cells(slice(3))
+    given.obs["dose"], given.obs["plate"] = pd.Categorical([10, 500, 20]), pd.Categorical([0, 2, 1])
+    given.obs["age"], given.obs["day"] = (pd.array([3, n, 5], "Int64") for n in (None, 4))
+    if form != "object":
+        warnings.filterwarnings("ignore", "Writing zarr v2")
+        getattr(given, f"write_{form}")(given := tmp_path / f"a.{form}")
+    for column, doubt in {"dose": "codes 0, 1, ... of its categories '10'", "age": "-1"}.items():
+        with pytest.warns(UserWarning, match=f"'obs/{column}' beside other numbers.*{doubt}"):
+            streams.open_dataset(given, sources={"features": [f"obs/{column}", "obs/day"]})
+    streams.open_dataset(given, sources={"features": ["obs/plate", "obs/day", "obs/cell_type"]})
+
+
+@pytest.mark.parametrize("given", [".", "matrix.mtx"])
+def test_cell_rangers_folder_of_text_is_refused_with_the_way_out(tmp_path, given):
+    scipy.io.mmwrite(tmp_path / "matrix.mtx", scipy.sparse.coo_matrix(COUNTS.T))
+    (tmp_path / "barcodes.tsv").write_text("\n".join(BARCODES))
+    (tmp_path / "genes.tsv").write_text("".join(f"ENSG{n}\t{s}\n" for n, s in enumerate(SYMBOLS)))
+    with pytest.raises((ValueError, OSError), match=r"scanpy\.read_10x_mtx"):
+        streams.open_dataset(tmp_path / given)
