@@ -62,6 +62,8 @@ def cases():
 
 @pytest.mark.parametrize(("page", "frameworks"), list(cases()))
 def test_the_examples_run(page, frameworks, tmp_path):
+    if sys.version_info < (3, 11) and "from tokenizers" in program(page, frameworks):
+        pytest.skip("tokenizers 1 needs Python 3.11.")
     script = tmp_path / f"{page.stem}_examples.py"
     script.write_text(program(page, frameworks), encoding="utf-8")
     environment = os.environ | {
