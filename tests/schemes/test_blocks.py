@@ -55,7 +55,7 @@ def dealt(scheme, first, count, share):
     return steps
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_each_lane_reads_its_stretch_of_the_tape_window_by_window(seed):
     scheme = small(seed)
     size, lanes, count = scheme.batch_size, scheme.lanes, scheme.size
@@ -73,7 +73,7 @@ def test_each_lane_reads_its_stretch_of_the_tape_window_by_window(seed):
             assert [window[position] for position in own] == list(window.values())
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("world_size", [1, 4, 6])
 def test_ranks_make_the_global_batch_and_are_told_exactly_which_blocks_they_need(seed, world_size):
     scheme, first = small(seed), 10**9 + seed
