@@ -27,7 +27,11 @@ class Result:
     at_least: float | None = None
 
 
-def medians(contenders: Mapping[str, Callable[[], object]], rounds: int = 7) -> dict[str, float]:
+def medians(
+    contenders: Mapping[str, Callable[[], object]],
+    rounds: int = 7,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[str, float]:
     """Time the contenders in turn, after one warm-up each, and return their median seconds."""
     # glibc trims its heap, which slows fresh batches by page faults. One large discarded
     # allocation raises its threshold, for every contender alike.
@@ -36,9 +40,9 @@ def medians(contenders: Mapping[str, Callable[[], object]], rounds: int = 7) -> 
     for _ in range(rounds + 1):
         for name, work in contenders.items():
             gc.collect()
-            start = time.perf_counter()
+            start = clock()
             work()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(clock() - start)
     return {name: statistics.median(taken[1:]) for name, taken in times.items()}
 
 

@@ -5,6 +5,7 @@ layout, as bytes or as scaled and normalised floats. Masks and `inside` get pass
 the same frames. A step that would round or fill differently within a pass starts the next one.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streams.seeding import Keys
-from streams.spec import Array, Batch, Spec, ragged
+from streams.spec import Array, Batch, Spec, known, ragged
 from streams.transforms.base import Step
 from streams.transforms.builtin import BuiltinStep
 from streams.transforms.images import passes
@@ -29,6 +30,7 @@ from streams.transforms.images.passes import (
     Pass,
 )
 from streams.transforms.names import INSIDE
+from streams.transforms.recycling import Recycler
 from streams.transforms.specs import Specs
 
 _NO_ROWS = np.empty(0, np.uint8)
@@ -47,6 +49,7 @@ class Fused:
         self._fills: dict[str, int] = {}
         self._terms: list[Any] = []  # The divisor, and then the mean and the factor, once known.
         self._is_float = False
+        self._memory: dict[str, Recycler] = defaultdict(Recycler)
         for step in steps:
             if not (isinstance(step, BuiltinStep) and self._takes(step)):
                 break
@@ -101,7 +104,7 @@ class Fused:
                 fill = int.from_bytes(transform._fill(name, row).tobytes(), "little")
                 if fills.setdefault(name, fill) != fill or (is_float and (fill or self._terms[1:])):
                     return False
-            borders = (*own.borders, BORDERS.index(border or "edge"))
+            borders = (*own.borders, BORDERS.index(border or "fill"))
             joined[name] = replace(own, borders=borders, fill=fills.get(name, 0))
         self._passes, self._fills = joined, fills
         return True
@@ -162,7 +165,7 @@ class Fused:
             values = batch.get(name)
             if values is None:  # One of the steps starts `inside`.
                 values = ragged(np.ones(one, bool) for one in sizes * (len(rows) // len(sizes)))
-            made[name] = _written(own, values, frames, new_sizes, after[name])
+            made[name] = _written(own, values, frames, new_sizes, after[name], self._memory[name])
         framing = [step for step in self.steps if isinstance(step.transform, Framing)]
         for step, own_frames in zip(framing, frames.swapaxes(0, 1), strict=True):
             made |= _followed(step, batch | made, own_frames)
@@ -205,13 +208,15 @@ def _sizes(rows: Array, layout: Layout) -> list[tuple[int, ...]]:
     return [layout.sizes(shape) for shape in shapes]
 
 
-def _written(own: Pass, values: Array, frames: Array, sizes: Array, row: Spec) -> Array:
+def _written(
+    own: Pass, values: Array, frames: Array, sizes: Array, row: Spec, memory: Recycler
+) -> Array:
     """Return the batch of rows of the spec `row` and the spatial `sizes` that a pass gives."""
     if row.ragged:
         each = np.broadcast_to(sizes, (len(values), 2)).tolist()
         result = ragged(np.empty(own.after.resized(row.shape, one), row.dtype) for one in each)
     else:
-        result = np.empty((len(values), *own.after.resized(row.shape, tuple(sizes[0]))), row.dtype)
+        result = memory.empty((len(values), *known(row.shape)), row.dtype)
         if values.dtype != object:
             return own.write(values, frames, result)
     for number, (one, target) in enumerate(zip(values, result, strict=True)):

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from functools import cache
-from unittest.mock import patch
+from unittest.mock import call, patch
 
 import numpy as np
 import pytest
@@ -14,7 +14,6 @@ from streams import transforms as T
 from streams.seeding import derive
 from streams.spec import Spec, ragged
 from streams.transforms.images import passes
-from streams.transforms.images.resize import ResizedCrop
 from streams.transforms.specs import Specs, observed
 from tests.transforms.helpers import assert_fresh, assert_same, keys, pictures
 
@@ -30,8 +29,14 @@ def numba(used):
         if not compiler.ready(1):
             yield []
             return
-        with patch.object(compiler.loops, "run", wraps=compiler.loops.run) as run:
-            yield run.call_args_list
+        calls, run = [], compiler.loops.run
+
+        def noted(*arguments):
+            calls.append(call(*arguments))
+            run(*arguments)
+
+        with patch.object(compiler.loops, "run", noted):
+            yield calls
 
 
 def one_by_one(steps, batch, row_keys):
@@ -83,7 +88,7 @@ def random_steps(rng, layout, channels):
         lambda: (T.Resize, {"size": size(), "nearest": rng.random() < 0.2}),
         lambda: (T.Resize, {"size": int(rng.integers(1, 20)), "keep_aspect": True}),
         lambda: (T.Zoom, {"factor": (0.4, 2), "longest": 90}),
-        lambda: (ResizedCrop, {"size": size(), "nearest": rng.random() < 0.2}),
+        lambda: (T.ResizedCrop, {"size": size(), "nearest": rng.random() < 0.2}),
     ]
     values = [
         lambda: T.Scale(maximum=rng.choice([255, 100.5])),
@@ -131,7 +136,7 @@ def photographs():
 @pytest.mark.parametrize(
     "steps, count",
     [
-        ([ResizedCrop(24), T.Flip(), T.Scale(), T.Normalize(MEAN, STD)], 1),
+        ([T.ResizedCrop(24), T.Flip(), T.Scale(), T.Normalize(MEAN, STD)], 1),
         ([T.Resize(32, keep_aspect=True), T.CenterCrop(24), T.ChannelsLast(), T.Scale()], 1),
         ([T.Flip(), T.Crop(30, border="reflect"), T.Resize(24), T.Shift(2), T.Cast("float32")], 1),
         ([T.Scale(), T.Flip(), T.Crop(48)], 1),
@@ -145,7 +150,7 @@ def test_a_run_takes_as_few_passes_as_keep_its_pixels(steps, count):
     batch = photographs()
     with numba(True) as calls:
         T.Compose(steps)(batch, keys(4))
-    assert sum(len(call.args[2]) for call in calls) == 4 * count
+    assert sum(len(one.args[2]) for one in calls) == 4 * count
 
 
 @pytest.mark.parametrize(
@@ -166,7 +171,7 @@ def test_the_finish_fuses_with_a_view_and_with_what_follows_a_function(options):
         wanted = batch()
     with numba(True) as calls:
         assert_same(batch(), wanted)
-    is_float, has_frames = ([len(call.args[n]) > 0 for call in calls] for n in (6, 3))
+    is_float, has_frames = ([len(one.args[n]) > 0 for one in calls] for n in (6, 3))
     assert all(is_float) and any(has_frames)
 
 
@@ -211,3 +216,21 @@ def test_numba_loads_only_for_work_that_repays_it_and_may_be_absent():
     small, compiled, loaded, large, compiled_later = printed("")
     assert (compiled, loaded, compiled_later) == ("False", "False", "True")
     assert printed("sys.modules['numba'] = None") == [small, "False", "False", large, "False"]
+
+
+def test_a_large_batch_takes_the_memory_of_an_earlier_one_only_once_no_view_of_it_is_left():
+    steps, images = T.Compose(T.Resize(256), T.Scale()), pictures(12)
+
+    def batch(rows):
+        return steps({"features": rows})["features"]
+
+    with numba(True) as calls:
+        first = batch(images[:6])
+        address, wanted, view = first.ctypes.data, first[2, 1].copy(), first[2][1].T
+        del first, calls[:]
+        later = [batch(images[6:]) for _ in range(3)]
+        np.testing.assert_array_equal(view.T, wanted)
+        del view
+        other = np.empty_like(later[0])  # It would take the memory, had that been freed.
+        assert batch(images[6:]).ctypes.data == address != other.ctypes.data
+        assert batch(images[:7]).shape == (7, 3, 256, 256)

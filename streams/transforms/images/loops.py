@@ -20,16 +20,18 @@ from numba.extending import intrinsic, register_jitable
 
 from streams.spec import Array
 
-START, LENGTH, SIZE, MIRRORED = range(4)  # As in `frames.framed`.
-FILL, EDGE, REFLECT = range(3)  # As in `frames.BORDERS`.
+START, LENGTH, SIZE, MIRRORED = range(4)  # As in `passes.framed`.
+FILL, EDGE, REFLECT = range(3)  # As in `passes.BORDERS`.
 BITS = 22  # Of a weight, as in `resampling`.
 TILE, BAND = 16, 32  # The bytes that are transposed or picked at once, and that are blended.
+CACHE_LINE = 64
 
-_inner = register_jitable(error_model="numpy")
-_BYTE, _WORD = ir.IntType(8), ir.IntType(32)
+_allocating = register_jitable(error_model="numpy")
+_inner = register_jitable(error_model="numpy", _nrt=False)  # It counts no references to arrays.
+_BYTE, _WORD, _FLOAT = ir.IntType(8), ir.IntType(32), ir.FloatType()
 
 
-# numba vectorises none of the next three by itself. LLVM lowers them for any processor.
+# numba vectorises none of these by itself. LLVM lowers them for any processor.
 
 
 @intrinsic
@@ -39,7 +41,7 @@ def _transpose_tile(
     """Write 16 lines of 16 bytes, which lie `step` apart, as columns of lines `pitch` apart."""
 
     def code(context: Any, build: Any, signature: Any, given: Any) -> None:
-        source, at, step, target, to, pitch = _unwrapped(context, build, signature, given)
+        source, at, step, target, to, pitch = _unwrapped(context, build, signature.args, given)
         lines = [
             _load(build, source, build.add(at, build.mul(step, step.type(n))), TILE)
             for n in range(TILE)
@@ -62,7 +64,9 @@ def _blend(
     """Write the rounded sum of `count` runs of 32 bytes. Each tap is an offset and a weight."""
 
     def code(context: Any, build: Any, signature: Any, given: Any) -> None:
-        source, at, taps, first, count, target, to = _unwrapped(context, build, signature, given)
+        source, at, taps, first, count, target, to = _unwrapped(
+            context, build, signature.args, given
+        )
         wide, two = ir.VectorType(_WORD, BAND), count.type(2)
         total = cgutils.alloca_once_value(build, _words([1 << BITS - 1] * BAND))
         with cgutils.for_range(build, count) as loop:
@@ -79,37 +83,74 @@ def _blend(
 
 
 @intrinsic
-def _pick(
-    _: Any, source: Any, at: Any, picks: Any, first: Any, fill: Any, target: Any, to: Any
-) -> Any:
-    """Write 16 bytes, each the one of 16 that its pick names, or `fill` for a negative pick."""
+def _pick(_: Any, source: Any, plan: Any, terms: Any, target: Any) -> Any:
+    """Write lines of 16 values at a time. For a `target` of floats, apply the `terms` to them.
+
+    The `plan` is how many lines, their offsets or -1 for fill, how many runs each has, what
+    `_plan_picks` made of those, the level of fill, and the length of a line.
+    """
+    has_floats = target.dtype == types.float32
 
     def code(context: Any, build: Any, signature: Any, given: Any) -> None:
-        source, at, picks, first, fill, target, to = _unwrapped(context, build, signature, given)
-        window, picks = _load(build, source, at, TILE), _load(build, picks, first, TILE)
-        places, result = build.and_(picks, picks.type([TILE - 1] * TILE)), window
-        for n in map(_WORD, range(TILE)):
-            picked = build.extract_element(window, build.extract_element(places, n))
-            result = build.insert_element(result, picked, n)
-        filled = build.icmp_signed("<", picks, picks.type(None))
-        fills = _spread(build, build.trunc(fill, _BYTE), TILE)
-        _store(build, build.select(filled, fills, result), target, to)
+        source, parts, terms, target = _unwrapped(context, build, signature.args, given)
+        parts = _unwrapped(context, build, plan, cgutils.unpack_tuple(build, parts))
+        height, lines, count, runs, picks, fill, length = parts
+        number, fills = length.type, _spread(build, build.trunc(fill, _BYTE), TILE)
+        with cgutils.for_range(build, height) as y:
+            offset = build.load(build.gep(lines, [y.index]))
+            is_fill = build.icmp_signed("<", offset, number(0))
+            blank = _spread(build, build.sext(is_fill, _BYTE), TILE)
+            line = build.gep(source, [build.select(is_fill, number(0), offset)])
+            written = build.gep(target, [build.mul(y.index, length)])
+            with cgutils.for_range(build, count) as n:
+                run = build.gep(runs, [build.mul(n.index, number(3))])
+                at, to, first = (build.load(build.gep(run, [number(k)])) for k in range(3))
+                own = _load(build, picks, build.mul(n.index, number(TILE)), TILE)
+                values = _picked(build, _load(build, line, at, TILE), build.or_(own, blank), fills)
+                if has_floats:
+                    starts = (build.add(first, number(k * TILE)) for k in range(3))
+                    divisor, mean, factor = (_load(build, terms, k, TILE, _FLOAT) for k in starts)
+                    values = build.fdiv(build.uitofp(values, mean.type), divisor)
+                    values = build.fmul(build.fsub(values, mean), factor)
+                _store(build, values, written, to)
 
-    return types.void(source, at, picks, first, fill, target, to), code
+    return types.void(source, plan, terms, target), code
 
 
-def _unwrapped(context: Any, build: Any, signature: Any, given: Any) -> list[Any]:
+def _picked(build: Any, window: Any, picks: Any, fills: Any) -> Any:
+    """LLVM makes one shuffle of this."""
+    places, result = build.and_(picks, picks.type([TILE - 1] * TILE)), window
+    for n in map(_WORD, range(TILE)):
+        picked = build.extract_element(window, build.extract_element(places, n))
+        result = build.insert_element(result, picked, n)
+    return build.select(build.icmp_signed("<", picks, picks.type(None)), fills, result)
+
+
+@intrinsic
+def _prefetch(_: Any, source: Any, at: Any) -> Any:
+    """Start loading a byte into the cache. It need not exist."""
+
+    def code(context: Any, build: Any, signature: Any, given: Any) -> None:
+        source, at = _unwrapped(context, build, signature.args, given)
+        kind = ir.FunctionType(ir.VoidType(), [source.type, _WORD, _WORD, _WORD])
+        function = cgutils.get_or_insert_function(build.module, kind, "llvm.prefetch.p0")
+        build.call(function, [build.gep(source, [at]), _WORD(0), _WORD(2), _WORD(1)])
+
+    return types.void(source, at), code
+
+
+def _unwrapped(context: Any, build: Any, kinds: Any, given: Any) -> list[Any]:
     """The arguments, with a pointer in place of each array."""
     return [
         context.make_array(kind)(context, build, value).data
         if isinstance(kind, types.Array)
         else value
-        for kind, value in zip(signature.args, given, strict=True)
+        for kind, value in zip(kinds, given, strict=True)
     ]
 
 
-def _load(build: Any, pointer: Any, at: Any, count: int) -> Any:
-    kind = ir.VectorType(_BYTE, count)
+def _load(build: Any, pointer: Any, at: Any, count: int, element: Any = _BYTE) -> Any:
+    kind = ir.VectorType(element, count)
     return build.load(build.bitcast(build.gep(pointer, [at]), kind.as_pointer()), align=1)
 
 
@@ -137,6 +178,13 @@ def _trace(
         old = size if n == first else frames[n - 1, axis, SIZE]
         if start == 0 and length == new == old and not mirrored:
             continue
+        border = borders[n]
+        if length == new and border == FILL:  # The usual case, in a loop that vectorises.
+            origin, way = (start + new - 1, -1) if mirrored else (start, 1)
+            for i in range(len(places)):
+                place = origin + (places[i] if way > 0 else -places[i])
+                places[i] = place if (places[i] >= 0) & (place >= 0) & (place < old) else -1
+            continue
         for i in range(len(places)):
             place = places[i]
             if place < 0:
@@ -147,9 +195,9 @@ def _trace(
                 place = (2 * place + 1) * length // (2 * new)
             place += start
             if place < 0 or place >= old:
-                if borders[n] == FILL:
+                if border == FILL:
                     place = -1
-                elif borders[n] == EDGE or old == 1:
+                elif border == EDGE or old == 1:
                     place = 0 if place < 0 else old - 1
                 else:
                     place %= 2 * old - 2
@@ -176,7 +224,7 @@ def _rebase(places: Array) -> tuple[int, int]:
     return low, high + 1 - low
 
 
-@_inner
+@_allocating
 def _taps(
     places: Array, frames: Array, borders: Array, blended: int, axis: int, size: int, pitch: int
 ) -> tuple[Array, int, int]:
@@ -233,7 +281,7 @@ def _transpose(
             )
 
 
-@_inner
+@_allocating
 def _resample(source: Array, at: int, shape: Any, down: Any, across: Any, last: bool) -> Array:
     """Blend along lines and then across them, rounding each time, as `resampling` does.
 
@@ -255,13 +303,16 @@ def _resample(source: Array, at: int, shape: Any, down: Any, across: Any, last: 
         for plane in range(planes):
             corner = at + (plane * height + top + line) * step + left * depth
             _transpose(source, corner, step, rest, columns * depth, turned, 0, BAND)
-            for byte in range(depth):
-                channel = plane + byte
-                to, pitch = (channel, channels) if last else (channel * wide, 1)
-                for x in range(wide):
-                    _blend(
-                        turned, byte * BAND, x_taps, x * count, count, band, (to + x * pitch) * BAND
-                    )
+            ahead, byte_ahead = corner + BAND * step, 0
+            for x in range(wide):
+                for byte in range(depth):
+                    to = x * channels + plane + byte if last else (plane + byte) * wide + x
+                    _blend(turned, byte * BAND, x_taps, x * count, count, band, to * BAND)
+                    # The processor doesn't foresee the 32 short runs of the next band.
+                    _prefetch(source, ahead + byte_ahead)
+                    byte_ahead += CACHE_LINE
+                    if byte_ahead >= columns * depth + CACHE_LINE:
+                        ahead, byte_ahead = ahead + step, 0
         _transpose(band, 0, BAND, length, rest, narrow, line * length, length)
     count = y_taps.shape[1]
     for y in range(len(y_taps)):
@@ -271,10 +322,11 @@ def _resample(source: Array, at: int, shape: Any, down: Any, across: Any, last: 
 
 
 @_inner
-def _plan_picks(offsets: Array, span: int, runs: Array, picks: Array) -> int:
+def _plan_picks(offsets: Array, span: int, depth: int, runs: Array, picks: Array) -> int:
     """Cut a line's `offsets` into runs that each lie within 16 bytes. Return how many there are.
 
-    Each run is where it reads and where it writes, and has 16 `picks`.
+    Each run is where it reads, where it writes and where its terms are. It has 16 `picks`, which
+    count from where it reads, and are negative for fill.
     """
     count = start = 0
     while start < len(offsets):
@@ -289,20 +341,72 @@ def _plan_picks(offsets: Array, span: int, runs: Array, picks: Array) -> int:
         for n in range(stop - start):
             picks[count * TILE + n] = max(offsets[start + n] - low, -1)
         runs[count, 0], runs[count, 1] = low, start
+        runs[count, 2] = start % depth * 3 * TILE if depth > 1 else 0
         count, start = count + 1, stop
     return count
 
 
 @_inner
-def _convert(
-    levels: Array, at: int, count: int, terms: Array, plane: int, target: Array, to: int
+def _locate(
+    ys: Array, xs: Array, frames: Array, row: int, borders: Array, blended: int, shape: Any
 ) -> None:
-    divisor, block = terms[plane, 0, 0], terms.shape[2]
-    for start in range(0, count, block):
-        first, place = np.uint64(at + start), np.uint64(to + start)
-        for n in range(np.uint64(min(block, count - start))):
-            level = np.float32(levels[first + n]) / divisor
-            target[place + n] = (level - terms[plane, 1, n]) * terms[plane, 2, n]
+    """Find each line and column of a result in the resampled image, or else in the stored one."""
+    for axis in range(2):
+        places = xs if axis else ys
+        size = frames[row, blended, axis, SIZE] if blended >= 0 else shape[1 + axis]
+        _count(places, 0)
+        _trace(places, frames[row], borders, blended + 1, len(borders), axis, size)
+
+
+@_inner
+def _emit(
+    image: Array,
+    at: int,
+    strides: Any,
+    room: Any,
+    fill: int,
+    terms: Array,
+    target: Array,
+    floats: Array,
+    to: int,
+    new_shape: Any,
+) -> None:
+    """Write the located pixels of one image, a plane at a time.
+
+    `strides` are its bytes from one channel, line and pixel to the next, and then its width.
+    """
+    by_channel, by_line, by_pixel, width = strides
+    ys, xs, offsets, runs, picks = room
+    planes, _, _, depth = new_shape
+    length, area = len(offsets), len(ys) * len(offsets)
+    for byte in range(depth):
+        for x in range(len(xs)):
+            offsets[x * depth + byte] = xs[x] * by_pixel + byte * by_channel if xs[x] >= 0 else -1
+    # A plane taken from interleaved channels starts within the line's first pixel.
+    span = width * by_pixel - (planes - 1) * (by_pixel > 1)
+    is_near = span >= TILE and (depth == 1 or by_pixel > 1)
+    count = _plan_picks(offsets, span, depth, runs, picks) if is_near else 0
+    for y in range(len(ys)):
+        ys[y] = max(ys[y] * by_line, -1)
+    for plane in range(planes):
+        pixels, start = image[at + plane * by_channel :], to + plane * area
+        # A run writes past its end, over what comes later. The target's end has no room for that.
+        spare = (len(floats) if len(terms) else len(target)) - start - TILE
+        quick = 0 if not is_near else len(ys) if spare >= area else max(spare // length, 0)
+        plan = quick, ys, count, runs, picks, fill, length
+        if len(terms):
+            _pick(pixels, plan, terms[plane:], floats[start:])
+        else:
+            _pick(pixels, plan, terms, target[start:])
+        for y in range(quick, len(ys)):
+            for n in range(length):
+                level = pixels[ys[y] + offsets[n]] if min(offsets[n], ys[y]) >= 0 else fill
+                if len(terms):
+                    own = terms[plane + (n % depth if depth > 1 else 0)]
+                    value = (np.float32(level) / own[0, 0] - own[1, 0]) * own[2, 0]
+                    floats[start + y * length + n] = value
+                else:
+                    target[start + y * length + n] = level
 
 
 _IMAGES = "u1[::1], UniTuple(i8, 4)"
@@ -327,64 +431,27 @@ def run(
         shape: The planes, height, width and depth of an image. `new_shape` is a result's.
         frames: For each image, those of each step. `borders` has each step's border.
         blended: The step that interpolates, or -1. No step before it fills.
-        terms: For each new plane, the divisor, the means and the factors that make float32 of a
-            stretch of its bytes. If empty, the result is uint8.
+        terms: For each channel, the divisors, means and factors that make float32 of 16 bytes
+            which start with that channel. If empty, the result is uint8.
     """
     planes, height, width, depth = shape
     new_planes, new_height, new_width, new_depth = new_shape
-    steps, length = len(borders), new_width * new_depth
-    area = new_height * length
+    length = new_width * new_depth
     ys, xs = np.empty(new_height, np.int64), np.empty(new_width, np.int64)
-    offsets, runs = np.empty(length, np.int64), np.empty((length, 2), np.int64)
-    picks = np.empty(length * TILE, np.int8)
-    levels = np.empty(area + TILE, np.uint8)  # The last run of a line writes past its end.
+    runs, picks = np.empty((length, 3), np.int64), np.empty(length * TILE, np.int8)
+    room = ys, xs, np.empty(length, np.int64), runs, picks
     floats = target[: len(target) // 4 * 4].view(np.float32)
     for row in range(len(frames)):
-        own, image, at = frames[row], source, row * planes * height * width * depth
-        _count(ys, 0)
-        _count(xs, 0)
-        high, wide = height, width
-        if blended >= 0:
-            high, wide = own[blended, 0, SIZE], own[blended, 1, SIZE]
-        _trace(ys, own, borders, blended + 1, steps, 0, high)
-        _trace(xs, own, borders, blended + 1, steps, 1, wide)
-        # The bytes from one channel, line and pixel to the next, and those that a line spans.
-        by_channel, by_line, by_pixel = height * width if depth == 1 else 1, width * depth, depth
-        span = by_line
-        if blended >= 0:
-            across = _taps(xs, own, borders, blended, 1, width, depth * BAND)
-            wide = len(across[0])
-            by_line = wide * planes * depth
-            down = _taps(ys, own, borders, blended, 0, height, by_line)
-            image, at = _resample(source, at, shape, down, across, new_depth > 1), 0
-            by_channel, by_pixel = (1, new_depth) if new_depth > 1 else (wide, 1)
-            span = wide * by_pixel
-        for x in range(new_width):
-            for byte in range(new_depth):
-                offset = xs[x] * by_pixel + byte * by_channel
-                offsets[x * new_depth + byte] = offset if xs[x] >= 0 else -1
-        # A plane taken from interleaved channels starts within the line's first pixel.
-        span -= (new_planes - 1) * (by_pixel > 1)
-        count = 0
-        if span >= TILE and (new_depth == 1 or by_pixel > 1):
-            count = _plan_picks(offsets, span, runs, picks)
-        for plane in range(new_planes):
-            for y in range(new_height):
-                line, to = at + plane * by_channel + ys[y] * by_line, y * length
-                if ys[y] < 0:
-                    for n in range(np.uint64(length)):
-                        levels[np.uint64(to) + n] = fill
-                elif count:
-                    for n in range(count):
-                        _pick(
-                            image, line + runs[n, 0], picks, n * TILE, fill, levels, to + runs[n, 1]
-                        )
-                else:
-                    for n in range(length):
-                        levels[to + n] = image[line + offsets[n]] if offsets[n] >= 0 else fill
-            to = (row * new_planes + plane) * area
-            if len(terms):
-                _convert(levels, 0, area, terms, plane, floats, to)
-            else:
-                for n in range(np.uint64(area)):
-                    target[np.uint64(to) + n] = levels[n]
+        at, to = row * planes * height * width * depth, row * new_planes * new_height * length
+        _locate(ys, xs, frames, row, borders, blended, shape)
+        if blended < 0:
+            strides = height * width if depth == 1 else 1, width * depth, depth, width
+            _emit(source, at, strides, room, fill, terms, target, floats, to, new_shape)
+            continue
+        across = _taps(xs, frames[row], borders, blended, 1, width, depth * BAND)
+        wide = len(across[0])
+        by_line = wide * planes * depth
+        down = _taps(ys, frames[row], borders, blended, 0, height, by_line)
+        image = _resample(source, at, shape, down, across, new_depth > 1)
+        strides = 1 if new_depth > 1 else wide, by_line, new_depth, wide
+        _emit(image, 0, strides, room, fill, terms, target, floats, to, new_shape)

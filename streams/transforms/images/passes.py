@@ -18,7 +18,7 @@ BORDERS = ("fill", "edge", "reflect")
 START, LENGTH, SIZE, MIRRORED = range(4)
 
 BLENDING_COST = 16  # NumPy takes about so many times as long to interpolate a value as to move it.
-_TERMS_BLOCK = 512  # The pixels that one run of the arithmetic covers.
+_TILE = 16  # As in `loops`.
 
 
 class Compiler:
@@ -84,10 +84,11 @@ class Pass:
     _terms: Array = field(init=False)
 
     def __post_init__(self) -> None:
-        terms = np.empty((0, 3, 1), np.float32)
+        terms = np.empty((0, 3, _TILE), np.float32)
         if self.terms is not None:
-            planes = self.terms[None] if self.after.channel else self.terms.T[..., None]
-            terms = np.ascontiguousarray(np.tile(planes, _TERMS_BLOCK), np.float32)
+            count = self.terms.shape[1]
+            channels = np.arange(count)[:, None] + np.arange(_TILE) * bool(self.after.channel)
+            terms = self.terms[:, channels % count].transpose(1, 0, 2).copy()
         vars(self).update(_borders=np.array(self.borders, np.int64), _terms=terms)
 
     def write(self, values: Array, frames: Array, result: Array) -> Array:

@@ -1,7 +1,7 @@
 """Giving images other sizes: by the nearest pixel, or linearly with antialiasing.
 
-Flat uint8 images are interpolated in whole numbers, with Pillow's weights, and along lines first. So
-NumPy and the compiled pass give the same pixels on any processor, within a level of Pillow's.
+Flat uint8 images are interpolated in whole numbers, with Pillow's weights, and along lines first.
+So NumPy and the compiled pass give the same pixels on any processor, within a level of Pillow's.
 """
 
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ def resized(
         starts = [[axis.indices(old)[0] for axis, old in olds]] * len(values)
         frames = framed(starts, layout.sizes(part.shape[1:]), sizes)[:, None]
         result = np.empty((len(values), *layout.resized(values.shape[1:], sizes)), np.uint8)
-        own = Pass(layout, layout, (BORDERS.index("edge"),), -1 if nearest else 0)
+        own = Pass(layout, layout, (BORDERS.index("fill"),), -1 if nearest else 0)
         return own.write(values, frames, result)
     return (_nearest if nearest else _levelled if has_levels else _linear)(part, layout, sizes)
 

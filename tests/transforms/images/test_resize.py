@@ -6,7 +6,6 @@ from PIL import Image
 
 from streams import transforms as T
 from streams.spec import Spec
-from streams.transforms.images.resize import ResizedCrop
 from streams.transforms.specs import Specs
 from tests.transforms.helpers import keys, numbered_pixels, pictures, run
 from tests.transforms.test_fusing import numba
@@ -42,7 +41,7 @@ def test_bytes_are_resized_as_by_pillow(compiled):
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_resized_crop_is_pillows_crop_and_then_its_resize(compiled):
-    images, step = pictures(12, (3, 75, 100)), ResizedCrop((40, 56))
+    images, step = pictures(12, (3, 75, 100)), T.ResizedCrop((40, 56))
     with numba(compiled):
         made = run(step, images)["features"]
     for image, row, box in zip(images, made, boxes(step, (75, 100), keys(12)), strict=True):
@@ -73,7 +72,7 @@ def test_a_resized_crop_is_pillows_crop_and_then_its_resize(compiled):
     ],
 )
 def test_boxes_are_spread_as_torchvisions(sizes, options, means, deviations, correlation):
-    drawn = boxes(ResizedCrop(8, **options), sizes, keys(30_000))
+    drawn = boxes(T.ResizedCrop(8, **options), sizes, keys(30_000))
     assert (np.abs(drawn.mean(0) - means) < 0.025 * np.array(deviations)).all()
     np.testing.assert_allclose(drawn.std(0), deviations, rtol=0.03)
     assert np.corrcoef(drawn[:, 2], drawn[:, 3])[0, 1] == pytest.approx(correlation, abs=0.02)
@@ -85,14 +84,14 @@ def test_boxes_are_spread_as_torchvisions(sizes, options, means, deviations, cor
     [((10, 101), [0, 44, 10, 13]), ((101, 10), [44, 0, 13, 10]), ((1, 1), [0, 0, 1, 1])],
 )
 def test_where_no_box_fits_the_middle_is_taken_as_in_torchvision(sizes, box):
-    step = ResizedCrop(8, scale=(0.9, 1), layout="CHW")
+    step = T.ResizedCrop(8, scale=(0.9, 1), layout="CHW")
     assert boxes(step, sizes, keys(3)).tolist() == [box] * 3
 
 
 def test_a_mask_takes_the_nearest_pixels_of_the_same_box():
     numbers = numbered_pixels(6, 30, 40)
     lines, columns = np.divmod(numbers - 1, 40)
-    made = run(ResizedCrop(16), np.stack([lines, columns, lines], 1) * 1.0, targets=numbers)
+    made = run(T.ResizedCrop(16), np.stack([lines, columns, lines], 1) * 1.0, targets=numbers)
     assert made["targets"].dtype == numbers.dtype and len(np.unique(made["targets"][:, 0, 0])) > 3
     places = np.stack(np.divmod(made["targets"] - 1, 40), 1)
     assert np.abs(places - made["features"][:, :2]).max() < 0.9
@@ -101,11 +100,11 @@ def test_a_mask_takes_the_nearest_pixels_of_the_same_box():
 @pytest.mark.parametrize(
     "make, message",
     [
-        (lambda: ResizedCrop(8, scale=(1, 0.2)), "runs backwards"),
-        (lambda: ResizedCrop(8, scale=0.2), "not a range"),
-        (lambda: ResizedCrop(8, scale=(8, 100)), "share of the image's area"),
-        (lambda: ResizedCrop(8, ratio=(0, 1)), "no width"),
-        (lambda: run(ResizedCrop(8), pictures(1, (1, 9, 9, 9))), "needs flat images"),
+        (lambda: T.ResizedCrop(8, scale=(1, 0.2)), "runs backwards"),
+        (lambda: T.ResizedCrop(8, scale=0.2), "not a range"),
+        (lambda: T.ResizedCrop(8, scale=(8, 100)), "share of the image's area"),
+        (lambda: T.ResizedCrop(8, ratio=(0, 1)), "no width"),
+        (lambda: run(T.ResizedCrop(8), pictures(1, (1, 9, 9, 9))), "needs flat images"),
     ],
 )
 def test_bad_arguments_and_volumes_are_refused(make, message):
@@ -114,7 +113,7 @@ def test_bad_arguments_and_volumes_are_refused(make, message):
 
 
 def test_a_seed_keeps_its_boxes():
-    assert boxes(ResizedCrop(8), (375, 500), keys(2)).tolist() == [
+    assert boxes(T.ResizedCrop(8), (375, 500), keys(2)).tolist() == [
         [10, 145, 249, 294],
         [4, 137, 306, 348],
     ]
