@@ -28,6 +28,8 @@ class ArrayColumn(Recipe, Column):
                 f"Source {source!r} is a {type(values).__name__}, which NumPy doesn't read as "
                 "rows. Pass a dense array, or a list with one entry for each example."
             )
+        if is_ragged(self.array):
+            self.array = _with_empty_rows_shaped(self.array)
         spec = _ragged_spec(self.array, source) if is_ragged(self.array) else Spec.of(self.array)
         self.spec = replace(spec, columns=_headings(values)) if self.array.ndim == 2 else spec
 
@@ -166,6 +168,12 @@ def _warn_of_other_orders(values: Mapping[str, Any]) -> None:
                 "and rows are paired by position. Order one by the other, as in y.loc[X.index], "
                 "or pass y.to_numpy() if the order is right."
             )
+
+
+def _with_empty_rows_shaped(rows: Array) -> Array:
+    """`[]` cannot say that it is no rows of four numbers, as for an image without boxes."""
+    inner = next((row.shape[1:] for row in rows if row.ndim > 1), ())
+    return ragged(row.reshape(0, *inner) if row.shape == (0,) else row for row in rows)
 
 
 def _ragged_spec(array: Array, source: str) -> Spec:

@@ -157,3 +157,9 @@ def test_what_a_users_dataset_returns_becomes_a_batch():
 def test_a_users_dataset_that_gives_other_rows_is_refused(read, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Own(read).reader({"features": "features"})(np.array([5, 5]))
+
+
+def test_an_empty_list_is_a_row_without_boxes():
+    dataset = ArrayDataset({"boxes": [[], [[1, 2, 3, 4]], [[1, 2, 3, 4], [5, 6, 7, 8]], []]})
+    assert (dataset.spec["boxes"].shape, dataset.spec["boxes"].dtype.kind) == ((None, 4), "i")
+    assert [row.shape for row in dataset.read([0, 2, 3])["boxes"]] == [(0, 4), (2, 4), (0, 4)]
