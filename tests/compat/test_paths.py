@@ -13,7 +13,7 @@ NEED_A_FRAMEWORK = ("keras", "lightning", "tensorflow", "tensorpack", "torch")
 # Helpers that the manual never offered, and whose job is now done in another way.
 GONE = {
     "builders": "array_splits ImageFolder Variable open_variable NpyArray arrays_in "
-    "name_of_file Table",
+    "name_of_file Table Picture find_pictures spelled",
     "cache": "Part Budget Table",
     "cli": "opener_of in_command_words source_options reworded dataset_of in_option_words "
     "add_dataset add_file_options",
