@@ -27,10 +27,11 @@ class Catalog(ABC):
     Attributes:
         title: Names the arrays' file in messages.
         has_rows: Without it the file is one example.
+        has_links: Whether its format can link to another file.
     """
 
     title: str
-    has_rows = True
+    has_rows, has_links = True, False
 
     @property
     @abstractmethod
@@ -187,7 +188,13 @@ class Catalog(ABC):
 
     @cached_property
     def _search(self) -> tuple[Search, Found]:
-        search = Search(self.title, self._searched(), self.blocks, has_rows=self.has_rows)
+        search = Search(
+            self.title,
+            self._searched(),
+            self.blocks,
+            has_rows=self.has_rows,
+            has_links=self.has_links,
+        )
         return search, search.found()
 
     def _searched(self) -> list[Entry]:

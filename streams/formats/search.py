@@ -46,6 +46,7 @@ class Search:
         has_rows: Without it the file is one example, so that its arrays' lengths say nothing.
         features: The path of the features in one split, where their name is not a usual one.
         targets: Likewise.
+        has_links: Whether the file could link to another, as one of HDF5 can.
     """
 
     def __init__(
@@ -57,7 +58,9 @@ class Search:
         has_rows: bool = True,
         features: str | None = None,
         targets: str | None = None,
+        has_links: bool = False,
     ) -> None:
+        self.has_links = has_links
         self.where, self.entries, self.blocks, self.has_rows = where, entries, blocks, has_rows
         named_features = frozenset([parse(features).word] if features else ())
         named_targets = frozenset([parse(targets).word] if targets else ())
@@ -195,7 +198,8 @@ class Search:
                 f"features. It holds {listing(self.entries)}.",
                 " Name the array with ",
                 Option("sources", {"features": PATH}),
-                " or, if it is in another file, link to it with h5py.ExternalLink.",
+                " or, if it is in another file, ",
+                "link to it with h5py.ExternalLink." if self.has_links else "save them in one.",
             )
         found: Found = {"train": {"features": error}}
         for split in SPLITS:

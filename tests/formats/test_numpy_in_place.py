@@ -2,6 +2,7 @@
 
 import zipfile
 
+import h5py
 import numpy as np
 import pytest
 import scipy.sparse
@@ -248,3 +249,12 @@ def test_a_part_without_labels_is_not_silently_a_class_beside_another_marker(tmp
     with pytest.warns(UserWarning, match="-1 counts as a class.* part without labels"):
         streams.select(dataset, labeled=None, no_label=255)
     assert len(streams.select(dataset, labeled=None, no_label=[255, -1]).labeled) == 6
+
+
+def test_only_an_hdf5_file_is_told_to_link_to_its_features(tmp_path):
+    np.savez(tmp_path / "labels.npz", y=np.arange(3))
+    with h5py.File(tmp_path / "labels.h5", "w") as file:
+        file["y"] = np.arange(3)
+    for name, way_out in {"labels.npz": "save them in one", "labels.h5": "ExternalLink"}.items():
+        with pytest.raises(ValueError, match=way_out):
+            streams.open_dataset(tmp_path / name)

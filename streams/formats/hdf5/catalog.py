@@ -26,6 +26,8 @@ class Catalog(catalog.Catalog):
     Without `has_rows` the file is one example.
     """
 
+    has_links = True
+
     def __init__(self, path: Path, has_rows: bool = True) -> None:
         self.path, self.title, self.has_rows = path, str(path), has_rows
 
