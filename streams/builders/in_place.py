@@ -8,6 +8,7 @@ from typing import Any
 
 from streams.datasets import Dataset
 from streams.datasets.alignment import aligned
+from streams.datasets.sparse import sparse_rows
 from streams.datasets.wrappers import Described
 from streams.errors import NeedsOption, Option
 from streams.formats import FOLDER, files_within, format_of, main_format, store_of_object
@@ -84,7 +85,10 @@ def checksums(store: Parts) -> dict[str, str]:
 def _split(rows: Dataset, sources: SourceMap, drop: Sequence[str]) -> Split:
     traits = {name: own for name, own in sources.traits.items() if name in rows.spec}
     spec = {name: row for name, row in Described(rows, traits).spec.items() if name not in drop}
-    return Split(len(rows), spec, rows.blocks(spec), rows.names)
+    found = {source: sparse_rows(rows.stored_column(source)) for source in spec}
+    sparse = {source: matrix for source, matrix in found.items() if matrix is not None}
+    dense = [source for source in spec if source not in sparse]
+    return Split(len(rows), spec, rows.blocks(dense) if dense else (), rows.names, sparse)
 
 
 def _is_table(part: Any) -> bool:

@@ -125,7 +125,7 @@ class NumpyStore(DatasetStore):
         [path] = self.paths = list(paths)
         members = self._members = members_of(path)
         if {"data", "format", "shape"} <= members.keys():
-            raise ValueError(f"{path} holds a SciPy sparse matrix. Save it dense, with .toarray().")
+            raise ValueError(f"{path} holds a SciPy sparse matrix. Write it with streams repack.")
         if target is not None and target not in members and target.lower().endswith(".npy"):
             self.paths.append(Path(target).expanduser())
             has_splits = any(parse(key).split == "train" for key in members)

@@ -227,3 +227,20 @@ def test_memory_does_not_grow_with_a_tables_rows(monkeypatch):
 
     peak(10)
     assert peak(20_000) < 1.3 * peak(5000)
+
+
+@pytest.mark.parametrize("is_all_sparse", [True, False])
+def test_sparse_rows_are_built_sparse(is_all_sparse):
+    from scipy import sparse
+
+    counts = sparse.eye(200, 20_000, dtype=np.float32, format="csr")
+    Path("cells").mkdir()
+    sparse.save_npz("cells/X_train.npz", counts)
+    if is_all_sparse:
+        sparse.save_npz("cells/X_test.npz", counts[5:7])
+    else:
+        np.save("cells/X_test.npy", counts[5:7].toarray())
+    dataset = built("cells")
+    assert Path("out.hdf5").stat().st_size < 100_000
+    np.testing.assert_array_equal(dataset.whole("features"), counts.toarray())
+    np.testing.assert_array_equal(dataset.split("test").whole("features"), counts[5:7].toarray())
