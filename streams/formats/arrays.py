@@ -12,11 +12,11 @@ from streams.compat import changed
 from streams.datasets import Column, ColumnDataset, Dataset
 from streams.datasets.alignment import end_to_end
 from streams.datasets.names import Names, names_in
+from streams.datasets.passes import taken_in_order
 from streams.datasets.scanned import ScannedColumn
 from streams.errors import NeedsOption, Option, printable
 from streams.formats.annotated import NoLabelsError
 from streams.formats.axes import has_labels_in_one_row
-from streams.formats.blocks import block_rows
 from streams.formats.catalog import Catalog
 from streams.formats.entries import SOURCES, Entry, Found, Location, Order, settled, sound
 from streams.formats.headings import column_lists, side_by_side, text_list
@@ -55,10 +55,7 @@ class ArrayStore(Catalog, Store):
         return self._matrices.column(entry) or self.stored(entry)
 
     def blocks(self, entry: Entry) -> Iterator[Array]:
-        column = self.column(entry)
-        take, step = column.open(), block_rows(column.spec.nbytes or 0)
-        for start in range(0, len(column), step):
-            yield take(np.arange(start, min(start + step, len(column))))
+        return taken_in_order(self.column(entry))
 
     def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
         splits = split_list(split)

@@ -4,7 +4,7 @@ A format gives the three arrays of a matrix as 1-D columns. They may be mapped o
 
     StoredSparse(data, indices, indptr, (rows, width), title, by_columns=is_csc, columns=genes)
 
-A matrix in memory is a `MatrixColumn(matrix, columns=genes)`.
+A matrix in memory is a `datasets.sparse.MatrixColumn(matrix, columns=genes)`.
 """
 
 import mmap
@@ -22,7 +22,6 @@ from streams.datasets.sharing import Once
 from streams.datasets.sparse import (
     BLOCK_VALUES,
     Matrix,
-    MatrixColumn,
     SparseRows,
     SparseTake,
     csr,
@@ -32,8 +31,6 @@ from streams.datasets.sparse import (
 )
 from streams.settings import cache_folder, memory_budget
 from streams.spec import Array, Rows, Spec
-
-__all__ = ["MatrixColumn", "StoredSparse", "kept_bytes", "kept_rows"]
 
 OnDisk = Callable[[Callable[[IO[bytes]], None]], mmap.mmap]
 """Maps the file that the given function writes, or has written before."""
