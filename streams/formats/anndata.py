@@ -123,7 +123,7 @@ class AnnDataStore(ArrayStore):
         elif isinstance(series.dtype, np.dtype):
             values = series.to_numpy()
         else:
-            dtype = np.result_type(series.dtype.numpy_dtype, np.int8)
+            kind, dtype = "nullable", np.result_type(series.dtype.numpy_dtype, np.int8)
             values = series.to_numpy(dtype, na_value=np.nan if dtype.kind == "f" else -1)
         self._columns[path] = partial(ArrayColumn, values, path)
         return Entry(

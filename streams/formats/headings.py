@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from streams.datasets import Column, derived
-from streams.errors import listed
+from streams.datasets.passes import in_order
+from streams.errors import listed, warn
 from streams.formats.annotated import gene_table
 from streams.formats.catalog import Catalog
+from streams.formats.csv.numerals import is_number
+from streams.formats.entries import Entry
 from streams.formats.names import COLUMN_NAMES, FEATURES, parse
-from streams.spec import Array, Spec, known
+from streams.spec import Array, Spec, known, texts
 
 
 def column_lists(catalog: Catalog, source: str, path: str) -> Iterator[str | Array]:
@@ -53,6 +56,8 @@ def side_by_side(
                 f"Source {source!r} puts {listed(paths)} side by side, but {path!r} has "
                 f"{len(part):,} rows of {spec}. Name only columns of numbers, of one length."
             )
+        if doubt := _misreading(catalog.entry(path), part):
+            warn(f"Source {source!r} puts {path!r} beside other numbers, {doubt}.")
     names: list[str] = []
     for leaf, part in zip(_leaf_names(catalog, paths), parts, strict=True):
         width = math.prod(known(part.spec.shape))
@@ -60,6 +65,20 @@ def side_by_side(
         names += part.spec.columns or numbered
     dtype = np.result_type(*(part.spec.dtype for part in parts))
     return derived.Derived(parts, derived.side_by_side, Spec((len(names),), dtype, columns=names))
+
+
+def _misreading(entry: Entry | None, column: Column) -> str:
+    """How one of AnnData's columns gives other numbers than it shows, with the way out."""
+    names = column.spec.class_names
+    if names and all(map(is_number, names)) and names != texts(range(len(names))):
+        return (
+            f"as the codes 0, 1, ... of its categories {listed(names, 3)}. For their values, "
+            "store it with .astype(float)"
+        )
+    is_whole = entry and entry.kind == "nullable" and column.spec.dtype.kind == "i"
+    if is_whole and any((block == -1).any() for block in in_order(column)):
+        return "with -1 for any missing value. For NaN, store it with .astype(float)"
+    return ""
 
 
 def _leaf_names(catalog: Catalog, paths: Sequence[str]) -> list[str]:
