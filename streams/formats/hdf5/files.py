@@ -14,6 +14,8 @@ from streams.files import PathLike
 from streams.formats.local import descriptor_limit
 
 _IMPOSTORS = {
+    rb"%%MatrixMarket": "is a matrix in text. Pass {'features': scipy.io.mmread(path)}, or for "
+    "Cell Ranger's folder the AnnData that scanpy.read_10x_mtx gives.",
     rb"\Z": "is empty. Download or write it again.",
     rb"version https://git-lfs": (
         "is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
