@@ -84,10 +84,10 @@ class MatlabStore(ArrayStore):
         else:
             require_room(title, max(entry.nbytes, self._preambles[name].size), _SAVE_ANEW)
             scan = partial(_in_blocks, load, spec)
+        place = f"{entry.path!r} in {self.path.resolve()}"
         if entry.kind == "sparse":
             most = self._preambles[name].nonzeros or self._preambles[name].size // 5
-            return LoadedMatrix(load, shape[0], spec, most, title)
-        place = f"{entry.path!r} in {self.path.resolve()}"
+            return LoadedMatrix(load, shape[0], spec, most, title, place)
         return ScannedColumn(spec, shape[0], scan, "MATLAB stores it in one piece", place)
 
     def _described(self, name: str, shape: tuple[int, ...], kind: str) -> Iterator[Entry]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,21 +19,23 @@ _PARTS = ("indices", "indptr", "row", "col", "coords", "offsets", "shape", "form
 _PLACES = {"csr": ("indices", "indptr"), "csc": ("indices", "indptr"), "coo": ("row", "col")}
 
 
+@dataclass(eq=False)
 class LoadedMatrix(SparseRows):
-    """The matrix of `length` rows and at most `stored` values that `load` gives, at first use."""
+    """The matrix of `length` rows and at most `stored` values that `load` gives, at first use.
+
+    `place` is the same however the path of its file was written, and `title` is not.
+    """
+
+    load: Callable[[], Matrix]
+    length: int
+    spec: Spec
+    stored: int
+    title: str
+    place: Hashable
 
     storage = "sparse rows made dense for each batch; loaded once into memory"
 
-    def __init__(
-        self, load: Callable[[], Matrix], length: int, spec: Spec, stored: int, title: str
-    ) -> None:
-        self.load, self.length, self.spec, self.stored, self.title = (
-            load,
-            length,
-            spec,
-            stored,
-            title,
-        )
+    def __post_init__(self) -> None:
         self._matrix: Once[Matrix] = Once()
 
     def __len__(self) -> int:
@@ -42,7 +45,7 @@ class LoadedMatrix(SparseRows):
         return self._matrix.get(self._loaded).__getitem__  # type: ignore[no-any-return]
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
-        return self.title, rows
+        return self.place, rows
 
     def _loaded(self) -> Matrix:
         try:
@@ -98,8 +101,8 @@ class Matrices:
 
         size = len(data) * (data.spec.dtype.itemsize + 8)
         require_room(f"The COO matrix {title}", size, "save it as CSR, with .tocsr()")
-        spec = Spec(entry.shape[1:], data.spec.dtype)
-        return LoadedMatrix(load, entry.shape[0], spec, len(data), title)
+        spec, (place, _) = Spec(entry.shape[1:], data.spec.dtype), data.address(np.arange(0))
+        return LoadedMatrix(load, entry.shape[0], spec, len(data), title, place)
 
     def _matrix(self, path: str, values: Entry, parts: dict[str, Entry]) -> Entry:
         if broken := [part.problem for part in (values, *parts.values()) if part.problem]:

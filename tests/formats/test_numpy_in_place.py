@@ -5,6 +5,7 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse
 
 import streams
@@ -258,3 +259,12 @@ def test_only_an_hdf5_file_is_told_to_link_to_its_features(tmp_path):
     for name, way_out in {"labels.npz": "save them in one", "labels.h5": "ExternalLink"}.items():
         with pytest.raises(ValueError, match=way_out):
             streams.open_dataset(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["rows.npz", "rows.mat"])
+def test_a_loaded_matrix_is_the_same_rows_by_any_path(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    scipy.sparse.save_npz("rows.npz", scipy.sparse.coo_matrix(SPARSE))
+    scipy.io.savemat("rows.mat", {"X": scipy.sparse.csc_matrix(SPARSE), "y": Y[:, None]})
+    columns = [open_dataset(path).stored_column("features") for path in (name, tmp_path / name)]
+    assert len({column.address(np.arange(3))[0] for column in columns}) == 1
