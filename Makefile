@@ -5,7 +5,7 @@ BIN := .venv/bin
 FRAMEWORKS := .venv-frameworks/bin
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint test-frameworks test-torchvision test-remote test-fuel test-install test-versions experiment bench docs clean
+.PHONY: demo test lint test-frameworks test-torchvision test-remote test-fuel test-install test-versions experiment bench bench-photographs docs clean
 
 demo: .venv/core
 	$(BIN)/streams build digits
@@ -56,6 +56,10 @@ experiment: .venv/experiments
 bench: .venv-frameworks/installed
 	$(FRAMEWORKS)/python scripts/benchmark.py $(if $(MNIST),--mnist "$(MNIST)") $(SECTIONS)
 
+# The section on photographs with all its peers. DALI takes 900 MB, and needs Linux but no GPU.
+bench-photographs: .venv-torchvision/peers
+	.venv-torchvision/bin/python scripts/benchmark.py $(if $(MNIST),--mnist "$(MNIST)") photographs
+
 clean:
 	rm -rf .venv .venv-* build dist site *.egg-info
 
@@ -86,4 +90,9 @@ clean:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv-torchvision" --override-channels \
 		--channel conda-forge python=3.11 pip 'torchvision=0.28.0=cpu*'
 	.venv-torchvision/bin/python -m pip install --quiet --editable '.[test]'
+	touch $@
+
+.venv-torchvision/peers: .venv-torchvision/installed
+	.venv-torchvision/bin/python -m pip install --quiet albumentations==2.0.8 \
+		nvidia-dali-cuda120==2.4.0 scikit-image
 	touch $@
