@@ -106,13 +106,18 @@ class OnCopies(AdaptingStep):
         if len({copy.shape for copy in copies}) == 1:
             return np.stack(copies)
         specs, lengths = self.chain.after, [len(copy) for copy in copies]
-        boxes = [made[one][part] for one in made if one in specs and specs[one].kind == "boxes"]
+        counts = [
+            list(made[f"{one}_lengths"][part] if made[one].ndim > 1 else map(len, made[one][part]))
+            for one in made
+            if one in specs and specs[one].kind == "boxes"
+            if made[one].ndim == 1 or f"{one}_lengths" in made  # Ragged, or after a `Pad`.
+        ]
         shapes = {copy.shape[1:] for copy in copies}
-        if len(shapes) > 1 or not any(list(map(len, one)) == lengths for one in boxes):
+        if len(shapes) > 1 or lengths not in counts:
             raise ValueError(
                 f"The copies of {name!r} that Repeat made of one row have the shapes "
                 f"{' and '.join(map(str, sorted({copy.shape for copy in copies})[:2]))}, and "
-                "cannot be stacked. Give them one size in the same list of steps, or use views=."
+                "cannot be stacked. Give them one size within the Repeat, or use views=."
             )
         dtype = copies[0].dtype
         is_plain = dtype.kind in "iuf" and specs[name].kind != "mask"

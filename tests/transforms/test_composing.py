@@ -202,6 +202,15 @@ def test_multi_crop_through_the_front_door(is_ragged, last):
     assert not report["warnings"]
 
 
+def test_a_pad_in_finish_gets_the_copies_as_they_were_made():
+    dataset = scenes(detection=True)
+    finish = [T.Pad(multiple=1), T.Pad(source="boxes", fill=-1)]
+    views = T.Views({"a": T.Repeat(3, [T.Crop(9), T.Zoom((1, 2))])}, finish=finish)
+    batch = through(views, dataset)
+    assert len(set(batch["features_lengths/a"][0, :, 0])) > 1
+    np.testing.assert_array_equal(batch["boxes_lengths/a"], (batch["boxes/a"][..., 0] >= 0).sum(2))
+
+
 def test_views_after_a_repeat_get_each_copy():
     views = {"plain": None, "mirrored": T.Flip(1)}
     data = streams.semi_supervised(
