@@ -222,9 +222,11 @@ class Kept(Wrapper):
         return self.columns[source] if source in self.columns else SourceColumn(self.base, source)
 
     def blocks(self, sources: Iterable[str] | None = None) -> Iterator[Batch]:
-        """A pass in order, as a build makes, keeps nothing."""
+        """A pass in order, as a build makes, keeps nothing, unless it is over the labels alone."""
         sources = self._known(sources)
-        read = self.base.reader({source: source for source in sources})
+        read = (self if sources == ("targets",) else self.base).reader(
+            {source: source for source in sources}
+        )
         specs = [self.spec[source] for source in sources]
         for number, rows in enumerate(_in_order(specs, len(self))):
             if not number % _BLOCKS_A_CHECK or rows[-1] == len(self) - 1:
