@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from streams.datasets import inputs_of
+from streams.datasets.matching import codes_in
 from streams.errors import listed, many, warn
 from streams.experiment.data import TITLES
 from streams.experiment.loaders import SemiSupervised
@@ -14,6 +15,7 @@ from streams.labels.reading import row_shape
 from streams.loader import Loader
 from streams.schemes.orders import Sequential
 from streams.selection import Selection
+from streams.selection.booked import booked_of
 from streams.spec import Rows
 from streams.stream.origins import Run
 from streams.stream.side import Side
@@ -46,6 +48,7 @@ def warn_of_misfits(data: SemiSupervised) -> None:
         _box_as_target(labeled, data.prepared["labeled"])
         _other_shapes(data.sides, data.prepared)
     _marker_in_scores(data.selection, data.sides)
+    _codes_of_a_book(data.selection, data.sides)
 
 
 def _truth_in_the_pool(labeled: Side, pool: Side, are_classes: bool) -> None:
@@ -134,6 +137,23 @@ def _shapes(side: Side, source: str) -> list[Shape]:
 def _fit(one: Shape, other: Shape) -> bool:
     pairs = zip(one, other, strict=False)
     return len(one) == len(other) and all(m == n or None in (m, n) for m, n in pairs)
+
+
+def _codes_of_a_book(selection: Selection, sides: Mapping[str, Side]) -> None:
+    """Warn where evaluated data has bare numbers, beside codes that only a book's order fixed."""
+    booked = booked_of(selection)
+    own = booked.given.spec.get("targets") if booked else None
+    if not booked or (own and codes_in(own)):
+        return
+    codes = codes_in(sides["labeled"].dataset.spec["targets"])
+    words = [name for name, code in codes.items() if name != str(code)]
+    for name in ("valid", "test"):
+        spec = sides[name].dataset.spec.get("targets") if name in sides else None
+        if words and spec and spec.dtype.kind in "iuf" and not codes_in(spec):
+            warn(
+                f"The label book has the classes {listed(words, 5)}, and {TITLES[name]} has "
+                "numbers without names, so they cannot be matched. Give its targets as names."
+            )
 
 
 def _marker_in_scores(selection: Selection, sides: Mapping[str, Side]) -> None:

@@ -34,6 +34,8 @@ _MEANT_OTHERWISE = re.compile(
 _IN_NUMBERS = ("e", "a", "p", "t", "z", "am", "pm", "eur", "usd", "kr")
 _STARTS_FORMULA = '=+-@#"\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH PLUS SIGN}'
 _STARTS_FORMULA += "\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH COMMERCIAL AT}"
+_FORMATTED = re.compile(r"\d+[.,]0+|[1-9]\d{0,2}([.,\s]\d{3})+|\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_TOTALS = ("total", "sum", "summe", "average")
 _UNSPLIT = re.compile(r'\s*(?:"name,label"|name,label(?=[;\t]))([;\t]?).*', re.I | re.S)
 
 
@@ -70,26 +72,28 @@ def read_answers(path: PathLike, holds: str | None, classes: Sequence[str]) -> l
         separator, found = ",", list(_of_workbook(file, content))
     else:
         separator, found = _of_text(file, is_prose=holds == "text")
-    lines = [
-        Line(_unguarded(line.name.strip()), _unguarded(line.label.strip()), line.where)
-        for line in found
-        if line.label.strip()
-    ]
+    lines = [_checked(path, line, classes) for line in found if line.label.strip()]
     if not lines and (stray := next((line for line in found if line.beside), None)):
         raise ValueError(
             f"{path}, {stray.where}, has no label, but {stray.beside!r} beside it. Move the "
             "answers to the column 'label'. Nothing was added."
         )
-    for line in lines:
-        _check(path, line, classes)
-    if holds == "numbers" or (holds is None and all(is_number(line.label) for line in lines)):
+    numeric = sum(is_number(line.label) for line in lines)
+    if holds == "numbers" or (holds is None and 2 * numeric > len(lines)):
         return _with_plain_numbers(path, lines, separator)
     return lines
 
 
-def _check(path: PathLike, line: Line, classes: Sequence[str]) -> None:
-    has, label = f"{path}, {line.where}, has the label {line.label!r}", line.label
-    if not line.name:
+def _checked(path: PathLike, line: Line, classes: Sequence[str]) -> Line:
+    name, label = line.name.strip(), _unguarded(line.label.strip())
+    has = f"{path}, {line.where}, has the label {label!r}"
+    if _FORMATTED.fullmatch(name) or (name.casefold() in _TOTALS and is_number(label)):
+        raise ValueError(
+            f"{has} for {name!r}, which looks like a total or a number that the spreadsheet has "
+            "formatted. Clear the line, or show the name as it was. If that is the row's name, put "
+            "an apostrophe before it. Nothing was added."
+        )
+    if not name:
         raise ValueError(f"{has} and no name. Fill it in, or clear the line. Nothing was added.")
     is_mark = is_missing(label) or re.fullmatch(r"#[A-Z/0]+[!?]", label)
     if is_mark and label.casefold() not in ("none", "missing", "unknown") and label not in classes:
@@ -98,6 +102,7 @@ def _check(path: PathLike, line: Line, classes: Sequence[str]) -> None:
             Option("classes", [label], "LabelBook"),
             ". Nothing was added.",
         )
+    return Line(_unguarded(name), label, line.where)
 
 
 def _cell(text: str) -> str:
@@ -114,7 +119,7 @@ def _is_at_risk(text: str) -> bool:
     bare = text.lstrip("'")
     if not bare or re.fullmatch(r"0|[1-9][0-9]{0,8}", text):  # Those come back as they are.
         return False
-    if bare[0] in _STARTS_FORMULA or bare[0].isspace():
+    if bare[0] in _STARTS_FORMULA or bare[0].isspace() or bare.casefold() in _TOTALS:
         return True
     words = re.findall(r"[^\W\d_]+|_", bare)
     in_numbers = () if bare[0].isalpha() else _IN_NUMBERS
@@ -246,7 +251,7 @@ def _with_plain_numbers(path: PathLike, lines: list[Line], separator: str) -> li
     numerals.observe([line.label for line in lines if is_number(line.label)])
 
     def plain(line: Line) -> Line:
-        if not is_number(line.label) or line.label.isdigit():
+        if not is_number(line.label) or (line.label.isascii() and line.label.isdigit()):
             return line
         try:
             return line._replace(label=repr(numerals.value(line.label)))

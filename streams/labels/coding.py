@@ -107,6 +107,8 @@ class ClassForm(Form):
         own = self._own_classes()
         found, names = matched(classes, own), {value: name for name, value in own.items()}
         alike = {loosely(name): name for name in own}
+        # Without labels in the file, the first word among the classes makes them all codes.
+        self._are_coded = self.labels is None and not all(map(is_whole, classes))
         for name in classes:
             if name in found:
                 continue
@@ -199,11 +201,11 @@ class ClassForm(Form):
         if self.is_text:
             return name
         number, taken = number_in(name), [*own.values(), *codes_in(self.spec).values()]
-        is_coded = self._is_one_hot or codes_in(self.spec)
+        is_coded = self._are_coded or self._is_one_hot or codes_in(self.spec)
         if not is_coded and number is not None and is_whole(name) and number not in taken:
             return int(number)
         value = int(max(taken, default=-1)) + 1
-        while value < 0 or (value in self.reading.numbers and not self._is_one_hot):
+        while value < 0 or (value in self.reading.numbers and self.labels and not self._is_one_hot):
             value += 1
         return value
 
@@ -213,15 +215,16 @@ def form_for(
     labels: Labels | None,
     reading: Reading,
     holds: str | None,
-    classes: Iterable[str],
+    classes: Sequence[str],
 ) -> Form | None:
     """The form of the dataset's `labels`, or else of a book's. `None` for masks and the like."""
     if labels is None:
         if holds == "numbers":
             return Form(dataset, None, reading, np.full(1, np.nan, np.float32))
-        classes = list(classes)
-        are_whole = holds != "text" and classes and all(map(is_whole, classes))
-        blank = np.full(1, -1) if are_whole else np.full(1, "", object)
+        is_text = "targets" in dataset.spec and dataset.spec["targets"].dtype.kind in "OSUT"
+        blank = (
+            np.full(1, "", object) if is_text or holds == "text" or not classes else np.full(1, -1)
+        )
         return (Form if holds == "text" else ClassForm)(dataset, None, reading, blank)
     if labels.indices is not None:
         return ClassForm(dataset, labels, reading, np.zeros(0))

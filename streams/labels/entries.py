@@ -35,10 +35,9 @@ def tidied(names: Iterable[str]) -> list[str]:
     names = list(map(str.strip, names))
     if all(map(str.isascii, names)):
         return names
+    names = [unicodedata.normalize("NFC", n).replace("\N{NO-BREAK SPACE}", " ") for n in names]
     # A file's name that is no UTF-8 has lone surrogates, which SQLite cannot hold.
-    return [
-        unicodedata.normalize("NFC", n).encode(errors="backslashreplace").decode() for n in names
-    ]
+    return [name.encode(errors="backslashreplace").decode() for name in names]
 
 
 def checked_names(names: Any, what: str = "names") -> list[str]:
@@ -123,8 +122,9 @@ def likely_holds(labels: Sequence[str], are_floats: bool) -> str:
     """What a book holds, as far as its first `labels` tell."""
     distinct = set(labels)
     values = [number for label in distinct if (number := number_in(label)) is not None]
-    if len(values) == len(distinct):
-        return "numbers" if are_floats or any(value % 1 for value in values) else "classes"
+    is_measured = are_floats or any(value % 1 for value in values)
+    if is_measured and 2 * len(values) > len(distinct):  # The rest are then refused, by their line.
+        return "numbers"
     words = sum(len(label.split()) for label in distinct)
     return "text" if len(distinct) > _FEW_CLASSES and words >= 3 * len(distinct) else "classes"
 
@@ -160,7 +160,7 @@ class _Classes:
 
     def __init__(self, classes: Iterable[str]) -> None:
         self.found = {name: name for name in classes}
-        self.alike = {loosely(name): (name, "the book") for name in self.found}
+        self.alike = {_roughly(name): (name, "the book") for name in self.found}
         self.numbers: dict[float | None, list[str]] = {}
         for name in self.found:
             self.numbers.setdefault(number_in(name), []).append(name)
@@ -198,7 +198,7 @@ class _Classes:
                 "class of that name with ",
                 declare,
             )
-        other, place = self.alike.setdefault(loosely(label), (label, where))
+        other, place = self.alike.setdefault(_roughly(label), (label, where))
         if other != label and label.casefold() not in ("true", "false"):  # A sheet writes TRUE.
             raise NeedsOption(
                 f"has the class {label!r}, which differs only in case or spacing from {other!r} in "
@@ -206,6 +206,10 @@ class _Classes:
                 declare,
             )
         return other
+
+
+def _roughly(label: str) -> str:
+    return loosely(label.rstrip(".") or label)  # A phone's keyboard adds a full stop.
 
 
 def _as_number(label: str) -> str:

@@ -70,7 +70,7 @@ class ClassIndex(Builtin):
                 f"ClassIndex needs one class for each row, but a row of {self.source!r} is {own}. "
                 "Use Cast for the targets of a segmentation."
             )
-        if own.dtype.kind in "biuf" and self.classes.dtype.kind == "U":
+        if own.dtype.kind in "biuf" and self.classes.dtype.kind == "U" and len(self.classes):
             raise TypeError(
                 f"{self!r} has text for classes, but {self.source!r} holds {own.dtype}. "
                 "Pass the stored values, and use ClassIndex only once."

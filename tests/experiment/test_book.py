@@ -3,8 +3,11 @@
 import json
 import pickle
 
+import h5py
 import numpy as np
+import pandas
 import pytest
+from PIL import Image
 
 import streams
 from streams import LabelBook, select, semi_supervised
@@ -38,7 +41,8 @@ def test_labels_follow_their_names_through_new_rows_and_orders(book):
     book.add(names([2, 7]), ["dog", "cat"])
     for rows in (range(10), [20, 7, 3, 2, 11]):
         data = semi_supervised(named(rows), labeled=book)
-        assert by_row(data.train, "targets") == {2: "dog", 7: "cat"}
+        assert by_row(data.train, "targets") == {2: 0, 7: 1}
+        assert data.classes.tolist() == ["dog", "cat"]
 
 
 def test_base_is_a_budget_of_the_files_labels_and_adding_names_reveals_more(book):
@@ -162,18 +166,18 @@ def test_guesses_reach_the_pool_and_never_replace_a_label(book):
     expected = {0: [0, 1], 1: [0, 1], 2: sure, 3: [0, 0], 4: [0, 0]}
     assert by_row(plain.train, "guesses", "unlabeled") == expected
     assert plain.train.spec["guesses_unlabeled"].dtype == np.float32
-    assert by_row(plain.train, "targets") == {0: "cat"}
+    assert by_row(plain.train, "targets") == {0: 0}
     assert "is_guess_labeled" not in plain.train.spec
     for options in ({}, {"cache": True}):
         data = semi_supervised(named(5), labeled=book.at(promote=0.95), **options)
-        assert by_row(data.train, "targets") == {0: "cat", 1: "dog", 2: "dog"}
+        assert by_row(data.train, "targets") == {0: 0, 1: 1, 2: 1}
         assert by_row(data.train, "is_guess") == {0: False, 1: True, 2: True}
         assert by_row(data.train, "guesses") == {0: [1, 0], 1: [0, 1], 2: sure}
         assert by_row(data.train, "guesses", "unlabeled") == expected
     assert numbers(data.in_order("unlabeled")) == [3, 4]
     (mixed,) = data.mixed
     order = mixed["features"][:, 0].argsort()
-    assert mixed["targets"][order].tolist() == ["cat", "dog", "dog", "", ""]
+    assert mixed["targets"][order].tolist() == [0, 1, 1, -1, -1]
     assert mixed["is_guess"][order].tolist() == [False, True, True, False, False]
     assert mixed["guesses"][order].tolist() == list(expected.values())
 
@@ -325,24 +329,24 @@ def test_a_name_that_a_spreadsheet_has_shortened_is_pointed_out(book):
         semi_supervised(named(3, prefix="00"), labeled=book)
 
 
-def test_rows_without_names_go_by_number_under_the_datasets_fingerprint(book):
-    def arrays(rows):
-        return {"features": np.array(rows, "float32")[:, None]}
+def arrays(rows):
+    return {"features": np.array(rows, "float32")[:, None]}
 
-    semi_supervised(arrays([9, 9]), labeled=book)  # An empty book belongs to no data yet.
+
+def test_a_book_of_row_numbers_belongs_to_the_data_that_it_last_met_while_empty(book):
+    semi_supervised(arrays(range(5)), labeled=book)
+    semi_supervised(arrays([9, 8, 7, 6]), labeled=book)
     book.add(np.array([1, 3]), ANIMALS)
+    assert numbers(semi_supervised(arrays([9, 8, 7, 6]), labeled=book).train) == [6, 8]
     with pytest.raises(ValueError, match="has numbered other rows"):
         semi_supervised(arrays(range(5)), labeled=book)
 
 
 def test_numbered_rows_may_grow_at_the_end_but_not_move(book):
-    def arrays(rows):
-        return {"features": np.array(rows, "float32")[:, None]}
-
     book.add(np.array([1, 3]), ANIMALS)
     for count in (5, 8, 5):
         data = semi_supervised(arrays(range(count)), labeled=book)
-        assert by_row(data.train, "targets") == {1: "cat", 3: "dog"}
+        assert by_row(data.train, "targets") == {1: 0, 3: 1}
     for rows in ([1, 0, 2, 3, 4], range(4), [*range(5), 0, 0, 0]):
         with pytest.raises(ValueError, match="has numbered other rows"):
             semi_supervised(arrays(rows), labeled=book)
@@ -440,3 +444,57 @@ def test_in_order_of_the_unlabeled_needs_no_book():
     assert numbers(data.in_order("unlabeled")) == sorted({*range(6)} - {*data.selection.labeled})
     with pytest.raises(ValueError, match='Pass "unlabeled"'):
         data.in_order("pool")
+
+
+@pytest.mark.parametrize("classes", [None, ["dog", "cat"]])
+def test_test_data_is_matched_by_name_from_before_the_first_label(tmp_path, classes):
+    book, test = LabelBook(tmp_path / "b", classes=classes), named(2, [0, 1], ANIMALS, prefix="t")
+    semi_supervised(named(4), labeled=book, test=test, transform=ClassIndex())
+    book.add(["r0"], ["dog"])
+    data = semi_supervised(named(4), labeled=book, test=test)
+    assert by_row(data.train, "targets") == {0: 0}
+    assert by_row(data.test, "targets") == {0: 1, 1: 0}
+    with pytest.warns(UserWarning, match="the test data has numbers without names"):
+        semi_supervised(named(4), labeled=book, test=named(2, [0, 1], prefix="t"))
+
+
+def test_many_classes_with_a_label_each_are_still_classes(book):
+    book.add(["r30"], [30])
+    data = semi_supervised(named(40, [*range(30), *[-1] * 10]), labeled=book)
+    assert data.classes.tolist() == list(range(31))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "hdf5", "folder"])
+def test_files_that_arrive_keep_their_labels(book, tmp_path, kind):
+    def write(number, labels):
+        ids, path = [f"{number}-{n}" for n in range(3)], tmp_path / f"part{number}.{kind}"
+        values = [10 * number + n for n in range(3)]
+        frame = pandas.DataFrame({"id": ids, "size": np.float32(values), "label": labels})
+        if kind == "hdf5":
+            with h5py.File(path, "w") as file:
+                file.update(
+                    id=ids, features=frame[["size"]], targets=frame.label.fillna("").tolist()
+                )
+        elif kind == "folder":
+            for name, value, label in zip(ids, values, labels, strict=True):
+                (folder := tmp_path / "images" / (label or "unlabeled")).mkdir(
+                    exist_ok=True, parents=True
+                )
+                Image.new("L", (2, 2), value).save(folder / f"{name}.png")
+        else:
+            getattr(frame, f"to_{kind}")(path, index=False)
+
+    def opened():
+        if kind == "folder":
+            return streams.open_dataset(tmp_path / "images")
+        return streams.open_dataset(tmp_path / f"part*.{kind}", names="id")
+
+    write(2, ["dog", "cat", None])
+    book.add([name for name in opened().names if "2-2" in name], ["ant"])
+    write(1, [None, None, "bee"])
+    data = semi_supervised(opened(), labeled=book, transform=ClassIndex(), batch_size=4)
+    (batch, *_) = data.train
+    values = [int(row.flat[0]) for row in batch["features_labeled"]]
+    found = dict(zip(values, data.classes[batch["targets_labeled"]], strict=True))
+    assert found == {20: "dog", 21: "cat", 22: "ant", 12: "bee"}
+    assert data.classes[-1] == "ant"

@@ -25,6 +25,7 @@ from tests.labels.books import ANIMALS
 
 RISKY = ["007", "1e5", "1-2", "3/4", "1.50", "12:30", "5%", "1234567890123456789", "MARCH1", "TRUE"]
 RISKY += ["=cmd|' /C calc'!A0", "+1", "-x", "@SUM(A1)", "#N/A", "'007", "NA", "(5)", "2 Jan 2020"]
+RISKY += ["Total", "12.0", "1,500"]
 PLAIN = ["17", "001.jpg", "cat/a b.png", "'tis", "May", "a,b", 'say "a"', "x;=1+1", "é猫", "AAAC-1"]
 ANSWERS = {"a.jpg": "cat", "c.jpg": "chèvre"}
 
@@ -138,6 +139,10 @@ def test_whole_numbers_that_pandas_saves_as_floats_are_classes(book):
     "content", ["name;label\na;1,5\nb;-1.200,25\n", 'name,label\na,1.5\nb,"-1,200.25"\n']
 )
 def test_numbers_may_have_either_decimal_mark(book, content):
+    with pytest.raises(
+        ValueError, match="line 4, has the label 'tall', and the book holds numbers"
+    ):
+        book.add(saved(f"{content}c{content[4]}tall\n"))
     book.add(saved(content))
     assert book.labels() == {"a": 1.5, "b": -1200.25}
     with pytest.raises(ValueError, match=r"line 2, has '1,234', which could be 1\.234 or 1234"):
@@ -158,6 +163,11 @@ def test_numbers_may_have_either_decimal_mark(book, content):
         ("name,label,label\na,dog,cat\n", "2 columns named 'label'"),
         ("name,label,\na,,dog\nb,,cat\n", "line 2, has no label, but 'dog' beside it"),
         ("a,dog\nb,cat\n", "no header with the columns 'name' and 'label'.* 'a,dog'"),
+        ("name,label\na,dog\nb,cat.\n", r"line 3, has the class 'cat\.'"),
+        ("name,label\n12.0,dog\n", "line 2, .* a number that the spreadsheet has formatted"),
+        ("name;label\n1.500;dog\n", "line 2, .* a number that the spreadsheet has formatted"),
+        ("name,label\n1.23457E+11,dog\n", "line 2, .* a number that the spreadsheet has formatted"),
+        ("name,label\nTotal,12\n", "line 2, .* looks like a total"),
         ("", "It is empty"),
         (b"PK\3\4 cut off", "cannot be read"),
     ],
