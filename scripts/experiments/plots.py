@@ -14,6 +14,9 @@ _STYLES = {
     "full": {"label": "ladder network", "color": "#0072B2", "marker": "o"},
     "gamma": {"label": "gamma model", "color": "#009E73", "marker": "^"},
     "baseline": {"label": "labels only", "color": "#D55E00", "marker": "s"},
+    "random": {"label": "random picks", "color": "#D55E00", "marker": "s"},
+    "least_sure": {"label": "least-sure picks", "color": "#0072B2", "marker": "o"},
+    "promoted": {"label": "least-sure picks, promoted guesses", "color": "#009E73", "marker": "^"},
 }
 
 
@@ -36,7 +39,9 @@ def learning_curve(history: list[Record], settings: Record, path: Path) -> None:
     _save(figure, title, path)
 
 
-def error_against_labels(summary: list[Record], dataset: str, path: Path) -> None:
+def error_against_labels(
+    summary: list[Record], dataset: str, path: Path, scale: str = "log"
+) -> None:
     """Draw each model's mean test error, with bars of one deviation over the seeds."""
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()
@@ -50,7 +55,7 @@ def error_against_labels(summary: list[Record], dataset: str, path: Path) -> Non
             **_STYLES[model],
         )
     counts = sorted({cell["labeled"] for cell in summary})
-    axes.set(xscale="log", xlabel="labeled rows", ylabel="test error", ylim=(0, None))
+    axes.set(xscale=scale, xlabel="labeled rows", ylabel="test error", ylim=(0, None))
     axes.set_xticks(counts, [f"{count:,}" for count in counts])
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
