@@ -102,6 +102,8 @@ def test_an_image_of_another_size_is_refused_by_name(opened, document):
     [
         ("images", "file_name", "31.jpg", "the image 30, is '31.jpg', which names no file"),
         ("images", "file_name", "9.jpg", "lists 'train2017/9.jpg' again"),
+        ("images", "file_name", "30.png", "names no file .* 'train2017/30.jpg' is like it"),
+        ("images", "file_name", "val2017", "names no file"),
         ("images", "id", 9, "two of its images have the id 9"),
         ("images", "height", "tall", r"id 30 has \['tall', 8\] for a height and a width"),
         ("annotations", "image_id", 31, "id 108 has the image_id 31"),

@@ -169,6 +169,11 @@ def test_a_mask_that_cannot_be_its_images_is_refused_by_name(root, mask, message
         mask_of(root, mask)
 
 
+def test_masks_that_are_jpegs_are_warned_of(root):
+    with pytest.warns(UserWarning, match=r"masks/a\.jpg are JPEGs"):
+        open_dataset(numbered(root, "images/a.jpg", "masks/a.jpg"))
+
+
 def test_values_beyond_the_first_masks_dtype_are_refused(root):
     numbered(root, "images/a.png", "images/b.png", "masks/a.png", size=(4, 6))
     put(root, "masks/b.png", CLASSES * np.uint16(100))

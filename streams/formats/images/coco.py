@@ -135,10 +135,15 @@ class CocoStore(FileStore):
         self._coco, self._names, self.lists = Coco(path), names, [path]
         images = images_among(Files.below(root), root)
         rows, lines = matched(self._coco, images, root)
-        if len(rows) != len(self._coco.entries):
-            where = self._coco.where(int(np.bincount(lines).argmax()))
-            raise ValueError(f"{where}, is a folder. Give each image the name of its own file.")
-        super().__init__(root, images.picked(rows), {"train": np.arange(len(rows))}, IMAGE, mode)
+        images = images.picked(rows)
+        # A stand-in would be a guess: the masks of COCO's images have their very stems.
+        for line, name in zip(lines.tolist(), images, strict=True):
+            if not (entry := self._coco.entries[line]).lower().endswith(name[-4:].lower()):
+                raise ValueError(
+                    f"{self._coco.where(line)}, is {entry[:120]!r}, which names no file in {root}, "
+                    f"though {name!r} is like it. Correct it, or take it out."
+                )
+        super().__init__(root, images, {"train": np.arange(len(rows))}, IMAGE, mode)
 
     def offered(self, rows: Rows) -> Collection[str]:
         return [*self.unasked * self._coco.is_labeled, "image_id"]

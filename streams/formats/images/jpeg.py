@@ -15,9 +15,14 @@ _DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST|progression", r
 _MOST_SLACK = 8  # Some cameras leave a few bytes after the last pixel.
 
 
+def is_one(data: bytes) -> bool:
+    """Whether `data` begins as a JPEG does."""
+    return data.startswith(_START)
+
+
 def decoded(data: bytes, grey: bool) -> Array | None:
     """The stored pixels as (H, W, 3), or if `grey` as (H, W, 1); `None` if that takes Pillow."""
-    if not data.startswith(_START) or not (turbo := _turbo()):
+    if not is_one(data) or not (turbo := _turbo()):
         return None
     try:
         height, width, colours, _ = turbo.decode_jpeg_header(data)

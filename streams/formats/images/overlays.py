@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from streams.datasets import Column, Take
-from streams.errors import printable
+from streams.errors import printable, warn
 from streams.formats.encoded import MASKS, EncodedColumn, parsed
-from streams.formats.images import masks
+from streams.formats.images import jpeg, masks
 from streams.formats.images.decoding import frame_in
 from streams.formats.images.frames import Frame, turned_boxes
 from streams.spec import Array, Spec, ragged
@@ -22,8 +22,13 @@ def masks_over(images: EncodedColumn, labeled: Array, files: EncodedColumn) -> E
     places = np.arange(len(files)) if len(files) == len(images) else labeled.cumsum() - 1
     codec = plain = MASKS["uint8"]
     for first in places[labeled][:1].tolist():
-        file = io.BytesIO(files.fetch(first))
+        file = io.BytesIO(data := files.fetch(first))
         codec = MASKS[parsed(plain, partial(files.name, first), plain.header, file).dtype.name]
+        if jpeg.is_one(data):
+            warn(
+                f"Masks such as {files.name(first)} are JPEGs, which blur the classes' edges into "
+                "other values. Save them as PNG, or round them in transform=."
+            )
 
     def name(row: int) -> str:
         return files.name(places.item(row)) if labeled[row] else images.name(row)

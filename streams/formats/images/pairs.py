@@ -79,7 +79,8 @@ def refuse_strays(root: Path, strays: Mapping[str, str]) -> None:
         others = f" So it is with {listed([*strays][1:], 3)}." * (len(strays) > 1)
         raise ValueError(
             f"{root / path} is a mask, and {reason}.{others} Give each mask the name of its image, "
-            "or list the pairs as lines of `image mask` in a file, and pass that as index=."
+            "or list the pairs as lines of `image mask` in a file, and pass that as index=. If "
+            "the folders are classes, rename them."
         )
 
 

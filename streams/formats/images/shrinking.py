@@ -14,7 +14,7 @@ from streams.datasets.arrays import ArrayColumn
 from streams.datasets.wrappers import Joined
 from streams.errors import NeedsOption, Option
 from streams.formats.encoded import IMAGE, EncodedColumn, parsed
-from streams.formats.images import masks
+from streams.formats.images import jpeg, masks
 from streams.formats.images.frames import Frame
 from streams.formats.runs import pictures_in
 from streams.progress import progress_bar
@@ -110,7 +110,7 @@ def _shrunk(pictures: EncodedColumn, longest: int, data: bytes) -> tuple[bytes, 
         raise NeedsOption(f"has pixels of {pictures.spec}, which cannot be shrunk.")
     way = Image.Resampling.NEAREST if is_mask else Image.Resampling.LANCZOS
     image, file = Image.fromarray(pixels).resize((frame.width, frame.height), way), io.BytesIO()
-    if not is_mask and data.startswith(b"\xff\xd8") and image.mode in ("RGB", "L"):
+    if not is_mask and jpeg.is_one(data) and image.mode in ("RGB", "L"):
         image.save(file, "JPEG", quality=_QUALITY)
     else:
         image.save(file, "TIFF" if image.mode in ("I", "F") else "PNG")
