@@ -7,7 +7,7 @@ import numpy as np
 
 from streams.datasets import Dataset
 from streams.experiment.arguments import is_data, selection_for
-from streams.labels.view import Book
+from streams.labels.view import view_in
 from streams.loader import Loader
 from streams.selection import Selection, select
 from streams.selection.booked import booked_of
@@ -16,7 +16,7 @@ from streams.spec import Rows
 
 def has_book(labeled: object, selection: Any) -> bool:
     """Whether the front door's labels come from a book."""
-    return isinstance(labeled, Book) or booked_of(selection) is not None
+    return view_in(labeled) is not None or booked_of(selection) is not None
 
 
 def with_book(

@@ -1,5 +1,6 @@
 """One version of a label book, as an experiment is to use it."""
 
+import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,3 +38,19 @@ class BookView(Recipe, Book):
 
     def __repr__(self) -> str:
         return f"LabelBook({str(self.path)!r}).{self.call}"
+
+
+def view_in(labeled: object) -> BookView | None:
+    """The view that `labeled=` stands for, if it is a book, a view, or the path of a book."""
+    if isinstance(labeled, Book):
+        return labeled.at()
+    if not isinstance(labeled, str | os.PathLike) or not os.path.isfile(
+        os.path.expanduser(labeled)
+    ):
+        return None
+    with (path := Path(labeled).expanduser().absolute()).open("rb") as file:
+        if file.read(16) != b"SQLite format 3\0":
+            return None
+    from streams.labels.ledger import Ledger  # Only a book needs SQLite.
+
+    return BookView(path, Ledger(path).page().version)

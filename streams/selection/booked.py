@@ -12,7 +12,7 @@ from streams.compat import Recipe
 from streams.datasets import ArrayColumn, Dataset, Subset, Wrapper
 from streams.datasets.arrays import ArrayDataset
 from streams.datasets.columnar import ColumnDataset
-from streams.datasets.computed import beside
+from streams.datasets.computed import SparseTargets, beside
 from streams.datasets.wrappers import Described, Joined
 from streams.labels.classes import Labels
 from streams.labels.entries import spelling
@@ -86,7 +86,13 @@ class Booked(Recipe):
         """Return `dataset`, which stands for this one's, with the promoted guesses as targets."""
         if self.targets is None:
             return dataset
-        return with_targets(dataset, self.targets, dataset.spec["targets"])
+        dataset = with_targets(dataset, self.targets, dataset.spec["targets"])
+        if not (hidden := [source for source, spec in dataset.spec.items() if spec.hidden]):
+            return dataset
+        # Nobody has labeled a promoted row, so it shows no other truth. The end is no row's number.
+        rows = np.setdiff1d(np.arange(len(dataset) + 1), self.promoted, assume_unique=True)
+        truth = SparseTargets(len(dataset), rows, Subset(dataset, rows % len(dataset), hidden))
+        return Joined(dataset, Subset(truth, sources=hidden))
 
     def beside_labeled(self, dataset: Dataset, labeled: Rows) -> Dataset:
         """With `promote=`, add `is_guess`, and `guesses`, which are one-hot for a true label."""

@@ -12,7 +12,7 @@ from streams.files import PathLike
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import as_dataset
 from streams.labels.values import AUTO, marked
-from streams.labels.view import Book
+from streams.labels.view import Book, view_in
 from streams.selection.listed import listed_parts
 from streams.selection.order import ladder_order, usb_order
 from streams.selection.pool import Pool
@@ -96,13 +96,11 @@ def select(
         "mismatch": mismatch,
         "label_by": label_by,
     }
-    if isinstance(labeled, Book):
+    if view := view_in(labeled):
         from streams.selection.from_book import select_from_book  # Only a book needs SQLite.
 
         options |= {"stratify": stratify, "groups": groups, "no_label": no_label}
-        return select_from_book(
-            as_dataset(data, needs_targets=False), labeled.at(), options, select
-        )
+        return select_from_book(as_dataset(data, needs_targets=False), view, options, select)
     settings = Settings(labeled=labeled, grouped=groups is not None, **options)
     dataset = as_dataset(data)
     try:

@@ -498,3 +498,18 @@ def test_files_that_arrive_keep_their_labels(book, tmp_path, kind):
     found = dict(zip(values, data.classes[batch["targets_labeled"]], strict=True))
     assert found == {20: "dog", 21: "cat", 22: "ant", 12: "bee"}
     assert data.classes[-1] == "ant"
+
+
+@pytest.mark.parametrize("labels", [0, 1])
+def test_a_promoted_row_shows_no_hidden_truth(book, labels):
+    rows = {"features": np.float32([[0], [1]]), "targets": [0, 1], "kind": [7, 8]}
+    sources = {"features": "features", "targets": "targets", "kind": streams.Source(hidden=True)}
+    book.add(range(labels))
+    book.guess([0, 1], [[0, 1]] * 2, classes=[0, 1])
+    data = semi_supervised(rows, sources=sources, labeled=book.at(base=0, promote=0.9))
+    assert by_row(data.train, "kind") == {0: 7 if labels else -1, 1: -1}
+
+
+def test_the_path_of_a_book_stands_for_its_newest_version(book):
+    book.add(["r1"], ["cat"])
+    assert numbers(semi_supervised(named(3), labeled=str(book.path)).train) == [1]
