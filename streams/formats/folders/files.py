@@ -3,6 +3,7 @@
 import copy
 import itertools
 import os
+import re
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from streams.spec import Array, Rows
 Folder = tuple[str, ...]
 
 _HIDDEN = (".", "__MACOSX", "@eaDir")
+_ANY_HIDDEN = re.compile(f"\0(?:{'|'.join(map(re.escape, _HIDDEN))})")
 _TAIL = 8  # So many of a name's last bytes are compared as one number.
 _BLOCK = 1 << 16
 _MOST_PADDED = 64
@@ -76,13 +78,14 @@ class Files(Sequence[str]):
         """For each group of extensions, mark the files that have one, in any letter case."""
         words = np.ndarray(len(self._text) - _TAIL + 1, ">u8", self._text, strides=(1,))
         tails = words[self._edges[self._rows + 1] - _TAIL].astype(np.uint64)
+        tails |= np.uint64(0x2020202020202020)  # It puts letters in lower case, and leaves dots.
         marks = [np.zeros(len(self), bool) for _ in groups]
         for marked, endings in zip(marks, groups, strict=True):
             for length, alike in itertools.groupby(sorted(endings, key=len), len):
-                # Setting this bit puts a letter in lower case, and leaves dots and digits.
-                own = (tails | np.uint64(0x2020202020202020)) & np.uint64(256**length - 1)
-                for ending in alike:
-                    marked |= own == np.uint64(int.from_bytes(ending.encode(), "big"))
+                own = tails & np.uint64(256**length - 1)
+                if (own >> np.uint64(8 * length - 8) == ord(".")).any():
+                    for ending in alike:
+                        marked |= own == np.uint64(int.from_bytes(ending.encode(), "big"))
         return marks
 
     def folders(self) -> tuple[list[Folder], Array]:
@@ -96,6 +99,8 @@ class Files(Sequence[str]):
     def by_folder(self) -> dict[Folder, "Files"]:
         """The files directly in each folder."""
         folders, homes = self.folders()
+        if len(folders) == 1:
+            return {folders[0]: self}
         rows = np.split(np.argsort(homes, kind="stable"), np.bincount(homes).cumsum())
         return dict(zip(folders, map(self.picked, rows), strict=False))
 
@@ -137,7 +142,7 @@ def _runs(
     with os.scandir(folder) as entries:
         names = [entry.name + "/" if entry.is_dir() else entry.name for entry in entries]
     text = "\0".join(["", *names])
-    if any(f"\0{start}" in text for start in _HIDDEN):
+    if _ANY_HIDDEN.search(text):
         names = [name for name in names if not name.startswith(_HIDDEN)]
     if "/" not in text:
         yield from [(prefix, _in_order(names, text.isascii()))] if names else ()

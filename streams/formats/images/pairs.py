@@ -42,11 +42,11 @@ class Pairs(NamedTuple):
 
 def paired(files: Files) -> Pairs | None:
     """Match the masks among `files` with their images, if some folders hold masks."""
-    folders, homes = files.folders()
     tree = tree_of(files.by_folder())
     tops = {(*above, mask) for above, held in tree.items() for _, mask in _pairs_in(held)}
     if not tops:
         return None
+    folders, homes = files.folders()
     holds_masks = [any(f[:depth] in tops for depth in range(len(f) + 1)) for f in folders]
     is_mask = np.array(holds_masks)[homes]
     places = _Places(folders, holds_masks)
