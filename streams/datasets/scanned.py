@@ -3,12 +3,13 @@
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
 from streams.datasets.arrays import in_memory
 from streams.datasets.base import Dataset, Reader
-from streams.datasets.column import Column, Take
+from streams.datasets.column import Column, Extents, Take
 from streams.datasets.sharing import Once
 from streams.spec import Array, Batch, Rows, Spec, fresh, known
 
@@ -54,7 +55,14 @@ class ScannedColumn(Column):
         scan: Yields them all.
         reason: Why a row cannot be read alone, to follow "since" in the report.
         place: The same for two columns that read the same stored rows, such as a path and a name.
+        groups: Tells the groups of rows with which a scan can begin, if it has several.
+        scan_of: Yields the rows of some whole groups, from one bound up to another.
+
+    Attributes:
+        remote: Whether a scan reads from a server.
     """
+
+    remote = False
 
     def __init__(
         self,
@@ -63,9 +71,13 @@ class ScannedColumn(Column):
         scan: Callable[[], Iterable[Array]],
         reason: str = "it can only be read in order",
         place: Hashable = None,
+        groups: Callable[[], Extents] | None = None,
+        scan_of: Callable[[int, int], Iterable[Array]] | None = None,
     ) -> None:
         self.spec, self.length, self.scan, self.reason = spec, length, scan, reason
         self.place, self.storage = place, f"scanned, since {reason}"
+        self.groups, self.scan_of = groups, scan_of
+        self._extents: Once[Extents] = Once()
         self._cursors: dict[tuple[int, int], tuple[int, Array, Iterator[Array]]] = {}
 
     def __len__(self) -> int:
@@ -76,6 +88,25 @@ class ScannedColumn(Column):
 
     def open(self) -> Take:
         return self._take
+
+    def is_remote(self) -> bool:
+        return self.remote
+
+    def extents(self) -> Extents | None:
+        return self.groups and self._extents.get(self.groups)
+
+    def fetched(self, start: int, stop: int) -> Take:
+        if (extents := self.extents()) is None or self.scan_of is None:
+            return super().fetched(start, stop)
+        first, last = extents.bounds.searchsorted([start + 1, stop])
+        low, high = extents.bounds[[first - 1, last]].tolist()
+        part = ScannedColumn(
+            self.spec, high - low, partial(self.scan_of, low, high), "", self.place
+        )
+        held = part._take(np.arange(start - low, stop - low))
+        return lambda rows: (
+            fresh(held[rows - start]) if held.dtype.hasobject else held[rows - start]
+        )
 
     def _take(self, rows: Rows) -> Array:
         spec, reader = self.spec, (os.getpid(), threading.get_ident())

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from streams.settings import thread_count
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 _TRIAL_INTERVAL = 32
 
@@ -35,8 +36,8 @@ class Once(Generic[T]):
 class Threads:
     """Helpers for the calling thread. They start when needed, and end when this is dropped."""
 
-    def __init__(self) -> None:
-        self.count = thread_count()
+    def __init__(self, count: int | None = None) -> None:
+        self.count = count or thread_count()
         # A pool for each process, since an inherited one has no threads and would hang.
         self._pools: dict[int, ThreadPoolExecutor] = {}
 
@@ -52,7 +53,7 @@ class Threads:
                 waiting.clear()
 
         wanted = 0 if alone else min(self.count, len(waiting)) - 1
-        helpers = [self._pool().submit(drain) for _ in range(wanted)]
+        helpers = [self.pool().submit(drain) for _ in range(wanted)]
         try:
             drain()
         finally:
@@ -61,11 +62,22 @@ class Threads:
         if failures:
             raise failures[0]
 
-    def _pool(self) -> ThreadPoolExecutor:
+    def pool(self) -> ThreadPoolExecutor:
+        """The helpers of this process."""
         process = os.getpid()
         if process not in self._pools:
             self._pools.setdefault(process, ThreadPoolExecutor(self.count - 1, "streams-decode"))
         return self._pools[process]
+
+
+_requests = Threads(32)
+
+
+def concurrently(work: Callable[[T], U], tasks: Iterable[T]) -> list[U]:
+    """Map `work`, which mostly waits for a server, over `tasks`. It may itself call this."""
+    found: dict[int, U] = {}
+    _requests.each(lambda task: found.setdefault(task[0], work(task[1])), enumerate(tasks))
+    return [found[number] for number in range(len(found))]
 
 
 class Pace:

@@ -21,6 +21,7 @@ from streams.formats.catalog import Catalog
 from streams.formats.entries import SOURCES, Entry, Found, Location, Order, settled, sound
 from streams.formats.headings import column_lists, side_by_side, text_list
 from streams.formats.matrices import Matrices, whole
+from streams.formats.ranges import as_source
 from streams.formats.search import holds_codes
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store, split_list
@@ -107,6 +108,7 @@ class ArrayStore(Catalog, Store):
             )
         is_turned = location.order is not Order.STORED
         column = self.turned(entry, location.order) if is_turned else self.column(entry)
+        column = as_source(column, name)
         classes = location.class_names or self.categories(entry)
         own = texts(text_list(self.attributes(entry.path).get("class_names")))
         if own and holds_codes(entry, self.blocks, len(own)):  # Labels may count from 1.

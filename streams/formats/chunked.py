@@ -5,20 +5,23 @@ import math
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from streams.datasets import Column, Extents, Take
+from streams.datasets.extents import evenly
 from streams.datasets.scanned import ScannedColumn
 from streams.errors import many
 from streams.formats.blocks import BLOCK_BYTES, block_rows, budget_share, has_room, require_room
+from streams.formats.ranges import Ranged, held
 from streams.settings import cache_folder
 from streams.spec import Array, Rows, Spec
 
 FEW_ROWS = 8
 
+_TEXT_BYTES = 64  # A guess, which need only be the same everywhere.
 _LARGE_ROW = 64 << 10  # Decoding it takes longer than asking the library for it.
 
 
@@ -33,6 +36,7 @@ class Chunked:
         chunks: The shape of the least that can be decoded.
         title: Names it in messages.
         place: Tells it from all other arrays.
+        keeping: For an array on a server, a `read` that keeps its chunks in the cache folder.
     """
 
     read: Callable[[tuple[Any, ...]], Array]
@@ -41,26 +45,37 @@ class Chunked:
     chunks: tuple[int, ...]
     title: str
     place: Hashable
+    keeping: Callable[[tuple[Any, ...]], Array] | None = None
 
     def column(self) -> Column:
         """Return its rows: to be decoded once, unless they are large and too many to keep."""
         chunk = math.prod(self.chunks) * self.spec.dtype.itemsize
         require_room(f"A chunk of {self.title}", chunk, "write the array in smaller chunks")
         size = self.spec.nbytes or 0
+        if self.keeping:
+            return Ranged(self._scanned(), replace(self, read=self.keeping)._scanned())
         if self.chunks[0] <= FEW_ROWS and size >= _LARGE_ROW and not has_room(size * self.length):
             return _ByChunk(self)
-        reason = f"a chunk spans {many(min(self.chunks[0], self.length), 'row')}"
-        return ScannedColumn(self.spec, self.length, self.blocks, reason, self.place)
+        return self._scanned()
 
-    def blocks(self) -> Iterator[Array]:
-        """Yield all rows, decoding each chunk once."""
+    def extents(self) -> Extents:
+        return evenly(self.length, self.spec.nbytes or _TEXT_BYTES, self.chunks[0])
+
+    def _scanned(self) -> ScannedColumn:
+        reason = f"a chunk spans {many(min(self.chunks[0], self.length), 'row')}"
+        rows = self.spec, self.length, self.blocks
+        return ScannedColumn(*rows, reason, self.place, self.extents, self.blocks)
+
+    def blocks(self, first: int = 0, stop: int | None = None) -> Iterator[Array]:
+        """Yield all rows, or those of some whole chunks, decoding each chunk once."""
+        stop = self.length if stop is None else stop
         height, size = self.chunks[0], self.spec.nbytes or 0
         most = budget_share()
         # Several chunks to a read, which the library decodes on threads.
         step = height * max(1, min(most, 4 * BLOCK_BYTES) // max(1, height * size))
         tiles = self._tiles(min(step, self.length), most)
-        for start in range(0, self.length, step):
-            band = slice(start, min(start + step, self.length))
+        for start in range(first, stop, step):
+            band = slice(start, min(start + step, stop))
             yield from self._spooled(band, tiles) if tiles[1:] else [self.read((band,))]
 
     def _tiles(self, height: int, most: int) -> list[tuple[slice, ...]]:
@@ -124,8 +139,10 @@ class _ByChunk(Column):
         return self.array.place, rows
 
     def extents(self) -> Extents:
-        bounds = np.append(np.arange(0, len(self), self.array.chunks[0]), len(self))
-        return Extents(bounds, np.diff(bounds) * (self.spec.nbytes or 0))
+        return self.array.extents()
+
+    def fetched(self, start: int, stop: int) -> Take:
+        return held(start, self.open()(np.arange(start, stop)))
 
 
 def places_of(

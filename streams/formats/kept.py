@@ -6,13 +6,13 @@ import mmap
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from streams.compat import changed
-from streams.datasets import Column, Dataset, Take, Wrapper, gathering
+from streams.datasets import Column, Dataset, Extents, Take, Wrapper, gathering
 from streams.datasets.base import Reader, SourceColumn
 from streams.datasets.columnar import ColumnDataset
 from streams.datasets.scanned import ScannedColumn
@@ -24,6 +24,7 @@ from streams.formats.encoded import EncodedColumn
 from streams.formats.local import StoredFile, Watch
 from streams.formats.maps import without_read_ahead
 from streams.formats.packing import pack, unpacking
+from streams.formats.ranges import warn_if_fetched_whole
 from streams.formats.runs import pictures_in
 from streams.formats.sparse import kept_bytes, kept_rows
 from streams.progress import progress_bar
@@ -112,6 +113,18 @@ class KeptColumn(Column):
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         return self.parts[0].address(rows) if self.parts else super().address(rows)
+
+    def extents(self) -> Extents | None:
+        return self.parts[0].extents() if self._has_runs else None
+
+    def fetched(self, start: int, stop: int) -> Take:
+        """Rows that are over the budget come from their files, which spares the copy on disk."""
+        is_direct = self._has_runs and not (self._fits and self.size is not None)
+        return self.parts[0].fetched(start, stop) if is_direct else self.open()
+
+    @cached_property
+    def _has_runs(self) -> bool:
+        return bool(self.parts) and not _read_in_one_pass(self.parts[0])
 
     def lengths(self) -> Array | None:
         return self.parts[0].lengths() if self.parts else None
@@ -254,6 +267,11 @@ def kept(dataset: Dataset, keeper: Keeper, files: Sequence[StoredFile]) -> Datas
     for source in sorted(dataset.spec, key=lambda source: dataset.spec[source].nbytes or 0):
         stored = dataset.stored_column(source)
         scanned = [column for column in stored.innermost() if isinstance(column, ScannedColumn)]
+        if stored.is_remote() and not (reason := _read_in_one_pass(stored)):
+            continue
+        if stored.is_remote() and source != "targets":
+            size = sum(file.identity.size for file in files)
+            warn_if_fetched_whole(stored, f"{source!r} in {keeper.title}", size, reason)
         if (rows := sparse_rows(stored)) is not None:
             if rows.reason:
                 column = keeper.sparse(source, rows)
@@ -270,6 +288,15 @@ def kept(dataset: Dataset, keeper: Keeper, files: Sequence[StoredFile]) -> Datas
             )
             column.parts, columns[source] = (stored,), column
     return Kept(dataset, columns, files)
+
+
+def _read_in_one_pass(column: Column) -> str:
+    """Why a run of the rows of `column` cannot be fetched alone, if so."""
+    if getattr(column, "by_columns", False):
+        return "it is stored by columns"
+    if isinstance(column, ScannedColumn) and not column.groups:
+        return column.reason
+    return next(filter(None, map(_read_in_one_pass, column.parts)), "")
 
 
 def _scan(dataset: Dataset, source: str) -> Iterator[Array]:

@@ -41,6 +41,11 @@ def path_of(given: Any) -> Path:
     return given if isinstance(given, Address) else Path(given)
 
 
+def keeping(path: Path, keeps: bool = True) -> Path:
+    """The same file. What this `keeps` of an object is fetched once on a machine."""
+    return path.keeping(keeps) if isinstance(path, Address) else path
+
+
 def spelled(path: Path) -> Any:
     """`path` as a recipe holds it."""
     return path if isinstance(path, Address) else str(path.absolute())
@@ -143,9 +148,8 @@ class StoredFile(Recipe):
         return list(each(lambda span: (span[0], memoryview(self.read(*span))), wanted))
 
     def keeping(self, keeps: bool = True) -> "StoredFile":
-        """The same file. What it `keeps` of an object is fetched once on a machine."""
-        is_remote = isinstance(self.path, Address)
-        return changed(self, path=self.path.keeping(keeps)) if is_remote else self  # type: ignore[attr-defined]
+        """The same file. See the function of this name."""
+        return changed(self, path=keeping(self.path, keeps)) if self.is_remote else self
 
     def handle(self) -> Handle:
         """Return the open file. It stays open while anyone holds the result."""

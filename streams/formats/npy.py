@@ -7,6 +7,7 @@ import tempfile
 import tokenize
 import zipfile
 from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
@@ -21,7 +22,8 @@ from streams.formats.blocks import block_rows, reading, records
 from streams.formats.entries import Entry
 from streams.formats.local import StoredFile
 from streams.formats.maps import without_read_ahead
-from streams.formats.ranges import Ranged, contiguous, is_narrow
+from streams.formats.ranges import Ranged, contiguous
+from streams.formats.remote import Address
 from streams.spec import Array, Rows, Spec
 
 LARGEST_ROW = 1 << 30
@@ -94,7 +96,13 @@ class Member:
         if self.offset is not None and not by_columns:
             return MappedArray(self, large).readable()
         reason = "it is in Fortran order" if by_columns else "it is compressed"
-        return ScannedColumn(self.spec, self.shape[0], self.blocks, reason, self.place)
+        column = ScannedColumn(self.spec, self.shape[0], self.blocks, reason, self.place)
+        if (is_remote := isinstance(self.path, Address)) and by_columns and not self.name:
+            raise ValueError(
+                f"{self} is in Fortran order, in which no range holds a row. Save it again "
+                "after numpy.ascontiguousarray, or download it."
+            )
+        return changed(column, remote=is_remote)
 
     @property
     def place(self) -> str:
@@ -111,9 +119,14 @@ class Member:
     def _own(self, block: Array) -> Array:
         return np.array(block[self.field] if self.field else block)
 
+    @contextmanager
+    def _archive(self) -> Iterator[zipfile.ZipFile]:
+        with reading(self.path), self.path.open("rb") as file, zipfile.ZipFile(file) as archive:
+            yield archive
+
     def _unzipped(self, name: str, step: int) -> Iterator[Array]:
         """`numpy.load` would hold a zipped array whole."""
-        with reading(self.path), zipfile.ZipFile(self.path) as zipped, zipped.open(name) as stream:
+        with self._archive() as zipped, zipped.open(name) as stream:
             _header(stream)
             for block in records(stream, self, self.shape[0], self.row_bytes, step):
                 yield block.view(self.stored).reshape(-1, *self.shape[1:])
@@ -122,7 +135,7 @@ class Member:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             path: Any = self.path
             if self.name:  # In Fortran order a row is spread over the array, and a zip can't seek.
-                with reading(self), zipfile.ZipFile(path) as archive:
+                with self._archive() as archive:
                     path = archive.extract(self.name, folder)
             for start in range(0, self.shape[0], step):
                 # A map for each block, so that the pages that have been read are let go.
@@ -180,10 +193,8 @@ class MappedArray(Column):
 
     def readable(self) -> Column:
         """Itself or, for an object on a server, what reads it there."""
-        if not self.file.is_remote:
-            return self
-        is_small = is_narrow(self.spec, len(self)) and not self.member.field
-        return Ranged(self, changed(self, file=self.file.keeping()) if is_small else None)
+        is_remote = self.file.is_remote
+        return Ranged(self, changed(self, file=self.file.keeping())) if is_remote else self
 
     def extents(self) -> Extents:
         return evenly(len(self), self.member.row_bytes)

@@ -23,13 +23,13 @@ from streams.formats.kept import Keeper, kept
 from streams.formats.local import StoredFile, spelled
 from streams.formats.names import SPLITS, parse, usual_split
 from streams.formats.opened import Opened
-from streams.formats.remote import Address
+from streams.formats.remote import Address, warm
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import ListStore, Store, split_list, title_of
 from streams.progress import tracked
 from streams.settings import Allowance
 
-_BY_RANGES = ("arrays", "tar", "folder")
+_BY_RANGES = ("hdf5", "arrays", "parquet", "zarr", "tar", "images", "pictures", "folder")
 
 
 class Parts(Recipe, Store):
@@ -175,6 +175,7 @@ def _together(parts: Sequence[Any], join: str | None, options: Mapping[str, Any]
     # HDF5 shares its memory out among its files, and shards read a batch in one go.
     if len(makers) == 1 and (first == HDF5.store or getattr(makers[first], "takes_lists", False)):
         return makers[first](parts, **taken[first])
+    warm(part for part in parts if is_path(part) and part.suffix in (".npy", ".npz"))
     stores = [
         makers[maker]([part] if is_path(part) else part, **taken[maker])
         for part, (maker, _) in tracked(

@@ -2,39 +2,56 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from streams.compat import changed
 from streams.datasets import Column, Extents, Take, gathering
-from streams.datasets.extents import extents_in, of_sizes, runs_of
+from streams.datasets.derived import Derived
+from streams.datasets.extents import of_sizes, runs_of
 from streams.datasets.sharing import Once
-from streams.formats.blocks import has_room
+from streams.errors import warn
+from streams.formats.blocks import budget_share, has_room
 from streams.formats.local import StoredFile
 from streams.formats.remote import concurrently
+from streams.settings import memory_budget
 from streams.spec import Array, Rows, Spec, fresh, no_rows, ragged
 
 BY_RANGES = "fetched by ranges"
+WORTH_A_WARNING = 64 << 20
 
-_SCANNED_AT_ONCE = 8
+_SCAN_BYTES = 32 << 20
+_LARGE_EXTENT = 1 << 20
+_WIDEST_LABEL = 4096
+
+# Batches that are read in order ask for the same large extent many times.
+_recent: dict[Hashable, tuple[int, Once[Take]]] = {}
 
 
 class Ranged(Column):
     """The remote column `base`, of which it uses only `extents` and `fetched`.
 
-    A batch's requests run side by side. With `whole`, which gives the same rows and keeps their
-    bytes in the cache folder, a column of labels or names is fetched once, and held in memory.
+    `keeping` gives the same rows, and keeps their bytes in the cache folder.
+
+    Attributes:
+        is_held: Whether it is fetched once on a machine and held whole, as labels and names are.
     """
 
-    def __init__(self, base: Column, whole: Column | None = None) -> None:
+    def __init__(self, base: Column, keeping: Column) -> None:
         self.parts, self.spec, self.heading = (base,), base.spec, base.heading
-        self.storage = "fetched once, and kept" if whole else BY_RANGES
-        self._whole, self._rows = whole, Once[Take]()
+        self._keeping, self._rows = keeping, Once[Take]()
         self._extents: Once[Extents] = Once()
+        self.is_held = self.spec.shape in ((), (1,)) and self._fits()
 
     def __len__(self) -> int:
         return len(self.parts[0])
+
+    @property
+    def storage(self) -> str:  # type: ignore[override]
+        return "fetched once, and kept in the cache folder" if self.is_held else BY_RANGES
 
     def is_remote(self) -> bool:
         return True
@@ -42,46 +59,89 @@ class Ranged(Column):
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         return self.parts[0].address(rows)
 
-    def lengths(self) -> Array | None:
-        return self.parts[0].lengths()
-
-    def extents(self) -> Extents | None:
-        return self.parts[0].extents()
+    def extents(self) -> Extents:
+        return self._extents.get(self.parts[0].extents)  # type: ignore[arg-type]
 
     def fetched(self, start: int, stop: int) -> Take:
-        return self.open() if self._whole else self.parts[0].fetched(start, stop)
+        return self.open() if self.is_held else self.parts[0].fetched(start, stop)
 
     def open(self) -> Take:
-        if (whole := self._whole) is not None:
-            return self._rows.get(
-                lambda: held(0, whole.fetched(0, len(self))(np.arange(len(self))))
-            )
-        return lambda rows: gathered(self.parts[0], self._known(), rows)
+        if self.is_held:
+            return self._rows.get(lambda: self._keeping.fetched(0, len(self)))
+        return partial(gathered, self.parts[0])
 
     def scan(self) -> Iterator[Array]:
-        take, bounds = self.open(), np.arange(len(self))
-        runs = runs_of(self._known(), bounds)
-        for start in range(0, len(runs), _SCANNED_AT_ONCE):
-            yield from concurrently(take, runs[start : start + _SCANNED_AT_ONCE])
+        size = min(_SCAN_BYTES, budget_share())
+        take, step = self.open(), max(1, size * len(self) // max(1, self.extents().nbytes.sum()))
+        for start in range(0, len(self), step):
+            yield take(np.arange(start, min(start + step, len(self))))
 
-    def _known(self) -> Extents:
-        return self._extents.get(lambda: extents_in(self.parts[0]) or of_sizes(np.ones(len(self))))
-
-
-def is_narrow(spec: Spec, length: int) -> bool:
-    """Whether a column has one value in a row, as labels and names have, and fits in memory."""
-    return spec.shape in ((), (1,)) and length > 0 and has_room(length * spec.dtype.itemsize)
+    def _fits(self) -> bool:
+        size = self.spec.nbytes or 0
+        return len(self) > 0 and size <= _WIDEST_LABEL and has_room(len(self) * size)
 
 
-def gathered(column: Column, extents: Extents, rows: Rows) -> Array:
-    """Read `rows`, in any order, with a request for each run of them."""
+def holding(column: Column, is_held: bool) -> Column:
+    """Return `column`, to be held whole or never, if it is remote and that is not settled."""
+    if isinstance(column, Ranged):
+        return changed(column, is_held=is_held and column._fits())
+    if isinstance(column, Derived) and column.is_remote():  # Any further part has its shapes.
+        return changed(column, parts=(holding(column.parts[0], is_held), *column.parts[1:]))
+    return column
+
+
+def as_source(column: Column, source: str) -> Column:
+    """Of remote sources, labels and names are held whole, and features or other text never."""
+    if source in ("targets", "names"):
+        return holding(column, not column.spec.ragged)
+    varies = column.spec.ragged or column.spec.dtype.hasobject
+    return holding(column, False) if source == "features" or varies else column
+
+
+def warn_if_fetched_whole(column: Column, title: str, size: int, reason: str) -> None:
+    """Say that the `size` bytes of a remote column cannot be read by ranges, if they are many."""
+    if size >= WORTH_A_WARNING and column.is_remote():
+        warn(
+            f"All {size / 1e6:,.0f} MB of {title} are fetched before the first batch, since "
+            f"{reason}. To stream it, rewrite it with `streams repack`, and upload that."
+        )
+
+
+def gathered(column: Column, rows: Rows) -> Array:
+    """Read `rows`, in any order, with a request for each run of them, side by side."""
     if not len(rows):
         return no_rows(column.spec)
+    extents: Any = column.extents()
     unique, places = np.unique(rows, return_inverse=True)
-    parts = concurrently(
-        lambda run: column.fetched(int(run[0]), int(run[-1]) + 1)(run), runs_of(extents, unique)
-    )
+    owners = extents.bounds.searchsorted(unique, "right") - 1
+    is_large = (extents.nbytes[owners] > _LARGE_EXTENT) & (extents.divisible is False)
+    is_large &= np.diff(extents.bounds)[owners] > 1
+    edges = np.flatnonzero((np.diff(owners) > 0) & (is_large[1:] | is_large[:-1])) + 1
+    edges = np.union1d(edges, np.cumsum([len(run) for run in runs_of(extents, unique)]))
+
+    def read(run: tuple[int, int]) -> Array:
+        wanted, owner = unique[slice(*run)], owners[run[0]]
+        if is_large[run[0]]:
+            low, high = extents.bounds[owner : owner + 2].tolist()
+            return _kept_extent(column, low, high, int(extents.nbytes[owner]))(wanted)
+        return column.fetched(int(wanted[0]), int(wanted[-1]) + 1)(wanted)
+
+    runs, parts = list(pairwise([0, *edges.tolist()])), []
+    at_once = max(1, memory_budget() // 4 // max(1, int(extents.nbytes[owners].max())))
+    at_once = at_once if is_large.any() else len(runs)
+    for start in range(0, len(runs), at_once):
+        parts += concurrently(read, runs[start : start + at_once])
     return held(0, np.concatenate(parts) if parts[1:] else parts[0])(places)
+
+
+def _kept_extent(column: Column, start: int, stop: int, size: int) -> Take:
+    key, entry = (column, start), (size, Once[Take]())
+    entry = _recent.setdefault(key, entry)
+    entries, room = list(_recent.copy().items())[::-1], memory_budget() // 16
+    for number, (old, (own, _)) in enumerate(entries):
+        if (room := room - own) < 0 and number > 1:
+            _recent.pop(old, None)
+    return entry[1].get(lambda: column.fetched(start, stop))
 
 
 def held(start: int, rows: Array) -> Take:
@@ -130,7 +190,7 @@ class ByteRanges(Column):
         return self._extents.get(self._measured)
 
     def open(self) -> Take:
-        return lambda rows: gathered(self, self.extents(), rows)
+        return lambda rows: gathered(self, rows)
 
     def fetched(self, start: int, stop: int) -> Take:
         cuts = np.flatnonzero(np.diff(self.owners[start:stop])) + start + 1

@@ -16,9 +16,10 @@ from typing import IO, Any
 import numpy as np
 
 from streams.compat import Recipe
-from streams.datasets import Column
+from streams.datasets import Column, Extents, Take
+from streams.datasets.extents import extents_in, of_sizes
 from streams.datasets.passes import in_order
-from streams.datasets.sharing import Once
+from streams.datasets.sharing import Once, concurrently
 from streams.datasets.sparse import (
     BLOCK_VALUES,
     Matrix,
@@ -29,6 +30,7 @@ from streams.datasets.sparse import (
     stacked,
     summable,
 )
+from streams.formats.ranges import holding
 from streams.settings import cache_folder, memory_budget
 from streams.spec import Array, Rows, Spec
 
@@ -63,6 +65,7 @@ class StoredSparse(Recipe, SparseRows):
         by_columns: bool = False,
         columns: Iterable[str] = (),
     ) -> None:
+        values, places = holding(values, False), holding(places, False)
         self.parts, self.title, self.by_columns = (values, places, starts), title, by_columns
         self.shape = shape = tuple(map(int, shape))
         if len(shape) != 2 or min(shape) < 0 or len(starts) != shape[by_columns] + 1:
@@ -81,6 +84,7 @@ class StoredSparse(Recipe, SparseRows):
         self.reason = "it is stored by columns" if by_columns else next(filter(None, reasons), None)
         self._starts: Once[Array] = Once()
         self._by_rows: Once[SparseTake] = Once()
+        self._extents: Once[Extents] = Once()
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -112,6 +116,36 @@ class StoredSparse(Recipe, SparseRows):
             return self._checked(values(entries), places(entries), bounds, rows)
 
         return take
+
+    def extents(self) -> Extents | None:
+        return None if self.by_columns else self._extents.get(self._measured)
+
+    def fetched(self, start: int, stop: int) -> Take:
+        if self.by_columns:
+            return super().fetched(start, stop)
+        starts = self._starts.get(self._checked_starts)[start : stop + 1].astype(np.int64)
+        entries = np.arange(starts[0], starts[-1])
+
+        def read(part: Column) -> Array:
+            if not len(entries):
+                return np.empty(0, part.spec.dtype)
+            return part.fetched(int(starts[0]), int(starts[-1]))(entries)
+
+        each: Any = concurrently if self.is_remote() else map
+        values, places = each(read, self.parts[:2])
+        matrix = self._checked(values, places, starts - starts[0], np.arange(start, stop))
+        return lambda rows: matrix[rows - start].toarray().astype(self.spec.dtype, copy=False)
+
+    def _measured(self) -> Extents:
+        """Where the values are in chunks, an extent ends at the row with which a chunk does."""
+        starts, parts = self._starts.get(self._checked_starts).astype(np.int64), self.parts[:2]
+        size = sum(part.spec.dtype.itemsize for part in parts)
+        chunked = [own.bounds for own in map(extents_in, parts) if own and own.divisible is False]
+        if not chunked:
+            return of_sizes(np.diff(starts) * size)
+        bounds = starts.searchsorted(min(chunked, key=len)).clip(0, len(self))
+        bounds = np.union1d(bounds, [0, len(self)])
+        return Extents(bounds, np.diff(starts[bounds]) * size)
 
     def blocks(self) -> Iterator[Matrix]:
         return self._transposed() if self.by_columns else self._lines(min(BLOCK_VALUES, _run()))

@@ -13,6 +13,8 @@ from typing import Any, BinaryIO
 
 from streams.errors import NeedsOption, Option
 from streams.files import PathLike
+from streams.formats.local import path_of
+from streams.formats.remote import RemoteError
 
 LARGEST_FILE = 1 << 30
 _LONGEST_LINE = 16 << 20
@@ -24,13 +26,15 @@ _GARBLED = re.compile(r"(?<![A-Za-z\xa1-\xff])[\xa1-\xff]{3,}(?![A-Za-z\xa1-\xff
 def read_bytes(path: PathLike, what: str) -> bytes:
     """Return the contents of `path`, which is meant to be `what`, such as "a selection"."""
     try:
-        file = Path(path).expanduser()
+        file = path_of(path).expanduser()
         if (size := file.stat().st_size) > LARGEST_FILE:
             raise ValueError(
                 f"{path} has {size / 2**30:,.1f} GiB, and {what} may have 1 GiB at most. Check "
                 "that it is the right file."
             )
         return file.read_bytes()
+    except RemoteError:
+        raise
     except OSError as error:
         raise type(error)(
             f"Cannot read {what} from {path}: {str(error.strerror).lower()}. Check the path."

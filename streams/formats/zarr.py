@@ -18,6 +18,7 @@ from streams.formats.arrays import ArrayStore
 from streams.formats.chunked import FEW_ROWS, Chunked, places_of, rows_with_holes
 from streams.formats.entries import TEXT, Entry, Found, Location
 from streams.formats.matrices import whole
+from streams.formats.remote import Address, RemoteError
 from streams.formats.sparse import StoredSparse
 from streams.formats.unapplied import packing_doubt
 from streams.formats.zarr_keys import Keys
@@ -43,13 +44,13 @@ class ZarrStore(ArrayStore):
 
     def __init__(self, paths: Sequence[Any], *, names: str | None = None, group: str = "") -> None:
         [store], group = paths, group.strip("/")
-        is_local = isinstance(store, Path)
-        super().__init__(Path(store, group) if is_local else f"the Zarr store's /{group}", names)
-        self.paths = [store] * is_local
-        self._keys = Keys(store.absolute() if is_local else store, group)
+        is_path = isinstance(store, Path | Address)
+        super().__init__(store / group if is_path else f"the Zarr store's /{group}", names)
+        self.paths = [store] * is_path
+        self._keys = Keys(store.absolute() if is_path else store, group)
         self._nodes = self._keys.nodes
         self._arrays: dict[str, Any] = {}
-        self._place = store.resolve() if is_local else id(store)
+        self._place = store.resolve() if is_path else id(store)
         if not self._nodes:
             raise ValueError(
                 f"{self.title} has no Zarr metadata: no zarr.json, .zgroup or .zarray. Check the "
@@ -213,7 +214,7 @@ class ZarrStore(ArrayStore):
         if (
             self._keys.is_old
             and array.fill_value is None
-            and array.nchunks > array.nchunks_initialized
+            and array.nchunks > len(self._keys.chunks(path))
         ):
             raise ValueError(
                 f"{title} lacks some chunks and has no fill value, so that zarr 2 would make their "
@@ -221,16 +222,16 @@ class ZarrStore(ArrayStore):
             )
         spec = Spec(array.shape[1:], object if array.dtype.kind in "OT" else array.dtype)
         read, place = partial(self._read, path, title), (self._place, self._keys.root, path)
-        return Chunked(
-            read, (*array.shape, 1)[0], spec, array.chunks or (1,), title, place
-        ).column()
+        keeping = partial(read, keeps=True) if self._keys.is_remote else None
+        length, chunks = (*array.shape, 1)[0], array.chunks or (1,)
+        return Chunked(read, length, spec, chunks, title, place, keeping).column()
 
-    def _read(self, path: str, title: str, where: tuple[Any, ...]) -> Array:
-        array = self._keys.array(path)
+    def _read(self, path: str, title: str, where: tuple[Any, ...], keeps: bool = False) -> Array:
+        array = self._keys.array(path, keeps)
         try:
             self._keys.check_lengths(path, places_of(where, array.shape, array.chunks))
             values = array.oindex[where] if array.shape else np.reshape(array[()], 1)
-        except MemoryError:
+        except (MemoryError, RemoteError):
             raise
         except Exception as error:  # As above.
             rows = np.r_[where[0]]

@@ -15,6 +15,7 @@ from typing import Any
 
 from streams.errors import require
 from streams.formats.blocks import reading
+from streams.formats.remote import Address, concurrently
 
 _METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs")
 _CHUNK = re.compile(r"(?:c[./])?(\d+(?:[./]\d+)*)")
@@ -34,7 +35,12 @@ class Keys:
         self.store, self.root = store, root
         self._is_folder = isinstance(store, Path) and store.is_dir()
         self._is_zip = isinstance(store, Path) and not self._is_folder
-        self._opened: dict[int, tuple[Any, dict[str, Any]]] = {}
+        self.is_remote = isinstance(store, Address)
+        if self.is_remote and store.is_file():
+            raise ValueError(
+                f"{store} is zipped, and is not read from a server. Upload it unzipped."
+            )
+        self._opened: dict[int, tuple[Any, dict[Any, Any]]] = {}
         self._places: dict[str, dict[tuple[int, ...], str]] = {}
         self.files: list[Path] = []
         contents = dict(self._contents())
@@ -67,8 +73,7 @@ class Keys:
     def check_lengths(self, path: str, places: Iterable[tuple[int, ...]]) -> None:
         """Raise `EOFError` for a cut-off file, from which Blosc or zarr 2 would make values up."""
         node, chunks = self.nodes[path], self.chunks(path)
-        codec = node.get("compressor") or (node.get("codecs") or [{}])[-1]
-        is_blosc = "blosc" in codec.get("id", codec.get("name", ""))
+        is_blosc = _is_blosc(node)
         for key in filter(None, map(chunks.get, places)) if self._is_folder else ():
             with open(self.store / self.root / path / key, "rb", 0) as file:
                 # Blosc's header of 16 bytes ends with the length of the whole.
@@ -76,17 +81,24 @@ class Keys:
                 if file.seek(0, os.SEEK_END) < least:
                     raise EOFError(f"its chunk {key} ends too soon")
 
-    def array(self, path: str) -> Any:
-        """Open the array at `path`, for this process: a fork would share a zip file's position."""
+    def array(self, path: str, keeps: bool = False) -> Any:
+        """Open the array at `path`, for this process: a fork would share a zip file's position.
+
+        What it `keeps` of a store on a server is fetched only once.
+        """
         if (process := os.getpid()) not in self._opened:
             own = self.zarr.storage.ZipStore(self.store, mode="r") if self._is_zip else self.store
             self._opened.setdefault(process, (own, {}))
         store, arrays = self._opened[process]
-        if path not in arrays:
+        if (path, keeps) not in arrays:
+            if self.is_remote:
+                from streams.formats.remote.zarr import zarr_store
+
+                store = zarr_store(self.store.keeping(keeps), _is_blosc(self.nodes[path]))
             inner = posixpath.join(self.root, path).strip("/")
             version = {} if self.is_old else {"zarr_format": self.nodes[path]["zarr_format"]}
-            arrays[path] = self.zarr.open_array(store, path=inner, mode="r", **version)
-        return arrays[path]
+            arrays[path, keeps] = self.zarr.open_array(store, path=inner, mode="r", **version)
+        return arrays[path, keeps]
 
     def _parsed(self, key: str, name: str, data: bytes) -> Mapping[str, Any]:
         try:
@@ -119,6 +131,12 @@ class Keys:
                         file.name in _METADATA or _CHUNK.fullmatch(file.name)
                     )
             self.files.sort()
+        elif self.is_remote:
+            keys = store.below()
+            own = [key for key in keys if posixpath.basename(key) in _METADATA]
+            texts = dict(concurrently(lambda key: (key, (store / key).keeping().read_bytes()), own))
+            self.files = [store / key for key in keys]
+            yield from ((key, texts.get) for key in keys)
         elif self._is_zip:
             self.files = [store]
             with reading(store), zipfile.ZipFile(store) as archive:
@@ -137,3 +155,8 @@ class Keys:
             return bytes(sync(self.store.get(key, default_buffer_prototype())).to_bytes())
 
         return ((key, read) for key in collect_aiterator(self.store.list_prefix(self.root)))
+
+
+def _is_blosc(node: Mapping[str, Any]) -> bool:
+    codec = node.get("compressor") or (node.get("codecs") or [{}])[-1]
+    return "blosc" in codec.get("id", codec.get("name", ""))

@@ -11,13 +11,12 @@ RAGGED = {"features": [np.zeros((n, 2)) for n in (3, 1, 4, 2)]}
 
 
 def test_extents_are_the_chunks_that_a_split_touches(tmp_path):
-    arrays, splits = {"features": numbered(30, 5)}, {"train": (6, 21)}
+    arrays, splits = {"features": numbered(30, 5000)}, {"train": (6, 21)}
     chunked = open_dataset(write_fuel(tmp_path / "a.h5", arrays, splits, chunks=(8, 5)))
-    bounds, nbytes = chunked.stored_column("features").extents()
-    assert (bounds.tolist(), nbytes.tolist()) == ([0, 2, 10, 15], [40, 160, 100])
-    assert (
-        open_dataset(write(tmp_path / "b.h5", arrays)).stored_column("features").extents() is None
-    )
+    bounds, nbytes, *_ = chunked.stored_column("features").extents()
+    assert (bounds.tolist(), nbytes.tolist()) == ([0, 2, 10, 15], [40_000, 160_000, 100_000])
+    plain = open_dataset(write(tmp_path / "b.h5", arrays))
+    assert plain.stored_column("features").extents().divisible
 
 
 def test_the_lengths_of_ragged_rows_are_known_in_memory_in_a_file_and_from_many(tmp_path):

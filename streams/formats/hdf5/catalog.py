@@ -16,6 +16,7 @@ from streams.formats.hdf5.dialects import anndata, fuel
 from streams.formats.hdf5.files import ExaminedFile, open_file
 from streams.formats.hdf5.matrices import declared_form
 from streams.formats.hdf5.stored import StoredArray
+from streams.formats.local import keeping
 from streams.formats.names import usual_split
 from streams.spec import Array
 
@@ -34,7 +35,7 @@ class Catalog(catalog.Catalog):
     @cached_property
     def file(self) -> h5py.File:
         """The open file."""
-        return open_file(self.path, ExaminedFile)
+        return open_file(keeping(self.path), ExaminedFile)
 
     def close(self) -> None:
         if (file := vars(self).pop("file", None)) is not None:

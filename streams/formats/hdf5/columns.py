@@ -32,6 +32,7 @@ from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.headings import column_lists, side_by_side
 from streams.formats.local import StoredFile
+from streams.formats.ranges import as_source, holding
 from streams.formats.search import holds_codes
 from streams.formats.sparse import StoredSparse
 from streams.spec import Spec, texts
@@ -43,7 +44,7 @@ class ColumnMaker:
     def __init__(self, catalog: Catalog, room: Room) -> None:
         file = self.file = catalog.file
         self.catalog = catalog
-        self.stored = StoredFile(file.filename)
+        self.stored = StoredFile(catalog.path)
         self.room = room
         self._is_own = fuel.VERSION in file.attrs
         # The fields of a table share one reader, so that it is decoded once.
@@ -76,7 +77,8 @@ class ColumnMaker:
         column = self._of_entry(source, entry, window, location.order)
         node = self.file.get(entry.path) if self._is_own else None
         if (facts := own.facts_in(node)).get("encoded"):
-            return self._packed(source, location, column, window).column(facts)
+            return self._packed(source, location, holding(column, True), window).column(facts)
+        column = as_source(column, source)
         if facts.get("escaped"):
             column = Derived([column], own.unescaped, column.spec)
         column = changed(column, spec=own.described(column.spec, facts)) if facts else column
@@ -108,7 +110,7 @@ class ColumnMaker:
         names = None
         if getattr(self.file.get(fuel.FILE_NAMES), "shape", None) == self.file[path].shape[:1]:
             names = self.glanced(replace(at, path=fuel.FILE_NAMES))
-        stored = self._reader(source, f"{BYTES}/{path}")
+        stored = holding(self._reader(source, f"{BYTES}/{path}"), False)
         return Packed(table, stored, names, self._title(source, path))
 
     def glanced(self, location: Location) -> Column:
@@ -223,7 +225,7 @@ class ColumnMaker:
                     f"for each of its {entry.shape[0]:,}. Build the file again."
                 )
             parts, shape = (
-                [column, self._reader(source, shapes.name, window)],
+                [column, holding(self._reader(source, shapes.name, window), True)],
                 [None] * shapes.shape[1],
             )
             axes = fuel.axis_labels(self.file[entry.path])[1:]

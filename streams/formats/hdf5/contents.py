@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -15,7 +16,7 @@ from streams.errors import NeedsOption, Option, UnknownNameError, unknown_name
 from streams.formats.annotated import ELEMENTS
 from streams.formats.entries import PATH, SOURCES, Entry
 from streams.formats.hdf5.dialects import cellranger
-from streams.formats.hdf5.files import WordedOSError
+from streams.formats.hdf5.files import WordedOSError, stream_of
 from streams.formats.hdf5.matrices import ENCODING, MATLAB, Compressed, compressed_in
 from streams.formats.names import sparse_parts
 from streams.formats.sparse import WIDEST_ROW
@@ -142,6 +143,11 @@ def no_such_array(file: h5py.File, path: str, also: Iterable[str] = ()) -> KeyEr
 
 def _followed(group: h5py.Group, name: str, path: str) -> Any:
     """The object that `name` leads to, or an entry that says why it leads nowhere."""
+    if stream_of(group) and isinstance(link := group.get(name, getlink=True), h5py.ExternalLink):
+        # HDF5 would look for that file's array in this one.
+        cause = f"is a link to {link.filename}, which is not followed on a server. Open that file."
+        problem = WordedOSError(f"{path!r} in {group.file.filename} {cause}")
+        return Entry(path, "link", problem=problem)
     try:
         return group[name]
     except (KeyError, OSError, RuntimeError) as error:
@@ -189,7 +195,9 @@ def _array(dataset: h5py.Dataset, path: str) -> Entry:
 def _has_matlab_header(file: h5py.File) -> bool:
     if not file.userblock_size:
         return False
-    with open(file.filename, "rb") as stream:
+    with (remote.address if (remote := stream_of(file)) else Path(file.filename)).open(
+        "rb"
+    ) as stream:
         return stream.read(6) == b"MATLAB"
 
 

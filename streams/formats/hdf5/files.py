@@ -2,6 +2,7 @@
 
 import errno
 import re
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,9 @@ import h5py
 
 from streams.errors import UnknownNameError, plainly
 from streams.files import PathLike
-from streams.formats.local import descriptor_limit
+from streams.formats.local import descriptor_limit, path_of
+from streams.formats.remote import Address, RemoteError
+from streams.formats.remote.files import RemoteFile
 
 _IMPOSTORS = {
     rb"%%MatrixMarket": "is a matrix in text. Pass {'features': scipy.io.mmread(path)}, or for "
@@ -38,6 +41,8 @@ _IMPOSTORS = {
 }
 _NODES_KEPT = 32  # Closing a file takes h5py longer for each array that is open.
 
+_streams: "weakref.WeakValueDictionary[Any, RemoteFile]" = weakref.WeakValueDictionary()
+
 
 class ExaminedFile(h5py.File):  # type: ignore[misc]
     """A file that keeps the first arrays and groups asked for, since h5py is slow to open one."""
@@ -62,15 +67,26 @@ class ExaminedFile(h5py.File):  # type: ignore[misc]
 
 
 @plainly()
-def open_file(path: PathLike, kind: type[h5py.File] = h5py.File) -> h5py.File:
-    """Open `path` for reading with h5py, or raise an `OSError` that names the cause."""
+def open_file(path: PathLike, kind: type[h5py.File] = h5py.File, lent: Any = ()) -> h5py.File:
+    """Open `path` for reading with h5py, or raise an `OSError` that names the cause.
+
+    `lent` are bytes of an object that have been fetched, as `StoredFile.spans` gives them.
+    """
+    stream = RemoteFile(path, lent) if isinstance(path, Address) else None
     try:
-        file = kind(path, "r")
+        file = kind(stream or path, "r")
     except OSError as error:
-        raise _explained(Path(path), error) from None
+        raise (stream and stream.failure) or _explained(path_of(path), error) from None
+    if stream:
+        _streams[file.id.fileno] = stream
     if file.mode != "r":  # This process has it open for writing, and maps see only the disk.
         file.flush()
     return file
+
+
+def stream_of(node: Any) -> RemoteFile | None:
+    """What h5py reads the file of `node` from, if that is on a server."""
+    return _streams.get(node.id.fileno) if _streams else None
 
 
 class WordedOSError(OSError):
@@ -84,6 +100,7 @@ def naming_damage(path: PathLike) -> Iterator[None]:
         yield
     except (
         WordedOSError,
+        RemoteError,
         UnknownNameError,
         FileNotFoundError,
         PermissionError,

@@ -11,6 +11,8 @@ from streams.datasets.passes import in_order
 from streams.datasets.sparse import sparse_rows
 from streams.formats.hdf5.readers.decoded import DecodedColumn
 from streams.formats.kept import Keeper, Kept
+from streams.formats.ranges import warn_if_fetched_whole
+from streams.formats.sparse import kept_bytes
 
 _LARGE_ROW_BYTES = 64 << 10  # Copying such a row takes longer than asking a file for it.
 _LABEL_BYTES = 8
@@ -23,8 +25,10 @@ def joined(dataset: Dataset, keeper: Keeper, dense: bool) -> Dataset:
         stored = dataset.stored_column(source)
         if (rows := sparse_rows(stored)) is not None:
             if rows.reason:
+                title = f"{source!r} in {keeper.title}"
+                warn_if_fetched_whole(rows, title, kept_bytes(rows), rows.reason)
                 columns[source] = keeper.sparse(source, rows)
-        elif dense and (reason := _reason_to_join(stored)):
+        elif dense and not stored.is_remote() and (reason := _reason_to_join(stored)):
             scan = partial(in_order, stored)
             columns[source] = keeper.column(source, spec, len(dataset), scan, reason)
         if source in columns:

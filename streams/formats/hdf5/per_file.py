@@ -61,6 +61,9 @@ class FileColumn(Column):
         is_plain = all(array.offset is not None for array in self.arrays if array.shape)
         return None if is_plain else "is decoded anew for every batch"
 
+    def is_remote(self) -> bool:
+        return any(array.holder.is_remote for array in self.arrays)
+
     def lengths(self) -> Array:
         pairs = zip(self.arrays, self.reverse, strict=True)
         return np.array([(array.shape or (1,))[-backwards] for array, backwards in pairs])
@@ -74,7 +77,7 @@ class FileColumn(Column):
             chunks = None if self.reverse[row] else array.chunks
             if chunks and worth_seeking(array, array.shape, chunks):
                 return Seekable(array.shape, chunks, partial(read_block, array, array.reopen()))
-            if array.offset is None:
+            if array.offset is None or array.holder.is_remote:
                 return self._read(row)
             for file in array.files:
                 file.check_path()

@@ -12,7 +12,8 @@ import numpy as np
 from streams.errors import plainly, printable
 from streams.formats.hdf5.dialects import netcdf
 from streams.formats.hdf5.files import WordedOSError, open_file
-from streams.formats.local import StoredFile, descriptor_limit
+from streams.formats.local import StoredFile, descriptor_limit, keeping
+from streams.formats.remote import RemoteError
 from streams.spec import text
 
 _FILTER_NAMES = {
@@ -82,7 +83,12 @@ class StoredArray:
         written = self.layout == "contiguous" and dataset.id.get_storage_size() == self.nbytes > 0
         self.offset: int | None = dataset.id.get_offset() if written and self.plain else None
 
-        holder = Path(dataset.file.filename).absolute()
+        if file.is_remote and self.layout in ("virtual", "external"):
+            raise WordedOSError(
+                f"The bytes of the {self.layout} {self.title} lie in other files, which are not "
+                "looked for on a server. Pass the list of those, or `streams repack` a local copy."
+            )
+        holder = file.path if file.is_remote else Path(dataset.file.filename).absolute()
         self.holder = file if holder == file.path else StoredFile(holder)
         self.files = list(dict.fromkeys([file, self.holder]))
         if self.offset is not None and self.offset + self.nbytes > self.holder.identity.size:
@@ -112,12 +118,16 @@ class StoredArray:
             file.check()
 
     @plainly()
-    def reopen(self) -> h5py.Dataset:
-        """Open the array with h5py. Its file closes when the result is dropped."""
+    def reopen(self, lent: Any = (), *, keeps: bool = False) -> h5py.Dataset:
+        """Open the array with h5py. Its file closes when the result is dropped.
+
+        Of a file on a server, it reads the bytes that are `lent` first, and may keep the others.
+        """
         self._load_filters()
         for file in self.files:
             file.check_path()
-        opened = open_file(self.files[0].path)
+        path = self.files[0].path
+        opened = open_file(keeping(path, keeps or bool(getattr(path, "keeps", False))), lent=lent)
         access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
         if self._external_folder:
             access.set_efile_prefix(os.fsencode(self._external_folder))
@@ -143,6 +153,8 @@ class StoredArray:
 
     def damaged(self, start: int, stop: int, cause: object) -> OSError:
         """Return the error for stored rows from `start` up to `stop` that cannot be decoded."""
+        if isinstance(cause, RemoteError):
+            return cause
         self.check()
         rows = f"row {start}" if stop - start == 1 else f"rows {start} to {stop - 1}"
         return WordedOSError(

@@ -5,7 +5,6 @@ arrays equals another file's, then all that was learned of that one holds for it
 the two have one outline, which takes longer to tell, but allows for other numbers of rows.
 """
 
-import os
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -18,6 +17,7 @@ from streams.formats.hdf5.files import open_file
 from streams.formats.hdf5.outline import Outline, outline_of
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.local import StoredFile
+from streams.formats.remote import Address
 
 _MOST_BYTES = 1 << 20
 _VAIN_OUTLINES = 16  # After so many more misses than hits, the files are taken to differ.
@@ -30,7 +30,7 @@ class Twins:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
-        self.sizes = [os.path.getsize(path) if os.path.isfile(path) else 0 for path in paths]
+        self.sizes = [path.stat().st_size if path.is_file() else 0 for path in paths]
         self._firsts: dict[int, int] = {}
         self._skeletons: dict[int, _Skeleton] = {}
         self._models: dict[int, int] = {}
@@ -40,6 +40,8 @@ class Twins:
 
     def model(self, number: int, examining: Examining) -> int:
         """Return an earlier file of which file `number` is a twin, or else `number`."""
+        if isinstance(self.paths[number], Address):  # Its layout is kept in the cache folder.
+            return number
         if number not in self._models:
             first = self._by_bytes(number, examining)
             self._models[number] = self._by_outline(number, examining) if first == number else first

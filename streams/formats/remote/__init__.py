@@ -2,5 +2,6 @@
 second reader."""
 
 # ruff: noqa: F401
-from streams.formats.remote.address import Address, concurrently, is_address
+from streams.datasets.sharing import concurrently
+from streams.formats.remote.address import Address, is_address, shown, warm
 from streams.formats.remote.service import RemoteError

@@ -9,27 +9,20 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import total_ordering
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
 from streams.compat import Recipe, changed
-from streams.datasets.sharing import Threads
+from streams.datasets.sharing import concurrently
 from streams.errors import listed
 from streams.formats.remote import keys
-from streams.formats.remote.client import AT_ONCE
 from streams.formats.remote.files import RemoteFile, remembered
 from streams.formats.remote.service import Listing, Service, Version
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 _SCHEMES = ("s3", "gs", "az", "https", "http")
 _ALIASES = {"s3a": "s3", "gcs": "gs", "azure": "az"}
 _ADDRESS = re.compile(r"([A-Za-z][\w+.-]+)://([^/?#]*)(.*)", re.DOTALL)
 _LARGEST_REQUEST = 8 << 20
-
-_threads = Threads()
-_threads.count = AT_ONCE
 
 # It passes for a Path in annotations only. The system must never take it for a file here.
 _AsPath = Path if TYPE_CHECKING else object
@@ -40,11 +33,17 @@ def is_address(given: object) -> bool:
     return isinstance(given, Address) or (isinstance(given, str) and bool(_ADDRESS.match(given)))
 
 
-def concurrently(work: Callable[[T], U], tasks: Iterable[T]) -> list[U]:
-    """Map `work`, which mostly waits for a server, over `tasks`. It may itself call this."""
-    found: dict[int, U] = {}
-    _threads.each(lambda task: found.setdefault(task[0], work(task[1])), enumerate(tasks))
-    return [found[number] for number in range(len(found))]
+def shown(given: object) -> str:
+    """A path or an address as a message may show it: without a password or a signature."""
+    return str(
+        Address.of(given, None, {}) if isinstance(given, str) and is_address(given) else given
+    )
+
+
+def warm(paths: Iterable[object]) -> None:
+    """Fetch the first page of many objects side by side, before they are opened one by one."""
+    objects = [path for path in paths if isinstance(path, Address) and path.is_file()]
+    concurrently(lambda address: RemoteFile(address).read(1), objects[1:])
 
 
 class _Status(NamedTuple):
@@ -129,7 +128,8 @@ class Address(Recipe, _AsPath):  # type: ignore[misc,valid-type]
     def __truediv__(self, name: Any) -> "Address":
         return changed(self, key=posixpath.normpath(f"/{self.key}/{name}").lstrip("/"))
 
-    joinpath = __truediv__
+    def joinpath(self, *names: Any) -> "Address":
+        return self / "/".join(map(str, names))
 
     @property
     def parts(self) -> tuple[str, ...]:

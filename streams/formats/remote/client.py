@@ -16,9 +16,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-AT_ONCE = 32
-"""The requests that one read keeps in flight."""
-
 Outcome = tuple[str, Any]
 """`("", result)`, or a fault's kind and a few words. obstore's own words hold signed addresses."""
 
@@ -141,7 +138,7 @@ class _Relay:
 
 def _serve() -> None:
     clients: dict[bytes, Client] = {}
-    lock, pool = threading.Lock(), ThreadPoolExecutor(2 * AT_ONCE)
+    lock, pool = threading.Lock(), ThreadPoolExecutor(64)
 
     def ask(client: bytes, request: tuple[Any, ...]) -> Outcome:
         own = clients.get(client) or clients.setdefault(client, Client(*pickle.loads(client)))

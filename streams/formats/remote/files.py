@@ -4,7 +4,7 @@ import io
 import os
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -44,11 +44,13 @@ class RemoteFile(io.RawIOBase):
 
     Attributes:
         lent: Bytes that were fetched ahead, each after its offset.
+        failure: What a request raised, which a library may take for damage, or pass over.
     """
 
-    def __init__(self, address: Any) -> None:
+    def __init__(self, address: Any, lent: Sequence[tuple[int, memoryview]] = ()) -> None:
         self.address, self.name, self._size = address, str(address), address.version.size
-        self.lent: list[tuple[int, memoryview]] = []
+        self.lent = lent
+        self.failure: OSError | None = None
         self._last, self._at, self._streak = (-1, memoryview(b"")), 0, 0
 
     def __repr__(self) -> str:
@@ -73,7 +75,13 @@ class RemoteFile(io.RawIOBase):
         out, done = memoryview(buffer).cast("B")[: max(0, self._size - self._at)], 0
         while done < len(out):
             held = (own for own in (*self.lent, self._last) if 0 <= self._at - own[0] < len(own[1]))
-            start, data = next(held, None) or self._fetched(len(out) - done)
+            if self.failure:
+                raise self.failure
+            try:
+                start, data = next(held, None) or self._fetched(len(out) - done)
+            except OSError as error:
+                self.failure = error
+                raise
             part = data[self._at - start :][: len(out) - done]
             out[done : done + len(part)] = part
             done, self._at = done + len(part), self._at + len(part)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from streams.formats.blocks import BLOCK_BYTES
+from streams.formats.remote import RemoteError
 from streams.formats.tables.table import Block, Field, Table, refuse_repeats
 from streams.formats.tables.types import field_of, pa, values_of
 
@@ -20,6 +21,8 @@ _FEWEST_ROWS = 64
 
 class BatchTable(Table):
     """A table of `schema`. A format sets `length`, and writes `batches`."""
+
+    first = 0  # The number of its first row, where it is a part of a file.
 
     def __init__(self, title: str, schema: Any) -> None:
         refuse_repeats(schema.names, title)
@@ -53,7 +56,7 @@ class BatchTable(Table):
 
     def scan(self, columns: Sequence[str]) -> Iterator[Block]:
         stored = [column for column in columns if column not in self._computed]
-        start = 0
+        start = self.first
         for count, batch in self._slices(stored):
             arrays = {c: self._computed[c](start, count) for c in columns if c in self._computed}
             arrays |= zip(batch.schema.names, batch.columns, strict=True) if stored else ()
@@ -92,7 +95,7 @@ def reading_as(what: str, path: object) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        if getattr(error, "errno", None) or isinstance(error, MemoryError):
+        if getattr(error, "errno", None) or isinstance(error, MemoryError | RemoteError):
             raise
         cause = str(error).partition("\n")[0].rstrip(". ")[:200]
         raise ValueError(

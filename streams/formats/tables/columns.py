@@ -1,19 +1,21 @@
 """A table's columns as the rows of a source: one alone, or several side by side."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from streams.datasets import Column
+from streams.datasets import Column, Extents
 from streams.datasets.computed import no_label, with_room_for_none
 from streams.datasets.names import Names, spelled
+from streams.datasets.passes import in_order
 from streams.datasets.scanned import ScannedColumn
 from streams.errors import warn
 from streams.formats.blocks import block_rows
 from streams.formats.encoded import IMAGE, SOUND, EncodedColumn, in_mode
 from streams.formats.images.overlays import masks_over
+from streams.formats.ranges import Ranged, holding
 from streams.formats.tables.survey import Survey, called
 from streams.formats.tables.table import IMAGES, Coded, Table, Values, coded
 from streams.spec import Array, Spec, known, ragged
@@ -31,7 +33,7 @@ class Columns:
     def __init__(self, table: Table, survey: Survey) -> None:
         self.table, self.survey = table, survey
 
-    def lone(self, column: str, *, is_truth: bool = False, exact: bool = False) -> ScannedColumn:
+    def lone(self, column: str, *, is_truth: bool = False, exact: bool = False) -> Column:
         """One column in its own type, with room for any missing values.
 
         If it should be `exact`, reading it warns of whole numbers that this room has rounded.
@@ -66,21 +68,29 @@ class Columns:
 
     def files(self, column: str, mode: str | None) -> EncodedColumn:
         """A column of files' bytes, as their samples or pixels."""
-        table, stored = self.table, self.lone(column)
+        table, stored = self.table, holding(self.lone(column), False)
         codec = IMAGE if table.fields[column].what == IMAGES else SOUND
         codec = in_mode(codec, mode, table.title) or codec
         direct = table.fetcher(column)
-        # A cursor that is left at the first row would keep the file open.
-        first, take = next(iter(stored.scan()))[0], stored.open()
+        take = stored.open()
+
+        @cache
+        def first() -> bytes:
+            """A cursor that is left at the first row would keep the file open."""
+            values: Any = next(table.scan([column]))[column]
+            return bytes(values[0] or b"")
 
         def fetch(row: int) -> bytes:
-            return ((direct(row) or b"") if direct else take(np.array([row]))[0]) if row else first
+            if not row:
+                return table.remembered(f"first {column}", first)
+            return (direct(row) or b"") if direct else take(np.array([row]))[0]  # type: ignore[no-any-return]
 
         def name(row: int) -> str:
             return f"Row {row:,} of {column!r} in {table.title}"
 
         files = EncodedColumn(codec, table.length, fetch, name, address=stored.address)
         files.parts = () if direct else (stored,)
+        files.files = None if table.bounds is None else stored
         if (rate := table.fields[column].rate) not in (None, files.spec.rate):
             raise ValueError(
                 f"{name(0)} has {files.spec.rate:,} samples a second, but the column asks for "
@@ -96,10 +106,12 @@ class Columns:
                 f"The column {column!r} of {self.table.title} holds masks, but the features are no "
                 "column of images. Name that column as the source 'features'."
             )
-        labeled = np.concatenate([block.astype(bool) for block in self.lone(column).scan()])
+        labeled = np.concatenate(
+            [block.astype(bool) for block in in_order(holding(self.lone(column), False))]
+        )
         return masks_over(self.files(images, None), labeled, self.files(column, None))
 
-    def numbers(self, columns: Sequence[str], *, exact: bool) -> ScannedColumn:
+    def numbers(self, columns: Sequence[str], *, exact: bool) -> Column:
         """Numbers, booleans and dates as float32, with NaN where one is missing. See `lone`."""
         spec = Spec((len(columns),), np.float32, ("feature",), columns=columns)
         way_out = "Make it a source of its own or, to accept that, list the columns in sources="
@@ -109,7 +121,7 @@ class Columns:
         }
         return self._side_by_side(spec, converts, np.nan)
 
-    def categories(self, columns: Sequence[str]) -> ScannedColumn:
+    def categories(self, columns: Sequence[str]) -> Column:
         """Text and categories as int32 codes, with -1 where one is missing."""
         classes = self._classes(columns)
         names = [classes[column] for column in columns]
@@ -127,7 +139,7 @@ class Columns:
     def _spelled(self, name: str) -> list[str]:
         column = self.lone(name)
         words: list[str] = []
-        for block in column.scan():
+        for block in in_order(holding(column, True)):
             if block.dtype.kind == "M":
                 words += np.datetime_as_string(block, "auto").tolist()
             elif block.dtype.kind == "f" and (np.abs(block) >= np.float64(2**53)).any():
@@ -195,7 +207,7 @@ class Columns:
             )
         return np.stack(rows)
 
-    def _side_by_side(self, spec: Spec, converts: Mapping[str, Convert], gap: Any) -> ScannedColumn:
+    def _side_by_side(self, spec: Spec, converts: Mapping[str, Convert], gap: Any) -> Column:
         @np.errstate(over="raise")
         def convert(block: Mapping[str, Values]) -> Array:
             first = next(iter(block.values()))
@@ -220,11 +232,11 @@ class Columns:
 
     def _scanned(
         self, spec: Spec, columns: tuple[str, ...], convert: Callable[[Any], Array], gap: Any
-    ) -> ScannedColumn:
+    ) -> Column:
         table = self.table
         stored = [c for c in dict.fromkeys(columns) if self.survey.fields(c)[table].kind != "empty"]
 
-        def scan() -> Iterator[Array]:
+        def scan(table: Table = table) -> Iterator[Array]:
             if stored:
                 yield from map(convert, table.scan(stored))
                 return
@@ -236,7 +248,20 @@ class Columns:
                 else:
                     yield np.full((count, *known(spec.shape)), gap, spec.dtype)
 
-        return ScannedColumn(spec, table.length, scan, table.reason, (table.place, columns))
+        def groups() -> Extents:
+            bounds: Any = table.bounds
+            is_fixed = spec.nbytes is not None and not spec.dtype.hasobject
+            return Extents(
+                bounds, np.diff(bounds) * spec.nbytes if is_fixed else table.sizes(stored)
+            )
+
+        def column(keeps: bool) -> ScannedColumn:
+            facts = spec, table.length, scan, table.reason, (table.place, columns)
+            if table.bounds is None:
+                return ScannedColumn(*facts)
+            return ScannedColumn(*facts, groups, lambda a, b: scan(table.within(a, b, keeps)))
+
+        return Ranged(column(False), column(True)) if table.is_remote else column(False)
 
 
 def _holding_gaps(dtype: np.dtype[Any], is_marked: bool) -> np.dtype[Any]:

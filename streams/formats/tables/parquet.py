@@ -1,11 +1,13 @@
 """Parquet files, and folders of them that are partitioned as Hive and Spark do."""
 
+import hashlib
 import itertools
+import json
+import math
 import mmap
-import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,16 +15,24 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from streams.errors import require
+import numpy as np
+
+from streams.compat import changed
+from streams.errors import listed, require, warn
 from streams.formats import files_within
 from streams.formats.blocks import BLOCK_BYTES
+from streams.formats.local import StoredFile, keeping
 from streams.formats.names import SPLITS, parse, usual_split
+from streams.formats.ranges import WORTH_A_WARNING
+from streams.formats.remote import Address
+from streams.formats.remote.files import RemoteFile
 from streams.formats.tables.batches import BatchTable, reading_as, refuse_empty, rows_at_once
 from streams.formats.tables.store import TableStore
 from streams.formats.tables.table import Field
 from streams.formats.tables.types import OF_NUMBERS, pa
 from streams.progress import tracked
 from streams.settings import cache_folder, memory_budget
+from streams.spec import Array
 
 pq = require("pyarrow.parquet", "Reading Parquet")
 
@@ -32,18 +42,26 @@ _LISTS_SEEN = 64  # Fewer may share a length by chance.
 _PAGES_HELD, _PAGE_BYTES = 3, 1 << 20
 _LEAST_MEMORY = 16 << 20
 _SMALLEST_BUFFER = 16 << 10
+_KEPT_ROW_BYTES = 64
 
 
 class ParquetTable(BatchTable):
     """One file, of which opening reads the footer."""
 
     reason = "Parquet is compressed by column"
+    _is_part, _warned_at = False, 0
 
     def __init__(self, path: Path) -> None:
         self.path, self.title = path.absolute(), str(path)
-        with self._opened() as file:
+        self.is_remote, self._footer = isinstance(path, Address), None
+        with self._opened(path=keeping(self.path)) as file:
             super().__init__(self.title, file.schema_arrow)
             self.counted(file.metadata.num_rows)
+            self._groups = range(file.num_row_groups)
+            counts = [file.metadata.row_group(number).num_rows for number in self._groups]
+            self._edges = np.cumsum([0, *counts])
+            self.bounds = np.unique(self._edges)
+            self._footer = file.metadata if self.is_remote else None
         refuse_empty(self)
         for column in (self.schema.pandas_metadata or {}).get("columns", ()):
             name, field = column.get("field_name"), self.fields.get(column.get("field_name"))
@@ -52,26 +70,49 @@ class ParquetTable(BatchTable):
 
     @property
     def place(self) -> Hashable:
-        return os.path.realpath(self.path)
+        return str(self.path.resolve())
+
+    def within(self, start: int, stop: int, keeps: bool) -> "ParquetTable":
+        groups = range(*self._edges.searchsorted([start, stop]))
+        path = keeping(self.path, keeps)
+        return changed(
+            self, path=path, _groups=groups, first=start, length=stop - start, _is_part=True
+        )
+
+    def sizes(self, columns: Sequence[str]) -> Array:
+        with self._opened() as file:
+            leaves, groups = self._leaves(file, columns), map(file.metadata.row_group, self._groups)
+            own = (map(group.column, leaves) for group in groups if group.num_rows)
+            return np.array([sum(chunk.total_uncompressed_size for chunk in c) for c in own])
+
+    def remembered(self, what: str, make: Callable[[], bytes]) -> bytes:
+        if not isinstance(self.path, Address):
+            return make()
+        return bytes(self.path.remembered(hashlib.sha256(ascii(what).encode()).hexdigest(), make))
 
     @contextmanager
-    def _opened(self, columns: int = 1) -> Iterator[Any]:
+    def _opened(self, columns: int = 1, path: Any = None) -> Iterator[Any]:
         # Without a buffer's size, Arrow reads each column of a row group whole.
         size = max(BLOCK_BYTES // columns, _SMALLEST_BUFFER)
+        path = path or self.path
+        source = RemoteFile(path) if isinstance(path, Address) else path
+        options = {"buffer_size": size, "pre_buffer": False, "page_checksum_verification": True}
         with (
             reading_as("Parquet", self.title),
-            pq.ParquetFile(
-                self.path, buffer_size=size, pre_buffer=False, page_checksum_verification=True
-            ) as file,
+            pq.ParquetFile(source, metadata=self._footer, **options) as file,
         ):
+            file.source = source
             yield file
 
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
         with self._opened(len(columns)) as file:
             leaves = self._leaves(file, columns)
-            for number in range(file.num_row_groups):
+            fetched = 0
+            for number in self._groups:
                 group = file.metadata.row_group(number)
                 chunks = list(map(group.column, leaves))
+                if self.is_remote:
+                    fetched = self._fetch(file.source, chunks, group.num_rows, fetched, columns)
                 size = sum(map(_decoded_bytes, chunks))
                 step = rows_at_once(size / max(group.num_rows, 1))
                 read = partial(file.reader.iter_batches, step, [number], use_threads=False)
@@ -83,6 +124,25 @@ class ParquetTable(BatchTable):
                     yield from _in_turns([read(leaves[turn::turns]) for turn in range(turns)])
                 else:
                     yield from read(leaves)
+
+    def _fetch(
+        self, source: RemoteFile, chunks: Any, rows: int, done: int, columns: Sequence[str]
+    ) -> int:
+        """Fetch the `chunks` of a group side by side, and return `done` plus their bytes."""
+        starts = [c.dictionary_page_offset or c.data_page_offset for c in chunks]
+        sizes = np.array([chunk.total_compressed_size for chunk in chunks])
+        # Else it is opening that scans: labels and categories, or the first rows of any column.
+        is_small = not self._is_part and sizes.sum() <= _KEPT_ROW_BYTES * rows
+        if self._is_part or is_small:
+            file = StoredFile(keeping(self.path) if is_small else self.path)
+            source.lent = file.spans(np.array(starts), sizes)
+        elif done >= WORTH_A_WARNING > self._warned_at:
+            self._warned_at = done
+            warn(
+                f"Opening fetches all of {listed(columns, 3)} in {self.title}, to learn the "
+                "categories or shapes. Store numbers, or lists of one length, or leave it out."
+            )
+        return done + int(sizes.sum())
 
     def _leaves(self, file: Any, columns: Sequence[str]) -> list[int]:
         """The stored columns that hold `columns`. Arrow would take a dot in a name for nesting."""
@@ -100,11 +160,15 @@ class ParquetTable(BatchTable):
             if not all(c.is_stats_set and c.statistics.null_count == 0 for _, c in counts):
                 return field
         if field.kind == "list" and field.shape is None:
-            first: Any = next(self.scan([column]))[column]
-            is_sample = first.ndim > 1 and len(first) >= _LISTS_SEEN
-            if is_sample and all(c.num_values == n * first[0].size for n, c in counts):
-                field = replace(field, shape=first.shape[1:])
+            shape = json.loads(self.remembered(f"shape {column}", partial(self._shape, column)))
+            is_sample = len(shape) > 1 and shape[0] >= _LISTS_SEEN
+            if is_sample and all(c.num_values == n * math.prod(shape[1:]) for n, c in counts):
+                field = replace(field, shape=tuple(shape[1:]))
         return replace(field, gaps=False)
+
+    def _shape(self, column: str) -> bytes:
+        first: Any = next(self.scan([column]))[column]
+        return json.dumps(first.shape).encode()
 
     def _categories_of(self, column: str) -> Field:
         """Parquet keeps a categorical of numbers as plain numbers."""

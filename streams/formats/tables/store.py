@@ -9,6 +9,7 @@ from streams.datasets.columnar import ColumnDataset
 from streams.errors import unknown_name
 from streams.formats.encoded import in_mode
 from streams.formats.names import usual_split
+from streams.formats.ranges import as_source
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store, split_list
 from streams.formats.tables.choice import CATEGORIES, Choice
@@ -113,5 +114,6 @@ def _dataset(choice: Choice, mode: str | None) -> Dataset:
             is_own = kinds[table] != "empty" and {"text", "category"} & set(kinds.values())
             maker = Columns(table, Survey([table])) if is_own else make
             columns[source] = maker.lone(own, is_truth=True)
+    columns = {source: as_source(column, source) for source, column in columns.items()}
     names = make.names(choice.index) if choice.index else None
     return ColumnDataset(columns, table.title, on_disk=True, names=names)

@@ -66,6 +66,9 @@ class Table(ABC):
         length: The number of rows.
         index: The columns that name its rows, such as a frame's index.
         reason: Why a row cannot be read alone, to follow "since" in the report.
+        is_remote: Whether it is on a server.
+        bounds: The rows between its groups, if a scan can begin with any. It then has `within`,
+            and `sizes`.
     """
 
     title: str
@@ -73,6 +76,8 @@ class Table(ABC):
     length: int
     index: tuple[str, ...] = ()
     reason = "a table is stored by column"
+    is_remote = False
+    bounds: Array | None = None
 
     @abstractmethod
     def scan(self, columns: Sequence[str]) -> Iterator[Block]:
@@ -81,6 +86,18 @@ class Table(ABC):
     def known(self, column: str) -> Field:
         """The field of `column`, with whatever more can be told without reading it all."""
         return self.fields[column]
+
+    def within(self, start: int, stop: int, keeps: bool) -> "Table":
+        """The rows between two `bounds`. What it `keeps` from a server is fetched only once."""
+        raise NotImplementedError
+
+    def sizes(self, columns: Sequence[str]) -> Array:
+        """The bytes that `columns` have in each group, uncompressed."""
+        raise NotImplementedError
+
+    def remembered(self, what: str, make: Callable[[], bytes]) -> bytes:
+        """What `make` gives. For a table on a server, it is made once on a machine."""
+        return make()
 
     def fetcher(self, column: str) -> Callable[[int], Any] | None:
         """What gives the value of any row of `column`, where that costs no more than the row."""

@@ -3,9 +3,8 @@
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
-from streams.datasets import Column, Dataset, Extents
+from streams.datasets import Column, Dataset, Extents, Take
+from streams.datasets.extents import evenly
 from streams.formats.hdf5.stored import StoredArray
 from streams.spec import Rows, Spec
 
@@ -15,9 +14,11 @@ class StoredColumn(Column):
 
     Attributes:
         slowness: What reading it costs that contiguous storage would save, if anything.
+        runs: What fetches a run of the rows, unless all are in memory.
     """
 
     slowness: str | None = None
+    runs: Column | None = None
 
     def __init__(self, array: StoredArray, window: range, storage: str) -> None:
         self.array = array
@@ -39,12 +40,17 @@ class StoredColumn(Column):
         start = self.window.start
         return (self.array.holder.path.resolve(), self.array.path), rows + start if start else rows
 
+    def is_remote(self) -> bool:
+        return self.array.holder.is_remote
+
     def extents(self) -> Extents | None:
-        if not self.array.chunks or len(self) != len(self.window):
-            return None
-        height, start, stop = self.array.chunks[0], self.window.start, self.window.stop
-        bounds = np.arange(start - start % height, stop + height, height).clip(start, stop) - start
-        return Extents(bounds, np.diff(bounds) * (self.spec.nbytes or 0))
+        array, count = self.array, max(1, self.array.shape[0])
+        if array.dtype.hasobject:  # Nothing tells the lengths, but they are never compressed.
+            return evenly(len(self), array.holder.identity.size // count)
+        return evenly(len(self), array.nbytes // count, (array.chunks or [0])[0], self.window.start)
+
+    def fetched(self, start: int, stop: int) -> Take:
+        return self.open() if self.runs is None else self.runs.fetched(start, stop)
 
 
 def readers_of(dataset: Dataset, sources: Iterable[str] | None = None) -> Iterator[Any]:

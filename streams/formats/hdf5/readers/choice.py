@@ -6,12 +6,15 @@ from pathlib import Path
 import h5py
 
 from streams.datasets import Column
+from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.readers.chunks import obstacle
 from streams.formats.hdf5.readers.decoded import DecodedColumn
 from streams.formats.hdf5.readers.library import LibraryColumn
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.readers.row_chunks import RowChunksColumn
+from streams.formats.hdf5.readers.runs import RunsColumn
 from streams.formats.hdf5.stored import StoredArray
+from streams.formats.ranges import warn_if_fetched_whole
 from streams.settings import Allowance, cache_folder
 
 FEW_ROWS = 8
@@ -49,6 +52,15 @@ def reader_for(array: StoredArray, window: range, room: Room) -> Column:
     """Return the column of `array[window]` that reads random rows fastest within `room`."""
     if not window or not array.nbytes:
         return DecodedColumn(array, window, "it is empty")
+    if array.holder.is_remote:
+        return RunsColumn(array, window).remote()
+    column = _local_reader(array, window, room)
+    if not isinstance(column, DecodedColumn) or column.cache:
+        column.runs = RunsColumn(array, window)
+    return column
+
+
+def _local_reader(array: StoredArray, window: range, room: Room) -> StoredColumn:
     if array.offset is not None:
         return MappedColumn(array, window, large=not room.admits(array))
     if array.dtype.hasobject:
@@ -75,4 +87,6 @@ def reader_for(array: StoredArray, window: range, room: Room) -> Column:
 def transposed_reader_for(array: StoredArray, room: Room) -> Column:
     """Return the column of an array whose rows lie along its last axis, as MATLAB leaves them."""
     window, reason = range(array.shape[0]), "its rows lie along the last stored axis"
-    return DecodedColumn(array, window, reason, cache=room.cache_for(array), transposed=True)
+    column = DecodedColumn(array, window, reason, cache=room.cache_for(array), transposed=True)
+    warn_if_fetched_whole(column, array.title, array.nbytes, reason)
+    return column

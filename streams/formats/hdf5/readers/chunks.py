@@ -91,7 +91,7 @@ class ChunkIndex:
             if len(found) == 4096:
                 file_found()
 
-        dataset = array.reopen()
+        dataset = array.reopen(keeps=True)
         try:
             with _small_metadata_cache(dataset.file):
                 dataset.id.chunk_iter(visit)
@@ -150,15 +150,17 @@ class ChunkDecoder:
     chunks in a file that stays cached.
     """
 
-    def __init__(self, array: StoredArray, index: ChunkIndex, *, mapped: bool = False) -> None:
+    def __init__(
+        self, array: StoredArray, index: ChunkIndex, *, mapped: bool = False, by_runs: bool = False
+    ) -> None:
         assert array.chunks
         self.array = array
         self.index = index
         self.shape = array.chunks
         self.size = math.prod(array.chunks) * array.dtype.itemsize
         self._has_edges = bool(np.remainder(array.shape, array.chunks).any())
-        self._handle = array.holder.handle()
-        self._map = self._handle.map if mapped else None
+        self._handle = None if by_runs or array.holder.is_remote else array.holder.handle()
+        self._map = self._handle.map if self._handle and mapped else None
         self._undo = filters.undoing(array.filters, self.size, array.dtype.itemsize)
 
     def decoded(self, numbers: Rows) -> Sequence[Bytes]:
@@ -183,7 +185,9 @@ class ChunkDecoder:
             chunks = np.ascontiguousarray(runs.transpose(paired)).reshape(-1).view(np.uint8).data
         return np.ndarray(shape, dtype, chunks)
 
-    def _stored(self, offsets: list[int], sizes: list[int]) -> list[bytes]:
+    def _stored(self, offsets: list[int], sizes: list[int]) -> Sequence[Bytes]:
+        if self._handle is None:
+            return self.array.holder.ranges(np.array(offsets), np.array(sizes))
         descriptor, mapping = self._handle.descriptor, self._map
         places = zip(offsets, sizes, strict=True)
         if mapping is not None:

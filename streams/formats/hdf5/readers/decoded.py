@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from streams.datasets import Take, gathering
+from streams.datasets import Extents, Take, gathering
 from streams.datasets.passes import taken_in_order
 from streams.datasets.sharing import Once, Threads
 from streams.formats.disk_cache import cached_copy
@@ -81,6 +81,9 @@ class DecodedColumn(StoredColumn):
         rows = np.ndarray(self._shape, self.spec.dtype, mapping)
         return without_read_ahead(gathering(rows), mapping, 0, rows)
 
+    def extents(self) -> Extents | None:
+        return None if self.transposed else super().extents()
+
     def scan(self) -> Iterator[Array]:
         """Yield the rows in order, a few megabytes at a time, and keep none."""
         array, start, stop = self.array, self.window.start, self.window.stop
@@ -138,7 +141,11 @@ def decode_into(out: Array, array: StoredArray, window: range, advance: Advance 
 def _decoding(array: StoredArray, whole: range) -> Callable[[Array, range, Advance], None]:
     """Return what does as `decode_into` for any window within `whole`, whose chunks it lists."""
     is_raw, threads = obstacle(array) is None, Threads()
-    read = _raw_tiles(array, whole) if is_raw else partial(read_block, array, array.reopen())
+    read = (
+        raw_tiles(array, ChunkIndex.of(array, whole))
+        if is_raw
+        else partial(read_block, array, array.reopen())
+    )
     size = _LARGEST_TILE_BYTES
     if is_raw and array.chunks:
         size = min(size, max(_RAW_TILE_BYTES, array.chunks[0] * _RUN_BYTES))
@@ -157,9 +164,11 @@ def _decoding(array: StoredArray, whole: range) -> Callable[[Array, range, Advan
     return decode
 
 
-def _raw_tiles(array: StoredArray, window: range) -> Callable[[Tile], Array]:
-    index = ChunkIndex.of(array, window)
-    decoder = ChunkDecoder(array, index)
+def raw_tiles(
+    array: StoredArray, index: ChunkIndex, by_runs: bool = False
+) -> Callable[[Tile], Array]:
+    """Return what decodes any tile within `index`. With `by_runs`, neighbours share a read."""
+    decoder = ChunkDecoder(array, index, by_runs=by_runs)
 
     def read(tile: Tile) -> Array:
         numbers, grid, inside = np.array(-index.first_band), [], []

@@ -10,6 +10,7 @@ from streams.formats.blocks import block_rows
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.stored import StoredArray
 from streams.formats.maps import without_read_ahead
+from streams.formats.ranges import contiguous
 from streams.spec import Array, Spec
 
 
@@ -36,6 +37,12 @@ class MappedColumn(StoredColumn):
         start, rows = self._within(mapping)
         take = gathering(rows if self.field is None else rows[self.field])
         return without_read_ahead(take, mapping, start, rows) if self.large else take
+
+    def fetched(self, start: int, stop: int) -> Take:
+        array = self.array
+        offset = (array.offset or 0) + self.window.start * (array.nbytes // array.shape[0])
+        layout = offset, array.shape[1:], array.dtype, self.field
+        return contiguous(array.holder, *layout, start, stop)
 
     def view(self) -> Array | None:
         """All rows, without a copy, unless they are large or no more files may stay open."""
