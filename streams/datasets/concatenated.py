@@ -14,6 +14,7 @@ from streams.datasets.columnar import ColumnDataset
 from streams.datasets.extents import extents_in, joined
 from streams.datasets.names import chained
 from streams.datasets.passes import in_order
+from streams.datasets.sharing import concurrently
 from streams.datasets.sparse import Chained, SparseRows, Sparsified, sparse_rows
 from streams.errors import NeedsOption, Option, listed
 from streams.spec import Array, Batch, Rows
@@ -97,15 +98,24 @@ class Concatenated(Recipe, Dataset):
         order = np.argsort(owners, kind="stable")
         edges = np.flatnonzero(np.diff(owners[order])) + 1
         batch: Batch = {}
-        for low, high in pairwise([0, *edges.tolist(), len(order)]):
-            slots = order[low:high]
-            part = self.parts[owners[slots[0]] if high else 0]
+
+        def read(slots: Rows) -> tuple[Rows, Batch]:
             # Opened for this read alone: there may be more files than descriptors.
-            for name, array in part.reader(wanted)(places[slots]).items():
+            part = self.parts[owners[slots[0]] if len(slots) else 0]
+            return slots, part.reader(wanted)(places[slots])
+
+        each: Any = concurrently if self._is_remote else map
+        shares = [order[low:high] for low, high in pairwise([0, *edges.tolist(), len(order)])]
+        for slots, found in each(read, shares):
+            for name, array in found.items():
                 if name not in batch:
                     batch[name] = np.empty((len(order), *array.shape[1:]), array.dtype)
                 batch[name][slots] = array
         return batch
+
+    @cached_property
+    def _is_remote(self) -> bool:
+        return any(self.stored_column(source).is_remote() for source in self.spec)
 
     @cached_property
     def _sparse_takes(self) -> dict[str, Take | None]:

@@ -16,6 +16,7 @@ from streams.formats.annotated import NoLabelsError
 from streams.formats.entries import AmbiguousFileError
 from streams.formats.folders.store import FolderClasses
 from streams.formats.opened import Opened
+from streams.formats.remote import shown
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
 from streams.opening import open_split, open_store
@@ -100,8 +101,8 @@ def _opened(
         usual = [option, "train"] if option == "unlabeled" else [option]
         split = next((split for split in usual if split in splits), next(iter(splits)))
         if split not in usual and len(splits) > 1:
-            shown = repr(os.fspath(given)) if isinstance(given, str | os.PathLike) else "..."
-            call = f"{option}=open_dataset({shown}, {[*splits][-1]!r})"
+            named = repr(shown(given)) if isinstance(given, str | os.PathLike) else "..."
+            call = f"{option}=open_dataset({named}, {[*splits][-1]!r})"
             raise NeedsOption(
                 f"{store.title} has the splits {listed(splits)}, and none is {option!r}. Give ",
                 Option(option),

@@ -22,7 +22,7 @@ import numpy as np
 
 from streams.compat import changed
 from streams.datasets.column import Column, Extents, Seekable, Take
-from streams.datasets.sharing import Once, Pace, Threads
+from streams.datasets.sharing import Once, Pace, Threads, concurrently
 from streams.errors import NeedsOption, Option, choice, listed, many, printable
 from streams.formats import IMAGES
 from streams.formats.images import decoding, masks
@@ -286,15 +286,20 @@ class EncodedColumn(Column):
         if (files := self.files) is not None and files.is_remote():
             take = files.open()
             return lambda rows: self.decoded(rows, take(rows))
+        if self.is_remote():
+            return lambda rows: self.decoded(rows, concurrently(self.fetch, rows.tolist()))
         return self._take
 
     def is_remote(self) -> bool:
-        return super().is_remote() if self.files is None else self.files.is_remote()
+        return super().is_remote() or (self.files is not None and self.files.is_remote())
 
     def extents(self) -> Extents | None:
-        return None if self.files is None else self.files.extents()
+        stored = self.files if self.original is None else self.original
+        return None if stored is None else stored.extents()
 
     def fetched(self, start: int, stop: int) -> Take:
+        if self.original is not None and self.original.extents():
+            return self.original.fetched(start, stop)
         if self.files is None:
             return super().fetched(start, stop)
         take = self.files.fetched(start, stop)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from streams.compat import changed
 from streams.datasets import Column, Extents, Take
 from streams.datasets.arrays import ArrayColumn
 from streams.datasets.computed import no_label, with_room_for_none
@@ -79,13 +80,16 @@ class Gathered:
             return ArrayColumn(self._values(column.spec))
         if not any(shard.is_gzipped for shard in self.shards):
             column.files = ByteRanges(files, owners, offsets, sizes)
+            column.parts = (column.files,) * column.is_remote()
             return column
         scan = partial(self._scan, column, owners, offsets, sizes)
         reason = "a gzipped shard can only be read in order"
         stored = ScannedColumn(Spec((), object), len(column), partial(scan, raw=True), reason)
+        stored.remote = any(file.is_remote for file in files)
         if codec.is_picture:
             return column.held_in(stored)
-        return _Scanned(ScannedColumn(column.spec, len(column), scan, reason), column, stored)
+        rows = changed(ScannedColumn(column.spec, len(column), scan, reason), remote=stored.remote)
+        return _Scanned(rows, column, stored)
 
     def name(self, place: int) -> str:
         """What messages call one of them."""

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from streams.formats.remote import Address
 from streams.progress import tracked
 from streams.spec import Array, Rows
 
@@ -46,6 +47,9 @@ class Files(Sequence[str]):
     @classmethod
     def below(cls, root: Path) -> "Files":
         """All files but hidden ones, in the order of their paths. It asks for no file's size."""
+        if isinstance(root, Address):
+            hidden = re.compile(f"(^|/)({'|'.join(map(re.escape, _HIDDEN))})")
+            return cls.of(sorted(itertools.filterfalse(hidden.search, root.below()), key=spelled))
         return cls(tracked("Listing", _runs(str(root)), unit="folders"))
 
     @classmethod

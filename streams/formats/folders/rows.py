@@ -3,16 +3,21 @@
 import os
 from collections.abc import Hashable
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from streams.compat import changed
+from streams.datasets import Column, Extents, Take
+from streams.datasets.extents import of_sizes
+from streams.datasets.sharing import Once, concurrently
 from streams.formats.encoded import TEXT, Codec, EncodedColumn
 from streams.formats.folders.files import Files
 from streams.formats.local import Identity, StoredFile
+from streams.formats.ranges import held
+from streams.formats.remote import Address
 from streams.progress import tracked
-from streams.spec import Array, Rows
+from streams.spec import Array, Rows, Spec, ragged
 
 # Asking about a file takes several times as long as listing it.
 _NOTED_AT_ONCE = 4096
@@ -25,7 +30,8 @@ class FileRows:
     """
 
     def __init__(self, root: Path, files: Files) -> None:
-        self.root, self.files, self._folder = root, files, os.path.join(root.absolute(), "")
+        self.root, self.files = root, files
+        self._folder = os.path.join(str(root.absolute()), "")
         self._stamps = np.zeros(len(files), np.int64)
         if len(files) <= _NOTED_AT_ONCE:
             self._address(np.arange(len(files)))
@@ -41,6 +47,8 @@ class FileRows:
             peek=None if codec is TEXT else self._peek,
             address=self._address,
         )
+        column.files = _Bytes(self)
+        column.parts = (column.files,) * column.is_remote()
         return changed(column, slowness="is read from a file for each row")
 
     def name(self, row: int) -> str:
@@ -92,3 +100,48 @@ class FileRows:
         for row in rows[self._stamps[rows] == 0].tolist():
             self._status(row)
         return FileRows, self._stamps[rows]
+
+
+class ObjectRows(FileRows):
+    """The same below an `Address`. The listing has every size and ETag, and each request checks."""
+
+    def fetch(self, row: int) -> bytes:
+        return (self.root / self.files[row]).read_bytes()
+
+    def _peek(self, row: int) -> BinaryIO:
+        return (self.root / self.files[row]).open("rb")
+
+    def _status(self, row: int) -> os.stat_result:
+        status = (file := self.root / self.files[row]).stat()
+        self._stamps[row] = hash((bytes(file), status))
+        return status
+
+
+def rows_below(root: Path, files: Files) -> FileRows:
+    """Return what reads `files`, here or on a server."""
+    return (ObjectRows if isinstance(root, Address) else FileRows)(root, files)
+
+
+class _Bytes(Column):
+    """The bytes of each file. Every one is a request, and those of a run go side by side."""
+
+    spec, storage = Spec((), object), "a file for each row"
+
+    def __init__(self, rows: FileRows) -> None:
+        self.rows, self._extents = rows, Once[Extents]()
+
+    def __len__(self) -> int:
+        return len(self.rows.files)
+
+    def is_remote(self) -> bool:
+        return isinstance(self.rows, ObjectRows)
+
+    def extents(self) -> Extents:
+        return self._extents.get(lambda: of_sizes(self.rows._sizes()))
+
+    def open(self) -> Take:
+        each: Any = concurrently if self.is_remote() else map
+        return lambda rows: ragged(each(self.rows.fetch, rows.tolist()))
+
+    def fetched(self, start: int, stop: int) -> Take:
+        return held(start, self.open()(np.arange(start, stop)))

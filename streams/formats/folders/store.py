@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,10 @@ from streams.datasets.names import Names
 from streams.errors import unknown_name
 from streams.formats.encoded import IMAGE, Codec, EncodedColumn, codec_for, in_mode
 from streams.formats.folders.files import Files, spelled
-from streams.formats.folders.rows import FileRows
+from streams.formats.folders.rows import rows_below
 from streams.formats.images.overlays import masks_over
 from streams.formats.names import usual_split
+from streams.formats.remote import is_address
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store, split_list, title_of
 from streams.spec import Array, Rows
@@ -80,7 +81,7 @@ class FileStore(Store):
         """One of those columns."""
         paths = self.masks[name][rows]
         labeled = paths != ""
-        files = FileRows(self.root, Files.of(paths[labeled])).column(IMAGE)
+        files = rows_below(self.root, Files.of(paths[labeled])).column(IMAGE)
         column = masks_over(self.features(rows), labeled, files)
         column.spec = replace(column.spec, hidden=name != "targets")
         return column
@@ -88,7 +89,7 @@ class FileStore(Store):
     def features(self, rows: Rows) -> EncodedColumn:
         """The files of `rows`."""
         assert self._codec
-        return FileRows(self.root, self._files.picked(rows)).column(self._codec)
+        return rows_below(self.root, self._files.picked(rows)).column(self._codec)
 
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         found = {split: tuple(self._held(rows, sources)) for split, rows in self._splits.items()}
@@ -146,8 +147,13 @@ class LooseFiles(FileStore):
     takes_lists = True
 
     def __init__(self, paths: Sequence[Path], *, mode: str | None = None) -> None:
-        whole = [Path(os.path.abspath(path)) for path in paths]
-        root = Path(os.path.commonpath({path.parent for path in whole}))
+        whole = [path if is_address(path) else Path(os.path.abspath(path)) for path in paths]
+        folders = zip(*{path.parent.parts for path in whole}, strict=False)
+        if not (shared := list(takewhile(lambda names: len(set(names)) == 1, folders))):
+            raise ValueError(f"{title_of(paths)} lie in several places. Open each as a dataset.")
+        root = whole[0].parent
+        while len(root.parts) > len(shared):
+            root = root.parent
         names = ["/".join(path.parts[len(root.parts) :]) for path in whole]
         splits = {"train": np.arange(len(names))}
         super().__init__(root, Files.of(names), splits, codec_for(names), mode)

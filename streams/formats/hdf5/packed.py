@@ -17,6 +17,7 @@ from streams.datasets import Column
 from streams.formats.encoded import MASKS, PACKED, Codec, EncodedColumn
 from streams.formats.hdf5.files import WordedOSError
 from streams.formats.images import masks
+from streams.formats.ranges import ByteRanges
 from streams.formats.runs import Run
 from streams.spec import Spec, text
 
@@ -91,6 +92,9 @@ class Packed:
             labeled=sizes > masks.HEAD.size if PACKED[facts["encoded"]] in MASKS.values() else None,
         )
         column.parts = (self.stored, self.table)
+        if (array := getattr(next(self.stored.innermost()), "array", None)) and array.offset:
+            owners = np.zeros(len(starts), np.int8)
+            column.files = ByteRanges([array.holder], owners, starts + array.offset, sizes)
         return column
 
     def _fetch(self, row: int) -> bytes:

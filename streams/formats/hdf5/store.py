@@ -26,14 +26,16 @@ from streams.formats.hdf5.catalog import Catalog
 from streams.formats.hdf5.columns import ColumnMaker
 from streams.formats.hdf5.contents import entry_at, readable_entry
 from streams.formats.hdf5.dialects import cellranger, fuel
-from streams.formats.hdf5.files import naming_damage
+from streams.formats.hdf5.files import naming_damage, stream_of
 from streams.formats.hdf5.joining import joined
 from streams.formats.hdf5.per_file import example_in, one_row_each
 from streams.formats.hdf5.readers.base import arrays_behind
 from streams.formats.hdf5.readers.choice import Room
 from streams.formats.hdf5.twins import Twins, is_plain
 from streams.formats.kept import Keeper
+from streams.formats.local import path_of, spelled
 from streams.formats.opened import Opened
+from streams.formats.remote import Address, warm
 from streams.formats.sources import ALL, SourceMap, Sources
 from streams.formats.store import Store, split_list, title_of
 from streams.progress import progress_bar
@@ -116,17 +118,23 @@ class HDF5Store(Recipe, Store):
 
     @cached_property
     def _twins(self) -> Twins:
+        warm(self.paths)
         return Twins(self.paths)
 
     @contextmanager
     def examining(self, number: int = 0) -> Iterator[Catalog]:
         """Yield the catalog of one of the files. Unless they are many, it then stays open."""
+        catalog = self._catalogs[number]
         try:
             with plainly(), naming_damage(self.paths[number]):
-                yield self._catalogs[number]
+                yield catalog
         finally:
-            if number >= _MOST_EXAMINED:
-                self._catalogs[number].close()
+            stream = stream_of(file) if (file := vars(catalog).get("file")) else None
+            if number >= _MOST_EXAMINED or (stream and stream.failure):
+                catalog.close()
+            if stream and stream.failure:  # What was found meanwhile may lack anything.
+                self._catalogs[number] = Catalog(catalog.path, catalog.has_rows)
+                raise stream.failure from None
 
     def close(self) -> None:
         for catalog in self._catalogs[:_MOST_EXAMINED]:
@@ -210,7 +218,7 @@ class HDF5Store(Recipe, Store):
         return {k: v for k, v in ({"sources": sources.option} | given).items() if v is not None}
 
     def _arguments(self) -> dict[str, Any]:
-        return super()._arguments() | {"paths": [str(path.absolute()) for path in self.paths]}
+        return super()._arguments() | {"paths": list(map(spelled, self.paths))}
 
     def _parts(
         self,
@@ -316,9 +324,9 @@ def _paths(paths: Any) -> tuple[Path, ...]:
     if isinstance(paths, set | frozenset):
         raise TypeError("A set of files has no order, and so its rows have none. Sort it.")
     for path in given:
-        if not isinstance(path, str | os.PathLike):
+        if not isinstance(path, str | os.PathLike | Address):
             raise TypeError(f"{path!r} is not a path. Pass an HDF5 file's, or a list of them.")
-    return tuple(Path(path).expanduser() for path in given)
+    return tuple(path_of(path).expanduser() for path in given)
 
 
 def _opening(paths: Sequence[Path]) -> Iterator[int]:
