@@ -146,44 +146,41 @@ class Fused:
 
         That is so without numba, and for a batch that some step will refuse or warn of.
         """
-        image, rows = self._passes[self._source], batch[self._source]
-        is_ragged = rows.dtype == object
-        work = sum(row.size for row in rows) if is_ragged else rows.size
-        if not work or not passes.compiler.ready(
-            work * (BLENDING_COST if image.blended >= 0 else 1)
-        ):
+        if not (sizes := self._sizes(batch)):
             return None
-        sizes = _sizes(rows, image.before)
-        others = [name for name in self._passes if name != self._source and name in batch]
-        if any(0 in one for one in sizes) or any(
-            _sizes(batch[name], self._passes[name].before) != sizes for name in others
-        ):
-            return None
-        frames, new_sizes = self._frames(len(rows), np.array(sizes), keys)
-        after, made = self.steps[-1].after, {}
-        for name, own in self._passes.items():
+        count, after, made = len(batch[self._source]), self.steps[-1].after, {}
+        pairs = zip(self.steps, keys, strict=True)
+        moving = {step: own for step, own in pairs if isinstance(step.transform, Framing)}
+        frames, new_sizes = np.empty((count, len(moving), 2, 4), np.int64), np.array(sizes)
+        for number, (step, own) in enumerate(moving.items()):
+            own = np.zeros(count, np.uint64) if own is None else own
+            frames[:, number] = step.transform._frames(own, new_sizes)
+            new_sizes = frames[: None if step.after[self._source].ragged else 1, number, :, SIZE]
+        for name, work in self._passes.items():
             values = batch.get(name)
             if values is None:  # One of the steps starts `inside`.
-                values = ragged(np.ones(one, bool) for one in sizes * (len(rows) // len(sizes)))
-            made[name] = _written(own, values, frames, new_sizes, after[name], self._memory[name])
-        framing = [step for step in self.steps if isinstance(step.transform, Framing)]
-        for step, own_frames in zip(framing, frames.swapaxes(0, 1), strict=True):
+                values = ragged(np.ones(one, bool) for one in sizes * (count // len(sizes)))
+            made[name] = _written(work, values, frames, new_sizes, after[name], self._memory[name])
+        for step, own_frames in zip(moving, frames.swapaxes(0, 1), strict=True):
             made |= _followed(step, batch | made, own_frames)
         return batch | made
 
-    def _frames(self, count: int, sizes: Array, keys: Sequence[Keys | None]) -> tuple[Array, Array]:
-        """Return the frames, by row and then by step, and the sizes that they give."""
-        moving = [
-            pair
-            for pair in zip(self.steps, keys, strict=True)
-            if isinstance(pair[0].transform, Framing)
-        ]
-        frames = np.empty((count, len(moving), 2, 4), np.int64)
-        for number, (step, own) in enumerate(moving):
-            own = np.zeros(count, np.uint64) if own is None else own
-            frames[:, number] = step.transform._frames(own, sizes)
-            sizes = frames[: None if step.after[self._source].ragged else 1, number, :, SIZE]
-        return frames, sizes
+    def _sizes(self, batch: Batch) -> list[tuple[int, ...]] | None:
+        """The spatial sizes of each row, or once for all if stacked, if the pass is to run."""
+        image, rows = self._passes[self._source], batch[self._source]
+        work = sum(row.size for row in rows) if rows.dtype == object else rows.size
+        work *= BLENDING_COST if image.blended >= 0 else 1
+        if not work or not passes.compiler.ready(work):
+            return None
+        found = []
+        for name in self._passes.keys() & batch.keys():
+            rows, layout = batch[name], self._passes[name].before
+            rows = rows if rows.dtype == object else rows[:1]
+            if len({row.dtype for row in rows}) > 1:
+                return None
+            found.append([layout.sizes(row.shape) for row in rows])
+        sizes = found.pop()
+        return sizes if all(map(all, sizes)) and all(other == sizes for other in found) else None
 
 
 def _followed(step: Any, batch: Batch, frames: Array) -> Batch:
@@ -200,12 +197,6 @@ def _is_flat(row: Spec, layout: Layout) -> bool:
     """Whether the compiled pass takes such rows."""
     is_counted = layout.channel is None or bool(row.shape[layout.channel])
     return row.dtype.itemsize == 1 and len(layout.spatial) == 2 and is_counted
-
-
-def _sizes(rows: Array, layout: Layout) -> list[tuple[int, ...]]:
-    """The spatial sizes of each row, or once for all if they are stacked."""
-    shapes = [row.shape for row in rows] if rows.dtype == object else [rows.shape[1:]]
-    return [layout.sizes(shape) for shape in shapes]
 
 
 def _written(

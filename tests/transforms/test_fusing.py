@@ -191,6 +191,15 @@ def test_a_pass_refuses_what_its_steps_refuse(rows, message):
         chain(batch, keys(2))
 
 
+def test_rows_that_a_function_left_in_several_types_are_not_taken_for_bytes():
+    batch = {"features": ragged([pictures(1)[0], pictures(1, (3, 9, 9))[0].astype(np.int16)])}
+    steps = T.Compose(T.Flip(), T.CenterCrop(8))
+    with numba(False):
+        wanted = steps(batch, keys(2))
+    with numba(True):
+        assert_same(steps(batch, keys(2)), wanted)
+
+
 SCRIPT = """
 import sys
 import numpy as np
