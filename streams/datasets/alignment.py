@@ -71,6 +71,8 @@ def aligned(
             if as_one or (n != first and (codes_in(specs[n]) or recoding.values is not None)):
                 own = coding.named(own)
             own = headings.named(own) if headings else own
+            if "time" in specs[first].axes and own.shape == specs[first].shape:
+                own = own if any(own.axes) else replace(own, axes=specs[first].axes)
             kind, hidden = own.kind or specs[first].kind, own.hidden or specs[first].hidden
             recodings[n][source] = replace(recoding, spec=replace(own, kind=kind, hidden=hidden))
     return list(map(_recoded, datasets, recodings, notes))

@@ -1,7 +1,7 @@
 """Which sources of a dataset run along one axis, such as time, and how long each row is there."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from streams.errors import listed, many, warn
 from streams.progress import progress_bar
 from streams.spec import Array, Rows, Spec, truth_in
 
+_FEW_CHANNELS = 4
 _LONG_TABLE = (
     "If each row is one instant, as in a long table, gather each recording into one row first: "
     "{'features': [part[columns] for _, part in table.groupby('subject')], ...}."
@@ -37,6 +38,23 @@ class Timeline(Recipe):
     def lead(self) -> str:
         """The main input, in whose axes the user counts."""
         return next(iter(self.axes))
+
+    def axis_names(self, source: str, row: Spec, masks: Iterable[str]) -> tuple[str, ...]:
+        """Name the axes of `row` if it is a recording. A picture or a volume gets no names."""
+        axis, ndim = self.axes[source], len(row.shape)
+        others = [size for n, size in enumerate(row.shape) if n != axis]
+        if row.kind == "signal" or (ndim == 1 and not row.columns):
+            is_recording = True
+        elif ndim != 2 or others[0] is None:
+            is_recording = False
+        elif row.columns:
+            is_recording = axis == 0
+        else:
+            has_mask = any(self.shapes[mask] == row.shape for mask in masks)
+            is_long = 2 * others[0] < self.lengths.max() and row.dtype != np.uint8
+            is_recording = others[0] <= _FEW_CHANNELS or (is_long and not has_mask)
+        other = "channel" if ndim == 2 else ""
+        return tuple("time" if n == axis else other for n in range(ndim)) if is_recording else ()
 
     @classmethod
     def of(cls, dataset: Dataset, axis: Any, size: int) -> "Timeline":

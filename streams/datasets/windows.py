@@ -113,8 +113,11 @@ class Windows(Recipe, Dataset):
     def _cut(self, source: str) -> Cut:
         timeline, row = self.timeline, self.base.spec[source]
         whole = replace(row, shape=timeline.shapes[source])
+        masks = [other for other in timeline.axes if annotates(other, self.base.spec[other])]
+        if self.size and not any(row.axes) and source not in masks:
+            whole = replace(whole, axes=timeline.axis_names(source, whole, masks))
         cut = Cut(source, whole, timeline.lengths, timeline.axes[source], self.size)
-        if self.centred and source != timeline.lead and annotates(source, row):
+        if self.centred and source != timeline.lead and source in masks:
             return replace(cut, size=None, offset=(self.size or 0) // 2)
         return cut
 
