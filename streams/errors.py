@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 
 class UnknownNameError(KeyError):
-    """A source, split or dataset name that doesn't exist."""
+    """A source, split or dataset name that doesn't exist. `twin` is one spelled nearly so."""
+
+    twin: str | None = None
 
     def __str__(self) -> str:
         # KeyError would print the whole message in quotes.
@@ -68,11 +70,29 @@ def unknown_name(kind: str, name: object, known: Iterable[str], where: str = "")
     known = list(known)
     by_lower = {one.lower(): one for one in known}
     close = [by_lower[one] for one in difflib.get_close_matches(str(name).lower(), by_lower, n=1)]
-    return UnknownNameError(
+    error = UnknownNameError(
         f"There is no {kind} {name!r}{f' in {where}' if where else ''}. "
         f"Choose from {listed(known) or 'none'}."
         + (f" Did you mean {close[0]!r}?" if close else "")
     )
+    letters = {_letters(one): one for one in known}
+    for twin in difflib.get_close_matches(_letters(str(name)), letters, n=1, cutoff=0.9):
+        error.twin = letters[twin]
+    return error
+
+
+def _letters(path: str) -> str:
+    return "".join(filter(str.isalnum, path.rpartition("/")[2].lower()))
+
+
+def warn_if_misspelled(lack: Exception, title: object) -> None:
+    """Warn where the part `title`, which has no labels for that `lack`, nearly has their name."""
+    if twin := getattr(lack, "twin", None):
+        warn(
+            f"The rows of {title} count as unlabeled, though it has {twin!r}, which is nearly the "
+            "name of the targets. If those are its labels, rename them. Or open each part with "
+            "its own sources=, and pass the list of those datasets."
+        )
 
 
 def listed(items: Iterable[object], most: int = 20) -> str:

@@ -11,6 +11,8 @@ from streams.datasets.repeats import made_unique
 from streams.errors import NeedsOption, Option, listed, warn
 from streams.spec import Spec
 
+_FEW_LEFT = 5  # Under one in so many of the narrowest dataset's columns.
+
 
 class Headings:
     """The columns of `source` in the first dataset that names them, to which others are matched.
@@ -40,6 +42,13 @@ class Headings:
                 self.first.columns, spec.columns
             ):
                 self.columns = tuple(filter(matched(self.columns, spec.columns).get, self.columns))
+        fewest = min(len(spec.columns) for spec, _ in named)
+        if 0 < _FEW_LEFT * len(self.columns) < fewest:
+            warn(
+                f"join='inner' keeps only {len(self.columns):,} of the columns of {source!r}, "
+                f"though each dataset has {fewest:,} or more. Check that all name them alike, "
+                "such as genes all by symbol or all by ID."
+            )
         self._categories = [_Categories() for _ in self.columns if self.first.categories]
 
     def recoding(self, own: Spec, title: str, notes: list[str]) -> Recoding:

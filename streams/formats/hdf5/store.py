@@ -18,7 +18,16 @@ from streams.datasets import ColumnDataset, Dataset
 from streams.datasets.alignment import end_to_end
 from streams.datasets.names import names_in
 from streams.datasets.repeats import told_apart
-from streams.errors import NeedsOption, Option, UnknownNameError, listed, plainly, printable, warn
+from streams.errors import (
+    NeedsOption,
+    Option,
+    UnknownNameError,
+    listed,
+    plainly,
+    printable,
+    warn,
+    warn_if_misspelled,
+)
 from streams.formats.annotated import NoLabelsError
 from streams.formats.axes import RowAxis, checked_row_axis, has_labels_in_one_row, oriented
 from streams.formats.entries import ONE_ROW_PER_FILE, Entry, Found, Location, Order, settled, sound
@@ -177,7 +186,7 @@ class HDF5Store(Recipe, Store):
         sizes, examples, parts = self._twins.sizes, [], []
         total = sum(sizes)
         made: dict[int, list[ColumnDataset]] = {}
-        unlabeled: list[Exception] = []
+        unlabeled: list[tuple[Exception, Path]] = []
         for number in _opening(self.paths):
             model = number if self.one_row_per_file else self._twins.model(number, self.examining)
             if model in made and all(map(is_plain, made[model])):
@@ -193,7 +202,9 @@ class HDF5Store(Recipe, Store):
                     parts += made[number]
         labeled = {"targets" in part.spec for part in parts}
         if unlabeled and True not in labeled:
-            raise unlabeled[0]
+            raise unlabeled[0][0]
+        for lack, path in unlabeled:
+            warn_if_misspelled(lack, path)
         if len(labeled) > 1 and len(splits) > 1:  # A file's splits give only what they share.
             raise ValueError(
                 f"Only some of {self.title} have targets in all of {listed(splits)}. Open each "
@@ -226,7 +237,7 @@ class HDF5Store(Recipe, Store):
         splits: Sequence[str],
         sources: SourceMap,
         room: Room,
-        unlabeled: list[Exception],
+        unlabeled: list[tuple[Exception, Path]],
     ) -> list[ColumnDataset]:
         """The splits of one file. If it has no labels to give, the cause joins `unlabeled`."""
         file, found = catalog.file, catalog.wanted(sources, splits)
@@ -237,7 +248,7 @@ class HDF5Store(Recipe, Store):
             own = dict(found[name])
             cause = own.get("targets")
             if isinstance(cause, UnknownNameError | NoLabelsError) and len(own) > 1:
-                unlabeled.append(cause)
+                unlabeled.append((cause, catalog.path))
                 del own["targets"]
             each.append(held := settled(own))
             location = catalog.row_names(name, held, self.names)
