@@ -9,7 +9,7 @@ import numpy as np
 from streams.compat import Recipe, changed
 from streams.errors import UnknownNameError, listed
 from streams.seeding import Keys, generator
-from streams.spec import Array, Batch, as_array, as_ragged, emptied, row_count
+from streams.spec import Array, Batch, as_array, as_ragged, emptied, is_ragged, ragged, row_count
 from streams.transforms.base import Transform, missing_keys
 from streams.transforms.specs import is_empty, observed, on_stand_in
 
@@ -49,6 +49,9 @@ class Function(Recipe, Transform):
         if is_empty(batch):
             return emptied(on_stand_in(self, observed(batch, {})))
         result = self._run(batch, keys)
+        for name, rows in result.items():
+            if _is_text(batch.get(name, batch.get("features"))):
+                result[name] = _as_tokens(rows)
         return result | {n: batch[n] for n in _BOOKKEEPING if n in batch and n not in result}
 
     def _lacking(self, hidden: tuple[str, ...]) -> Transform:
@@ -153,6 +156,18 @@ class RowFunction(Function):
                 f"for another. Give all one shape, or pass RowFunction(..., ragged={name!r})."
             )
         return np.stack(rows)
+
+
+def _is_text(rows: Array | None) -> bool:
+    return rows is not None and rows.size > 0 and isinstance(rows.flat[0], str | bytes)
+
+
+def _as_tokens(rows: Array) -> Array:
+    """NumPy takes empty lists for floats. Where text gave nothing else, they are token numbers."""
+    each = rows if is_ragged(rows) else [rows]
+    if any(row.size or row.dtype != np.float64 for row in each):
+        return rows
+    return ragged(row.astype(np.int64) for row in rows) if each is rows else rows.astype(np.int64)
 
 
 def checked_mapping(transform: Transform, result: Any) -> Mapping[str, Any]:
