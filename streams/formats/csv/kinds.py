@@ -1,6 +1,7 @@
 """The type of a column, decided once for all the files that have it, and its cells in that type."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -23,6 +24,7 @@ _WORDS_OF_A_SENTENCE = 4
 _EXACT_DIGITS = 16
 _NUMBERS = {"whole", "fraction", "boolean"}
 _DATES = {"day", "time"}
+_NUMBERED_FILE = re.compile(r"\d\.[a-z]", re.IGNORECASE)
 
 
 class Kind:
@@ -152,11 +154,13 @@ class Kind:
                 "year are read, since day and month come in either order. Write them as in "
                 "2024-12-31.",
             )
-        amounts = amounts_in(self.words.keys() - MARKERS, forms.total())
+        words = [word for word in self.words.keys() - MARKERS if not _NUMBERED_FILE.search(word)]
+        amounts = amounts_in(words, forms.total())
         if 2 * len(amounts) > len(self.words) and "text" in examples:
+            cell, where = examples["text"]
             return (
-                f"{examples['text'].where}: cells such as {min(amounts)[:50]!r} are text. If they "
-                "are amounts, write them as plain numbers.",
+                f"{where}: cells such as {cell[:50]!r} are text. If they are amounts, write them "
+                "as plain numbers.",
             )
         return ()
 
