@@ -11,7 +11,7 @@ from streams.compat import Recipe
 from streams.datasets.column import Column, Take
 from streams.datasets.columnar import ColumnDataset
 from streams.datasets.sparse import MatrixColumn, is_sparse
-from streams.errors import warn
+from streams.errors import listed, warn
 from streams.settings import memory_budget
 from streams.spec import Array, Batch, Rows, Spec, as_array, fresh, is_ragged, native, ragged
 
@@ -22,6 +22,7 @@ class ArrayColumn(Recipe, Column):
     storage = "in memory"
 
     def __init__(self, values: Any, source: str = "features") -> None:
+        values, headings = _columns_alike(values, source)
         self.array = as_array(values, [str, bytes])
         if not self.array.ndim:
             raise TypeError(
@@ -31,7 +32,8 @@ class ArrayColumn(Recipe, Column):
         if is_ragged(self.array):
             self.array = _with_empty_rows_shaped(self.array)
         spec = _ragged_spec(self.array, source) if is_ragged(self.array) else Spec.of(self.array)
-        self.spec = replace(spec, columns=_headings(values)) if self.array.ndim == 2 else spec
+        headings = _headings(values) if self.array.ndim == 2 else headings
+        self.spec = replace(spec, columns=headings)
 
     def __len__(self) -> int:
         return len(self.array)
@@ -145,6 +147,24 @@ def gathering(array: Array) -> Take:
 def _headings(table: Any) -> tuple[str, ...]:
     """The names of the columns of a data frame or an Arrow table."""
     return tuple(map(str, getattr(table, "column_names", getattr(table, "columns", ()))))
+
+
+def _columns_alike(values: Any, source: str) -> tuple[Any, tuple[str, ...]]:
+    """Rows that are frames get the first one's order of columns, whose names come with them."""
+    if not isinstance(values, list | tuple) or not values or not (first := _headings(values[0])):
+        return values, ()
+    rows = list(values)
+    for number, own in enumerate(map(_headings, values)):
+        if own in ((), first):
+            continue
+        if sorted(own) != sorted(first) or len(set(own)) < len(own):
+            raise ValueError(
+                f"Row {number} of {source!r} has the columns {listed(own, 10)}, but row 0 has "
+                f"{listed(first, 10)}. Give all the same names, or pass frame.to_numpy() to pair "
+                "them by position."
+            )
+        rows[number] = np.asarray(rows[number])[:, [own.index(name) for name in first]]
+    return rows, first
 
 
 def _warn_if_read_whole(values: Any, source: str) -> None:

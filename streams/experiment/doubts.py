@@ -16,7 +16,7 @@ from streams.loader import Loader
 from streams.schemes.orders import Sequential
 from streams.selection import Selection
 from streams.selection.booked import booked_of
-from streams.spec import Rows
+from streams.spec import Batch, Rows
 from streams.stream.origins import Run
 from streams.stream.side import Side
 from streams.transforms.images.companions import are_boxes
@@ -36,6 +36,7 @@ _TRUTH |= {
     "truth",
 }
 _NO_TRUTH = {"pseudo", "teacher", "pred", "predicted", "has", "is", "domain", "batch", "group"}
+_OTHER_SCALE = 30
 _SAMPLE_ROWS, _SAMPLE_BYTES = 16, 8 << 20
 
 Shape = tuple[int | None, ...]
@@ -47,6 +48,7 @@ def warn_of_misfits(data: SemiSupervised) -> None:
         _truth_in_the_pool(labeled, data.sides["unlabeled"], data.classes is not None)
         _box_as_target(labeled, data.prepared["labeled"])
         _other_shapes(data.sides, data.prepared)
+        _other_scales(data)
     _marker_in_scores(data.selection, data.sides)
     _codes_of_a_book(data.selection, data.sides)
 
@@ -122,6 +124,38 @@ def _other_shapes(stored: Mapping[str, Side], prepared: Mapping[str, Side]) -> N
                 "labeled side. Open the two alike, as with one_row_per_file=True, or give them "
                 "one size with transform=."
             )
+
+
+def _other_scales(data: SemiSupervised) -> None:
+    """Warn where whole pixels on one side meet fractions on another, and no step evens them."""
+    labeled, *others = data.sides.values()
+    for other in others:
+        specs = [side.dataset.spec.get("features") for side in (labeled, other)]
+        kinds = [spec.dtype.kind for spec in specs if spec]
+        if "".join(sorted(kinds)) not in ("fi", "fu") or not len(other.rows):
+            continue
+        sides = [labeled, other][:: 1 if kinds[0] == "f" else -1]
+        (fractions, small), (wholes, large) = (_ranges(data, side) for side in sides)
+        if 0 < fractions <= 2 and wholes > _OTHER_SCALE and large > _OTHER_SCALE * small:
+            first, second = (TITLES.get(side.name, "the training data") for side in sides)
+            warn(
+                f"The features span {fractions:.3g} in {first}, but {wholes:.0f} in {second}, and "
+                "no step brings them to one scale. Store them alike, or give transform= a "
+                "function that divides the whole numbers alone."
+            )
+
+
+def _ranges(data: SemiSupervised, side: Side) -> tuple[float, float]:
+    """How far apart the features of a few rows lie: as stored, and as they are evaluated."""
+
+    def span(batch: Batch) -> float:
+        values = np.concatenate([np.ravel(row) for row in batch.get("features", [0])]) * 1.0
+        values = values[np.isfinite(values)]
+        return float(np.ptp(values)) if values.size else 0.0
+
+    spec = {source: side.dataset.spec[source] for source in inputs_of(side.dataset)}
+    batch = side.dataset.read(side.rows[:: -(-len(side.rows) // _SAMPLE_ROWS)], spec)
+    return span(batch), span(data.pipeline.evaluation(spec)(batch))
 
 
 def _shapes(side: Side, source: str) -> list[Shape]:

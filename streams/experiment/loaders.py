@@ -330,30 +330,35 @@ class SemiSupervised(Recipe):
 
     def _trained(self, numbers: bool = False, guesses: bool = False) -> tuple[Dataset, Rows]:
         """Each training row once, with the inputs that all have, and where the labeled ones lie."""
-        rows = self._trained_rows()
+        parts = self._trained_parts(numbers, guesses)
+        with hearing(quiet=True):  # The front door has warned of how the two differ.
+            joined = end_to_end(parts, titles=["the dataset", "the pool"])
+        return joined, self._trained_rows().searchsorted(self.selection.labeled)
+
+    def _trained_parts(self, numbers: bool = False, guesses: bool = False) -> list[Dataset]:
         parts = [self._relabeled, *[self.pool_dataset] * self._has_second]
         parts = [self._guessed(part, bool(n)) if guesses else part for n, part in enumerate(parts)]
         parts = [numbered(part, "rows") if numbers else part for part in parts]
         shared = [s for s in inputs_of(parts[0]) if all(s in part.spec for part in parts)]
-        parts = [
-            Subset(parts[0], rows, shared),
+        return [
+            Subset(parts[0], self._trained_rows(), shared),
             *(
                 Subset(pool, self._unlabeled_rows() if self._book else None, shared)
                 for pool in parts[1:]
             ),
         ]
-        with hearing(quiet=True):  # The front door has warned of how the two differ.
-            joined = end_to_end(parts, titles=["the dataset", "the pool"])
-        return joined, rows.searchsorted(self.selection.labeled)
 
-    def _rows_to_fit_on(self) -> Dataset:
+    def _rows_to_fit_on(self) -> list[Dataset]:
         """The rows that a transform may learn from. No held-out row is among them."""
         if not self._has_second:
-            return Subset(self._relabeled, self._trained_rows())
+            return [Subset(self._relabeled, self._trained_rows())]
         try:
-            return self._trained()[0]
-        except ValueError:  # Rows of another shape than the labeled ones cannot be read as one.
-            return Subset(self.pool_dataset, sources=inputs_of(self.pool_dataset))
+            return [self._trained()[0]]
+        except ValueError:  # Rows of other types or shapes cannot be read as one.
+            own, pool = self._trained_parts()
+        if all(row.shape == pool.spec[source].shape for source, row in own.spec.items()):
+            return [own, pool]
+        return [Subset(self.pool_dataset, sources=inputs_of(self.pool_dataset))]
 
     def _arguments(self) -> dict[str, Any]:
         return dict(vars(self))  # Its loaders have positions, so it is not made anew.

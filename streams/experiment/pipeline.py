@@ -1,6 +1,6 @@
 """The order in which the front door's transforms run, for each side and for evaluation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from streams.compat import Recipe, changed
@@ -51,7 +51,9 @@ class Pipeline(Recipe):
             for side, named in zip(_SIDES, (labeled_views, views), strict=True)
         }
 
-    def fitted(self, training: Dataset, classes: Callable[[], Array | None]) -> "Pipeline":
+    def fitted(
+        self, training: Sequence[Dataset], classes: Callable[[], Array | None]
+    ) -> "Pipeline":
         """Return the pipeline with every unfitted step fitted on the rows of `training`.
 
         A step sees them after the deterministic steps before it; one in `finish` sees them as

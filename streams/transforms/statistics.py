@@ -1,6 +1,6 @@
 """Fitting on the training rows, and normalising and whitening with their statistics."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from math import prod
@@ -29,7 +29,7 @@ Self = TypeVar("Self", bound="Fitted")
 
 def fitted(
     transform: Transform,
-    dataset: Dataset,
+    datasets: Sequence[Dataset],
     before: Compose,
     classes: Callable[[], Array | None] = lambda: None,
     targets: bool = False,
@@ -37,18 +37,21 @@ def fitted(
 ) -> Transform:
     """Return `transform` with all that it has yet to learn, for one experiment.
 
-    It sees `targets` and hidden sources only on request. `hidden` names any that `dataset` lacks.
+    It sees `targets` and hidden sources only on request. `hidden` names any that the rows lack.
+    Each of `datasets` passes the steps `before` in its own types, as it does in training.
     """
-    withheld = () if targets else ("targets", *hidden, *truth_in(dataset.spec))
+    withheld = () if targets else ("targets", *hidden, *truth_in(datasets[0].spec))
 
     def blocks() -> Iterator[tuple[Batch, Specs]]:
-        spec = Specs({name: row for name, row in dataset.spec.items() if name not in withheld})
-        return map(applicable([before], spec, withheld)[0].plan(spec).traced, dataset.blocks(spec))
+        for dataset in datasets:
+            spec = Specs({name: row for name, row in dataset.spec.items() if name not in withheld})
+            steps = applicable([before], spec, withheld)[0].plan(spec)
+            yield from map(steps.traced, dataset.blocks(spec))
 
     if isinstance(transform, Builtin):
         transform = changed(transform, _said=[])  # Each experiment gets its warnings.
     written = Compose([step for step in before.steps if not isinstance(step, Cast)]).writes
-    return transform._fit(Training(blocks, written, classes, dataset.label_column, withheld))
+    return transform._fit(Training(blocks, written, classes, datasets[0].label_column, withheld))
 
 
 class Fitted(Builtin):
@@ -70,7 +73,7 @@ class Fitted(Builtin):
             )
         before = deterministic("after", after)
         own = self.source in ("targets", *truth_in(dataset.spec))
-        return fitted(self, Subset(dataset, rows), before, targets=own)  # type: ignore[return-value]
+        return fitted(self, [Subset(dataset, rows)], before, targets=own)  # type: ignore[return-value]
 
     def _sources(self, spec: Specs) -> tuple[str, ...]:
         """The sources that it learns from, in rows of `spec`."""
@@ -158,6 +161,12 @@ class ByColumn(OnImages):
             )
         return values
 
+    def _layouts_taken(self, spec: Specs) -> Mapping[str, object]:
+        with suppress(ValueError):  # A single number suits rows of any layout.
+            if len(spec[self.source].shape) > 1:
+                return {self.source: self._columns(spec)}
+        return {}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Normalize(Fitted, ByColumn, Arithmetic):
@@ -216,10 +225,7 @@ class Normalize(Fitted, ByColumn, Arithmetic):
             )
 
     def _layouts_taken(self, spec: Specs) -> Mapping[str, object]:
-        with suppress(ValueError):  # A single number suits rows of any layout.
-            if self.mean.ndim == 1 and len(spec[self.source].shape) > 1:
-                return {self.source: self._columns(spec)}
-        return {}
+        return super()._layouts_taken(spec) if self.mean.ndim == 1 else {}
 
     def _join(self, fused: Any, spec: Specs) -> bool:
         shape, layout = spec[self.source].shape, None

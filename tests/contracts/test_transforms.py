@@ -126,6 +126,30 @@ def test_a_pickled_or_rebound_step_gives_the_same(step, form):
         assert_same(again(fresh_batch(batch), keys(6)), steps(batch, keys(6)))
 
 
+def reported(rows, step):
+    option = "views" if isinstance(step, T.Views) else "augment" if step.random else "transform"
+    steps = step.views if option == "views" else step
+    report = streams.semi_supervised(rows, batch_size=8, **{option: steps}).report()
+    return report.to_dict()["keys"]["train"], str(report)
+
+
+@each
+def test_the_report_names_a_step(step, form):
+    keys, text = reported(prepared(step, form)[1], step)
+    assert set(keys.values()) != {"as stored"} and all(steps in text for steps in keys.values())
+
+
+@pytest.mark.parametrize("shape", [(6,), (40, 6)])
+@pytest.mark.parametrize(
+    "step",
+    [T.Impute(), T.Impute("median"), T.Impute(0), T.Normalize(), T.Corrupt(0.5), T.ZCA()],
+    ids=str,
+)
+def test_the_report_names_a_step_that_is_fitted_on_other_rows_than_images(step, shape):
+    rows = {"features": np.random.default_rng(0).random((ROWS, *shape)), "targets": [0, 1] * 35}
+    assert type(step).__name__ in reported(rows, step)[0]["features_labeled"]
+
+
 def fresh_batch(batch):
     return {name: fresh(array) for name, array in batch.items()}
 

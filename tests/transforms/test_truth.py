@@ -79,7 +79,7 @@ def test_a_fit_never_sees_a_hidden_source_unless_it_is_fitted_by_hand():
     assert seen == {"features"}
     own = T.Normalize(source="coarse")
     with pytest.raises(ValueError, match="'coarse' is hidden"):
-        fitted(own, hidden_coarse(), T.Compose())
+        fitted(own, [hidden_coarse()], T.Compose())
     assert own.fit(hidden_coarse()).mean == 0.5
 
 
