@@ -41,12 +41,14 @@ class Column(ABC):
         storage: How it is read and why, in a phrase for the report.
         parts: The columns that it is made of, if any.
         heading: What a table calls it, where it is one of a table's columns alone.
+        hint: Where labels for its rows may be found, for the refusal of a dataset without any.
     """
 
     spec: Spec
     storage: str
     parts: tuple["Column", ...] = ()
     heading: str | None = None
+    hint: str = ""
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -65,7 +65,15 @@ def _endings(ends: str, *, zipped: bool = False) -> tuple[str, ...]:
     return tuple(f".{end}{gz}" for end in ends.split() for gz in ("", ".gz")[: 1 + zipped])
 
 
+def _refuse_pipeline(given: object) -> Store:
+    raise TypeError(
+        f"A {type(given).__name__} gives its rows only in turn. Pass the paths of its shards, as "
+        "in 'shards/part-{000..099}.tar'."
+    )
+
+
 _HERE = "streams.formats"
+_WORKBOOKS = _endings("xlsx xlsm xlsb xls ods")
 
 # HDF5 files have any name, so whatever matches no other format is opened as one.
 HDF5 = Format("hdf5", "an HDF5 file", f"{_HERE}.hdf5.store:HDF5Store", _endings("h5 hdf5 hdf h5ad"))
@@ -155,6 +163,7 @@ OBJECTS: dict[tuple[str, str], Maker] = {
         f"{_HERE}.tables.objects:open_table",
     ),
     ("anndata", "AnnData"): f"{_HERE}.anndata:AnnDataStore",
+    ("webdataset", "DataPipeline"): _refuse_pipeline,
     ("zarr", "Group"): f"{_HERE}.zarr:open_group",
     ("zarr", "Array"): f"{_HERE}.zarr:open_group",
 }
@@ -172,6 +181,10 @@ def format_of(path: Path, options: Sequence[str] = ()) -> Format:
         return INDEXED
     if not path.is_dir():
         kind = next((kind for kind in (*FORMATS, CLIPS, PICTURES) if kind.matches(path)), None)
+        if path.suffix.lower() in _WORKBOOKS and not is_hdf5(path):
+            raise ValueError(
+                f"{path} is a workbook. Export its sheet as a CSV file, and pass that."
+            )
         # Asking a thousand shards would take long. Only MATLAB gives HDF5 files another's suffix.
         is_trusted = isinstance(path, Address) and path.suffix.lower() != ".mat"
         return kind if kind and (is_trusted or not is_hdf5(path)) else HDF5

@@ -93,6 +93,10 @@ class ListedFiles(FileStore):
         cells = self._targets if name == "targets" else self._index.cells(name)
         return Values(cells.values[self._lines[rows]], cells.classes)
 
+    def hint(self) -> str:
+        index = self._index
+        return f" Its index has the columns {listed([index.key, *index.columns], 40)}."
+
     def names(self, rows: Rows) -> RowNames:
         if self._names in (None, self._index.key):
             return super().names(rows)

@@ -11,7 +11,7 @@ from streams.datasets.alignment import end_to_end
 from streams.datasets.base import SourceColumn
 from streams.datasets.repeats import told_apart
 from streams.datasets.wrappers import Named
-from streams.errors import unknown_name
+from streams.errors import unknown_name, warn_if_misspelled
 from streams.formats.blocks import file_md5
 from streams.formats.sources import ALL, SourceMap
 
@@ -144,6 +144,12 @@ class ListStore(Store):
             part.dataset(split, sources if has_labels else inputs)
             for part, has_labels in zip(self.parts, labeled, strict=True)
         ]
+        for store, has_labels in zip(self.parts, labeled, strict=True):
+            try:
+                if not has_labels:
+                    store.dataset(split, targets)
+            except (KeyError, ValueError) as lack:
+                warn_if_misspelled(lack, store.title)
         titles = [f"part {n} ({part.title})" for n, part in enumerate(self.parts)]
         for title, part in zip(titles, parts, strict=True):
             if self.refuses_empty and not len(part):

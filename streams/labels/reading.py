@@ -13,7 +13,7 @@ import numpy as np
 
 from streams.compat import Recipe
 from streams.datasets import ArrayDataset, Dataset
-from streams.errors import NeedsOption, Option, listed
+from streams.errors import NeedsOption, Option, listed, unknown_name
 from streams.labels.classes import Classes, Labels
 from streams.labels.suspects import Suspects, suspect_classes
 from streams.labels.values import (
@@ -93,11 +93,12 @@ def as_dataset(data: Any, needs_targets: bool = True) -> Dataset:
     if needs_targets and "targets" not in data.spec:
         columns = [column for spec in data.spec.values() for column in spec.columns]
         held = listed(data.sources) + f", with the columns {listed(columns, 40)}" * bool(columns)
+        hint = "".join({data.stored_column(source).hint for source in data.sources})
         are_files = any(os.path.splitext(name)[1] for name in (data.names or ())[:1])
         index = ("If a list or a CSV labels its files, open it with ", Option("index"), ". ")
         raise NeedsOption(
-            f"The dataset has no 'targets' to take labels from, only {held}. ",
-            *index * are_files,
+            f"The dataset has no 'targets' to take labels from, only {held}.{hint} ",
+            *index * (are_files and not hint),
             "If one of these holds the labels, name it 'targets': in a mapping of arrays, or for "
             "a file with ",
             Option("sources", {"features": "PATH", "targets": "PATH"}, python=_SOURCES),
@@ -249,6 +250,10 @@ def _marked(values: Array, names: tuple[str, ...], reading: Reading) -> Array:
     if values.dtype.kind == "U":
         return np.isin(values, reading.words)
     if unknown := words - {*names, ""}:
+        if named := [n for n, v in zip(names, values.tolist(), strict=True) if n != _digits(v)]:
+            raise ValueError(
+                str(unknown_name("class", min(unknown), named, "the targets, for no_label="))
+            )
         raise ValueError(
             f"no_label={min(unknown)!r} is text, but the labels are numbers and no class has that "
             f"name. Pass the number that marks a row without a label, or one of {listed(names)}."

@@ -5,13 +5,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from streams.datasets import Dataset, inputs_of
-from streams.datasets.base import doubts_about
+from streams.datasets import Column, Dataset, inputs_of
+from streams.datasets.base import doubts_about, joins_inner
 from streams.datasets.recoded import Recoded
 from streams.datasets.windows import PARENT
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import Reading, look_like_sentences, read_classes, row_shape
-from streams.report.overlap import identical_rows, shared_recordings, shared_rows
+from streams.report.overlap import identical_rows, shared_groups, shared_recordings, shared_rows
 from streams.selection.booked import booked_of
 from streams.selection.selection import Selection, doubts_of, reading_of
 from streams.spec import Array, Rows
@@ -76,13 +76,10 @@ def gather(data: Experiment, duplicates: bool) -> Facts:
         "steps": _steps(data),
         "keys": _keys(data),
         "cache": _cache(data),
-        "matched": {
-            name: list(rows.notes)
-            for name, rows in datasets.items()
-            if isinstance(rows, Recoded) and rows.notes
-        },
+        "matched": _matching({"train": dataset, **datasets}),
         "follow_the_class": _following_the_class(labeled, pool, labels),
         "shared_rows": shared_rows(trained, evaluated),
+        "shared_groups": shared_groups(trained, evaluated, selection.settings.get("groups")),
         "shared_recordings": shared_recordings(trained, evaluated),
         "identical_rows": identical_rows(trained, evaluated) if duplicates else None,
     }
@@ -92,6 +89,25 @@ def doubts(data: Experiment) -> list[str]:
     """The warnings that opening the data, choosing the rows and building the loaders gave."""
     opening = [doubt for side in data.sides.values() for doubt in doubts_about(side.dataset)]
     return [*opening, *doubts_of(data.selection), *data.doubts]
+
+
+def _matching(datasets: dict[str, Dataset]) -> dict[str, list[str]]:
+    """What was matched by name in each dataset, and how many columns an inner join has left."""
+    is_inner, found = any(map(joins_inner, datasets.values())), {}
+    for name, rows in datasets.items():
+        notes = list(rows.notes) if isinstance(rows, Recoded) and name != "train" else []
+        notes += [
+            f"join='inner' keeps {len(spec.columns):,} of the "
+            f"{_most_columns(rows.stored_column(source)):,} columns of {source!r}"
+            for source, spec in rows.spec.items()
+            if is_inner and spec.columns
+        ]
+        found |= {name: notes} if notes else {}
+    return found
+
+
+def _most_columns(column: Column) -> int:
+    return max([len(column.spec.columns), *map(_most_columns, column.parts)])
 
 
 def _following_the_class(labeled: Side, pool: Side, labels: Labels) -> list[str]:
@@ -171,7 +187,8 @@ def _classes(data: Experiment, labels: Labels, parts: dict[str, Side]) -> Facts:
             counts[name] = labels.counts(side.rows)
         elif (found := _classes_in(side.dataset, reading)) is not None:
             counts[name], unseen[name] = _matched(found, classes, reading)
-            blank[name] = int(np.count_nonzero(~found.known))
+            marked = found.counts()[np.isin(found.names, reading.words)].sum()
+            blank[name] = int(np.count_nonzero(~found.known) + marked)
     wanted = selection.settings.get("classes")
     chosen = range(len(classes)) if wanted is None else set(map(classes.find, wanted))
     columns = {part: column.tolist() for part, column in counts.items()}
@@ -195,8 +212,9 @@ def _classes_in(dataset: Dataset, reading: Reading) -> Labels | None:
         return None
     column = reading.column if row_shape(dataset.spec["targets"]) else None
     # Training settled what -1 means, and a marker's name may be absent here.
+    markers = (*reading.numbers, *[-1] * bool(dataset.spec["targets"].class_names))
     try:
-        return read_classes(dataset, "targets", Reading(tuple(reading.numbers), column))
+        return read_classes(dataset, "targets", Reading(markers, column))
     except ValueError:  # Targets of another form than the training split's.
         return None
 

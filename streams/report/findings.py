@@ -21,7 +21,8 @@ _SPLITS = {"valid": "validation", "test": "test", "pool": "the pool"}
 
 def findings(facts: Facts) -> list[str]:
     """Say what is wrong, worst first."""
-    found = [*_leaks(facts), *_truth(facts), *_values(facts), *_last_batch(facts)]
+    found = [*_lost_labels(facts), *_leaks(facts), *_truth(facts)]
+    found += [*_values(facts), *_last_batch(facts)]
     if facts["classes"] is not None:
         found += [*_markers(facts), *_coverage(facts), *_skew(facts)]
     return found
@@ -34,6 +35,13 @@ def _leaks(facts: Facts) -> Iterator[str]:
             yield (
                 f"Held-out rows are trained on: of {total}, {shared['labeled']:,} are also labeled "
                 f"and {shared['pool']:,} are also in the pool. Scores on them will be too good."
+            )
+        elif count := facts["shared_groups"].get(split):
+            source = facts["selection"]["settings"]["groups"]
+            yield (
+                f"Training sees the same groups: of {total}, {count:,} have the {source!r} of a "
+                "training row. Scores on them will be too good for new groups. Take those groups "
+                "out of one dataset, or if they only share their numbers, give them other ones."
             )
         if (close := facts["shared_recordings"].get(split)) and close["parent"]:
             overlap = f", and {close['overlap']:,} overlap one" * bool(close["overlap"])
@@ -56,6 +64,20 @@ def _truth(facts: Facts) -> Iterator[str]:
         yield (
             f"The unlabeled side shows {source!r}, which is the same for all rows of a class. "
             f"If it is truth, withhold it with sources={{..., {source!r}: Source(hidden=True)}}."
+        )
+
+
+def _lost_labels(facts: Facts) -> Iterator[str]:
+    """A function may rename the targets. Then the labeled side still has a key of its own."""
+    labeled, unlabeled = (
+        {key.partition(side)[0] for key in facts["keys"]["train"] if side in key}
+        for side in ("_labeled", "_unlabeled")
+    )
+    is_named = any("target" in source or "label" in source for source in labeled)
+    if "targets" in facts["sources"]["train"] and labeled and labeled <= unlabeled and not is_named:
+        yield (
+            "Training batches have no labels: a function of yours leaves 'targets' out. Return "
+            "the other sources too, as in {**row, 'features': new_features}."
         )
 
 

@@ -1,12 +1,16 @@
 """Evaluated rows that training sees too: the very same stored rows, or equal copies."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from streams.datasets import Dataset, Subset, inputs_of
-from streams.datasets.windows import Spans, spans
+from streams.datasets import Dataset, Subset, Wrapper, inputs_of
+from streams.datasets.names import spelled
+from streams.datasets.windows import PARENT, Spans, spans
+from streams.formats.opened import Opened
+from streams.labels.reading import row_shape
 from streams.labels.values import BLOCK, as_text, marked
 from streams.progress import progress_bar
 from streams.spec import Array, is_ragged
@@ -14,6 +18,9 @@ from streams.stream.side import Side
 
 Sides = Mapping[str, Side]
 Counts = dict[str, dict[str, int]]
+
+_FIRST_NUMBERS = frozenset("0123456789")
+_FILE = re.compile(r"\.[a-z]\w{1,3}$", re.IGNORECASE)
 
 
 def shared_rows(trained: Sides, evaluated: Sides) -> Counts:
@@ -31,7 +38,8 @@ def _shared(trained: Side, held: Side) -> int:
     ours, theirs = trained.dataset.names, held.dataset.names
     # A file's own names for its rows, such as cells' barcodes, recur in unrelated files.
     # So do the names of windows, whose parents may go by their numbers.
-    if ours is not None and theirs is not None and not trained.dataset.on_disk and not _spans(held):
+    are_ids = not trained.dataset.on_disk or _share_ids(trained.dataset, held.dataset)
+    if ours is not None and theirs is not None and are_ids and not _spans(held):
         names = {ours[row] for row in trained.rows}
         return sum(theirs[row] in names for row in held.rows)
     address, other = (s.dataset.stored_column(_source(s.dataset)).address for s in (trained, held))
@@ -39,6 +47,42 @@ def _shared(trained: Side, held: Side) -> int:
         return 0
     blocks = (trained.rows[start : start + BLOCK] for start in range(0, len(trained.rows), BLOCK))
     return _count_among(other(held.rows)[1], (address(block)[1] for block in blocks))
+
+
+def _share_ids(*datasets: Dataset) -> bool:
+    """Whether `names=` gave two datasets names that are no files, nor a count within each."""
+    if datasets[0] is datasets[1] or not all(map(_is_named_on_request, datasets)):
+        return False
+    names = [dataset.names or () for dataset in datasets]
+    are_counts = all(not _FIRST_NUMBERS.isdisjoint(own) for own in names)
+    return not are_counts and not any(_FILE.search(name) for own in names for name in own[:1])
+
+
+def _is_named_on_request(dataset: Dataset) -> bool:
+    while isinstance(dataset, Wrapper) and not isinstance(dataset, Opened):
+        dataset = dataset.base
+    return isinstance(dataset, Opened) and "names" in dataset.options()
+
+
+def shared_groups(trained: Sides, evaluated: Sides, source: str | None) -> dict[str, int]:
+    """Count, for each evaluated split, the rows of a group that another dataset is trained on.
+
+    Within one dataset, the selection keeps groups apart. A `parent` is only a row's number there.
+    """
+
+    def groups(side: Side) -> list[str]:
+        spec = side.dataset.spec.get(source or "")
+        if not source or source == PARENT or not spec or row_shape(spec):
+            return []
+        values = np.ravel(side.dataset.whole(source)[side.rows])
+        return [as_text(value).removesuffix(".0") for value in spelled(values, spec)]
+
+    found = {}
+    for split, held in evaluated.items():
+        others = [side for side in trained.values() if side.dataset is not held.dataset]
+        if seen := {group for side in others for group in groups(side)} - {"", "nan"}:
+            found[split] = sum(group in seen for group in groups(held))
+    return found
 
 
 def shared_recordings(trained: Sides, evaluated: Sides) -> Counts:

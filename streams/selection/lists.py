@@ -142,7 +142,7 @@ class _Finder:
         rows, strangers = [], list(entries.shortened)
         for number, text, row in zip(entries.places, texts, index.find_all(texts), strict=True):
             if row is None or row == SEVERAL:
-                rows += self._otherwise(text, row, f"{where}, {place} {number},")
+                rows += self._otherwise(text, row, f"{where}, {place} {number},", place)
                 continue
             rows.append(row)
             if not ends_in(index.names[row], text) and index.differs(text, row):
@@ -186,7 +186,7 @@ class _Finder:
             )
         return True
 
-    def _otherwise(self, entry: str, row: int | None, where: str) -> list[int]:
+    def _otherwise(self, entry: str, row: int | None, where: str, place: str) -> list[int]:
         """The rows of an entry that is no row's name: a number padded otherwise, or a folder."""
         index, unit = self.lines.index, self.unit
         if not index.names:
@@ -213,9 +213,9 @@ class _Finder:
             )
         raise ValueError(
             f"{where} is {entry[:80]!r}, which names no {unit}. The dataset's are like "
-            f"{index.names[0]!r}. Correct it, or if it is a heading, begin it with #."
-            + " For a list of patients, pass groups=."
-            * (self.groups is None)
+            f"{listed(index.names[: 1 if self.groups is None else 20])}. Correct it"
+            + (", or if it is a heading, begin it with #." if place == "line" else ".")
+            + " For a list of patients, pass groups=." * (self.groups is None)
         )
 
 

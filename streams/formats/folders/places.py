@@ -9,6 +9,7 @@ import numpy as np
 from streams.errors import listed
 from streams.formats.folders.files import Files, Folder, spelled
 from streams.formats.folders.layouts import Contents, Part, lay_out
+from streams.formats.folders.metadata import other_labels
 from streams.spec import Array, Rows
 
 SPLITS = ("train", "valid", "test")
@@ -41,6 +42,8 @@ def placed(root: Path, files: Files, kind: Contents) -> Placed:
                 f"{root / held[folder][0]} has no class. Move it to a subfolder named for one."
             )
     _warn_of_odd_classes(root, parts, classes, kind)
+    for doubt in other_labels(root) if classes else ():
+        kind.warn(doubt)
     # From here on, each array has a value for each folder or for each file.
     codes = np.array([code_of.get(spelled(part.label or ""), -1) for part in parts.values()])
     splits = np.array([SPLITS.index(part.split or "train") for part in parts.values()], np.int8)

@@ -15,6 +15,7 @@ from streams.datasets.names import Names
 from streams.errors import unknown_name
 from streams.formats.encoded import IMAGE, Codec, EncodedColumn, codec_for, in_mode
 from streams.formats.folders.files import Files, spelled
+from streams.formats.folders.metadata import as_index, metadata_in
 from streams.formats.folders.rows import rows_below
 from streams.formats.images.overlays import masks_over
 from streams.formats.names import usual_split
@@ -86,6 +87,10 @@ class FileStore(Store):
         column.spec = replace(column.spec, hidden=name != "targets")
         return column
 
+    def hint(self) -> str:
+        """Where its labels may be, for whoever finds none."""
+        return "".join(f" {path} {as_index(path)}" for path in metadata_in(self.root)[:1])
+
     def features(self, rows: Rows) -> EncodedColumn:
         """The files of `rows`."""
         assert self._codec
@@ -104,6 +109,7 @@ class FileStore(Store):
         for source, name in held.items():
             if name == "features" and splits not in self._features:
                 self._features[splits] = self.features(rows)
+                self._features[splits].hint = self.hint()
             is_files = name == "features"
             columns[source] = self._features[splits] if is_files else self.column(name, rows)
         if "targets" in columns:  # They are withheld as it is.

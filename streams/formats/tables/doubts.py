@@ -1,6 +1,8 @@
 """What is wrong or doubtful in a choice of columns, with the call that settles it."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from streams.errors import listed, unknown_name, warn
@@ -10,6 +12,7 @@ from streams.formats.tables.survey import MOST_CATEGORIES, called
 _SIDE_BY_SIDE = ("number", "date", "text", "category", "empty")
 _COLUMNS_SPELLED_OUT = 15
 _COLUMNS_TOLD = 10
+_GROUP = re.compile("patient|subject|participant|donor|speaker|group", re.IGNORECASE)
 
 
 def refuse_faults(choice: Choice) -> None:
@@ -46,6 +49,11 @@ def _refuse_misfits(choice: Choice, source: str, columns: Sequence[str]) -> None
         return
     if alone := [c for c in odd if fields[c].kind != "other" and not role_of(c)]:
         advice += f" A column can also be a source alone, as in {{{source!r}: {alone[0]!r}}}."
+    if files := [c for c in odd if c in texts and texts[c].lists_files]:
+        advice += (
+            f" To read the files that {files[0]!r} lists, open their folder, and pass this table "
+            "as a CSV file in index=."
+        )
     changes = _without(
         choice, source, [c for c in columns if c in odd or _doubt(choice, source, c)]
     )
@@ -94,6 +102,7 @@ def warn_of_doubts(choice: Choice) -> None:
         if labels in columns and not choice.sources.traits.get(source, {}).get("hidden"):
             words.append(f"The labels {labels!r} of {title} are among its {source!r} too.")
             words.append("Leave them out of that list, or unlabeled rows will show them.")
+        words += _other_spellings(choice, source)
         if doubts := {c: doubt for c in columns if (doubt := _doubt(choice, source, c))}:
             found = [f"{column!r} looks like {doubt}" for column, doubt in doubts.items()]
             words.append(
@@ -102,6 +111,7 @@ def warn_of_doubts(choice: Choice) -> None:
                 f"{choice.option(_without(choice, source, doubts))}. A column that you list draws "
                 "no warning."
             )
+            words += [f"Then groups={c!r} can hold out whole ones." for c in _groups(doubts)[:1]]
             splits += doubts
     for column in [c for c in splits if role_of(c) == SPLIT and "fold" not in c.lower()][:1]:
         words.append(
@@ -110,6 +120,23 @@ def warn_of_doubts(choice: Choice) -> None:
         )
     if words:
         warn(" ".join(words))
+
+
+def _other_spellings(choice: Choice, source: str) -> Iterator[str]:
+    """Tell of categories that differ only in case or spaces. Short ones may, as `Aa` and `aa`."""
+    for column, facts in choice.survey.facts(choice.coded(source)).items():
+        spellings = defaultdict(list)
+        for name in facts.field.classes or ():
+            spellings[" ".join(name.casefold().split())].append(name)
+        for alike in [names for core, names in spellings.items() if names[1:] and core[2:]][:1]:
+            yield (
+                f"The column {column!r} of {choice.table.title} has {listed(alike, 5)}, which "
+                "count as different categories. If they are one, spell them alike."
+            )
+
+
+def _groups(columns: Collection[str]) -> list[str]:
+    return list(filter(_GROUP.search, columns))
 
 
 def _doubt(choice: Choice, source: str, column: str) -> str:
@@ -134,6 +161,6 @@ def _without(choice: Choice, source: str, columns: Collection[str]) -> dict[str,
     if source == choice.rest and kept[_COLUMNS_SPELLED_OUT:] and readable == list(others):
         return {source: ..., **targets, **others}
     if kept:
-        return {source: kept, **targets}
+        return {source: kept, **targets, **{column: column for column in _groups(readable)}}
     first, *more = [column for column in readable if not role_of(column)] or ["COLUMN"]
     return {source: first, **targets, **{column: column for column in more}}

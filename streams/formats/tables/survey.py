@@ -24,6 +24,7 @@ _DISGUISES = {
     # Longer whole numbers are more often codes, as of post offices or products.
     "numbers": re.compile(r"[+-]?(\d+[.,]\d+|0|[1-9]\d{0,2})"),
 }
+_FILE = re.compile(r"\.(wav|flac|png|jpe?g|tiff?|bmp|webp|npy|h5|hdf5)$", re.IGNORECASE)
 _WORDS_OF_A_SENTENCE = 4
 _EMPTY = Field("empty")
 _CALLED = {"number": "numbers", "date": "dates", "category": "categories", "list": "lists"}
@@ -117,6 +118,11 @@ class Facts:
             if sum(bool(pattern.fullmatch(text.strip())) for text in texts) > 0.8 * len(texts):
                 return f"{what} stored as text"
         return ""
+
+    @property
+    def lists_files(self) -> bool:
+        """Whether its text is the names of files, by the first."""
+        return bool(_FILE.search(next(iter(self._counts), "")))
 
     @property
     def is_prose(self) -> bool:
