@@ -19,9 +19,8 @@ from streams.transforms.specs import Specs
 
 _BLOCK_BYTES = 4 << 20
 _BLOCK_ROWS = 256
-_HOPELESS = (
-    2  # Ragged rows are not kept, if the first suggest that all take so many times the room.
-)
+# Ragged rows are not kept, if the first suggest that all take so many times the room.
+_HOPELESS = 2
 
 
 class Cached(Wrapper):
