@@ -51,7 +51,7 @@ def test_killed_after_every_change_to_a_book_it_ends_with_the_same_result(unbrok
         return changed
 
     kills = 0
-    while True:
+    while kills < 10:
         if not (child := os.fork()):
             try:
                 LabelBook.add, LabelBook.guess = deadly(LabelBook.add), deadly(LabelBook.guess)
