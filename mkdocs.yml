@@ -7,6 +7,7 @@ nav:
   - index.md
   - guide.md
   - selections.md
+  - labels.md
   - opening.md
   - data-files.md
   - tables.md
