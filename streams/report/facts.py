@@ -93,7 +93,7 @@ def doubts(data: Experiment) -> list[str]:
 
 def _matching(datasets: dict[str, Dataset]) -> dict[str, list[str]]:
     """What was matched by name in each dataset, and how many columns an inner join has left."""
-    is_inner, found = any(map(joins_inner, datasets.values())), {}
+    is_inner, found = any(map(joins_inner, datasets.values())), dict[str, list[str]]()
     for name, rows in datasets.items():
         notes = list(rows.notes) if isinstance(rows, Recoded) and name != "train" else []
         notes += [
