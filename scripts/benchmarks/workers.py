@@ -3,12 +3,16 @@
 Loading is FixMatch's step (64 labeled and 448 unlabeled images of 3x32x32, two views with flip,
 shift and normalisation). The training step sleeps for as long as loading takes with no worker, as
 one on a GPU does. What is hidden is 1 minus the wait for batches over the wait with no worker.
+
+A batch of photographs is 32 decoded ones of about 3x375x500, each of its own size, flipped and
+jittered in colour.
 """
 
 import itertools
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +23,7 @@ from benchmarks.harness import Result, drain, private_bytes
 from streams import transforms
 
 STEPS = 300
+GOALS = {"one thread": 0.9, "one process": 0.85}
 
 
 def _loader(images: int, side: int, **options: Any) -> streams.Loader:
@@ -47,13 +52,20 @@ def _wait_per_step(loader: streams.Loader, training: float) -> float:
     return (waited + time.perf_counter() - start) / len(loader)
 
 
-def run(folder: Path) -> Iterator[Result]:
-    np.empty(31 << 20, np.uint8)  # As in `medians`.
-    sizes = {"batch_size": 64, "unlabeled_batch_size": 448, "steps_per_epoch": STEPS}
+def _photographs(**options: Any) -> streams.Loader:
+    rng = np.random.default_rng(0)
+    shapes = [(3, 375 + row, 500 - row) for row in range(-32, 32)]
+    pixels = [rng.integers(256, size=shape, dtype=np.uint8) for shape in shapes]
+    stream = streams.Stream(streams.ArrayDataset({"features": pixels}), streams.Shuffled(64, 32))
+    stream = stream.map(transforms.Flip()).map(transforms.ColorJitter(0.4, 0.4, 0.4, 0.1))
+    return streams.Loader(stream, steps_per_epoch=STEPS // 3, **options)
+
+
+def _waits(case: str, make: Callable[..., streams.Loader]) -> Iterator[Result]:
     loaders = {
-        "no worker": _loader(20_000, 32, **sizes),
-        "one thread": _loader(20_000, 32, **sizes, workers=1),
-        "one process": _loader(20_000, 32, **sizes, workers=1, processes=True),
+        "no worker": make(),
+        "one thread": make(workers=1),
+        "one process": make(workers=1, processes=True),
     }
     training = 0.0
     for _ in range(3):  # Loading is slower after a pause, so settle on a time that includes one.
@@ -62,8 +74,14 @@ def run(folder: Path) -> Iterator[Result]:
     waits = dict(zip(loaders, map(statistics.median, zip(*rounds, strict=True)), strict=True))
     for name, wait in waits.items():
         hidden = None if name == "no worker" else 1 - wait / waits["no worker"]
-        goal = 0.9 if name == "one thread" else None
-        yield Result("Wait in a step", name, wait * 1e3, "ms", hidden, "hidden", at_least=goal)
+        yield Result(case, name, wait * 1e3, "ms", hidden, "hidden", at_least=GOALS.get(name))
+
+
+def run(folder: Path) -> Iterator[Result]:
+    np.empty(31 << 20, np.uint8)  # As in `medians`.
+    sizes = {"batch_size": 64, "unlabeled_batch_size": 448, "steps_per_epoch": STEPS}
+    yield from _waits("Wait in a step", partial(_loader, 20_000, 32, **sizes))
+    yield from _waits("Wait for ragged photographs", _photographs)
 
     batches = _loader(1000, 8, batch_size=4, workers=1).forever()
     drain(itertools.islice(batches, 5000))

@@ -3,6 +3,10 @@
 Each has a pipe of its own, which carries a step's number and the answer that it is done. Requests
 and batches go through its slots. No slot, lock or queue has a name in shared memory, so the system
 frees all of it, however the processes end.
+
+A batch is copied into its slot and out again, so what arrives is ordinary memory. A copy can take
+half as long as loading, so each has a thread: the worker goes on to its next step meanwhile, and
+the loop finds its batch ready.
 """
 
 import itertools
@@ -10,17 +14,19 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from multiprocessing.connection import Connection, wait
 from multiprocessing.util import Finalize
+from queue import SimpleQueue
 from typing import Any
 
 from streams.loader.slots import Slot
-from streams.loader.threads import AHEAD_PER_WORKER, Submit, naming_the_step
+from streams.loader.threads import AHEAD_PER_WORKER, Submit, collect, naming_the_step
 from streams.spec import Batch
 from streams.stream import Stream
 from streams.stream.origins import Request
@@ -85,14 +91,30 @@ class _Worker:
         self.process = context.Process(target=_serve, args=(stream, theirs, self.slots))
         with theirs:
             self.process.start()
+        self._due: SimpleQueue[tuple[int, int] | None] = SimpleQueue()
+        self._arrived: SimpleQueue[Any] = SimpleQueue()
+        self._receiver = threading.Thread(target=self._receive, name="streams-worker", daemon=True)
 
     def submit(self, step: int, request: Request, slot: int) -> Callable[[], Batch]:
         self.slots[slot].write(request)
         with suppress(ConnectionError):  # A death is told when its step is due.
             self.pipe.send((step, slot))
-        return partial(self._collect, step, slot)
+        self._due.put((step, slot))
+        return self._collect
 
-    def _collect(self, step: int, slot: int) -> Batch:
+    def _collect(self) -> Batch:
+        if self._receiver.ident is None:  # By now all workers are forked, from a single thread.
+            self._receiver.start()
+        return collect(self._arrived)
+
+    def _receive(self) -> None:
+        while due := self._due.get():
+            try:
+                self._arrived.put(self._batch_of(*due))
+            except BaseException as error:
+                self._arrived.put(error)
+
+    def _batch_of(self, step: int, slot: int) -> Batch:
         try:
             if self.pipe not in wait([self.pipe, self.process.sentinel]):
                 raise EOFError
@@ -109,7 +131,10 @@ class _Worker:
 
     def close(self) -> None:
         self.process.join()
-        for part in (self.pipe, *self.slots):
+        self._due.put(None)
+        with suppress(RuntimeError):  # It never started, or is this thread, collecting garbage.
+            self._receiver.join()
+        for part in (self.process, self.pipe, *self.slots):
             part.close()
 
 
@@ -142,17 +167,37 @@ def _serve(stream: Stream, pipe: Connection, slots: list[Slot]) -> None:
     """The life of a worker."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    # A transform in plain Python would keep the sender waiting for 5 ms after each array.
+    sys.setswitchinterval(1e-4)
+    loaded: SimpleQueue[tuple[int, Slot, Batch | _Failure]] = SimpleQueue()
+    threading.Thread(target=_send, args=(loaded, pipe), daemon=True).start()
     opened = cache(stream.open)
+
+    def load(slot: Slot) -> Batch:
+        return opened()(slot.read())
+
     with suppress(EOFError, ConnectionError):  # The parent is gone.
         while True:
-            step, slot = pipe.recv()
-            try:
-                with naming_the_step(step):
-                    slots[slot].write(opened()(slots[slot].read()))
-            except BaseException as error:
-                pipe.send(_Failure(error))
-            else:
-                pipe.send(None)
+            step, place = pipe.recv()
+            loaded.put((step, slots[place], _attempt(step, load, slots[place])))
+
+
+def _send(loaded: SimpleQueue[Any], pipe: Connection) -> None:
+    """Put each batch in its slot, and answer with `None` or the failure."""
+    with suppress(ConnectionError):
+        while True:
+            step, slot, outcome = loaded.get()
+            if not isinstance(outcome, _Failure):
+                outcome = _attempt(step, slot.write, outcome)
+            pipe.send(outcome)
+
+
+def _attempt(step: int, work: Callable[[Any], Any], value: object) -> Any:
+    try:
+        with naming_the_step(step):
+            return work(value)
+    except BaseException as error:
+        return _Failure(error)
 
 
 def _end_with_parent() -> None:

@@ -50,7 +50,7 @@ def thread_pool(stream: Stream, count: int) -> Iterator[Submit]:
             threads.append(thread)
         outcome: SimpleQueue[Any] = SimpleQueue()
         tasks.put((step, request, outcome))
-        return partial(_collect, outcome)
+        return partial(collect, outcome)
 
     def stop() -> None:
         ended.set()
@@ -67,7 +67,8 @@ def thread_pool(stream: Stream, count: int) -> Iterator[Submit]:
         finish()
 
 
-def _collect(outcome: SimpleQueue[Any]) -> Batch:
+def collect(outcome: SimpleQueue[Any]) -> Batch:
+    """Wait for the next batch in `outcome`, or raise the error in its place."""
     if isinstance(batch := outcome.get(), BaseException):
         raise batch
     return batch

@@ -1,0 +1,110 @@
+"""Batches that come from another process are the user's own, and are copied in the background."""
+
+import gc
+import itertools
+import os
+import resource
+import sys
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from streams import ArrayDataset, Loader, Sequential, Stream, from_function
+from streams.loader.slots import Slot
+from streams.spec import ragged
+
+ROWS = 60
+DENSE = np.arange(ROWS, dtype="float32")[:, None] + np.zeros((1, 20_000), "float32")
+PHOTOGRAPHS = ragged(np.full((3, 40 + row * 7 % 90, 90), row, "uint8") for row in range(ROWS))
+both_shapes = pytest.mark.parametrize("rows", [DENSE, PHOTOGRAPHS], ids=["dense", "ragged"])
+
+
+def loader_of(rows, **options):
+    stream = Stream(ArrayDataset({"features": rows}), Sequential(ROWS, 2))
+    return Loader(stream, **{"workers": 1, "processes": "fork"} | options)
+
+
+@both_shapes
+@pytest.mark.parametrize("workers", [1, 3])
+def test_batches_can_be_kept_and_changed_and_outlive_the_loader(rows, workers):
+    kept = []
+    for batch in loader_of(rows, workers=workers):
+        for row in batch["features"]:
+            row += 1
+            kept.append(row)
+    gc.collect()
+    assert all(np.array_equal(found, row + 1) for found, row in zip(kept, rows, strict=True))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
+@both_shapes
+def test_batches_hold_no_descriptor_and_dropped_ones_no_memory(rows):
+    def descriptors():
+        return len(os.listdir("/proc/self/fd"))
+
+    gc.collect()
+    before, loader = descriptors(), loader_of(rows)
+    kept = list(loader)
+    assert (len(kept), descriptors()) == (ROWS // 2, before)
+
+    batches = loader.forever()
+    tracemalloc.start()
+    try:
+        for _ in itertools.islice(batches, 10 * len(loader)):
+            pass
+        assert tracemalloc.get_traced_memory()[1] < sum(row.nbytes for row in rows)
+    finally:
+        tracemalloc.stop()
+    loader.close()
+    assert descriptors() == before
+
+
+def test_a_function_may_fill_the_same_array_at_every_step():
+    reused = np.empty((4, 1 << 18))
+
+    def fill(step, rng):
+        reused[:] = step
+        return reused
+
+    loader = Loader(from_function(fill), steps_per_epoch=20, workers=1, processes="fork")
+    assert all((batch["features"] == step).all() for step, batch in enumerate(loader))
+
+
+def test_the_next_batch_is_copied_out_while_the_loop_trains(monkeypatch):
+    copied, read = threading.Semaphore(0), Slot.read
+    monkeypatch.setattr(Slot, "read", lambda slot: (read(slot), copied.release())[0])
+    for _ in loader_of(DENSE):
+        assert all(copied.acquire(timeout=30) for _ in range(3))
+        break
+
+
+def test_a_worker_loads_its_next_step_while_a_batch_is_copied_in(monkeypatch):
+    second_step, write = threading.Event(), Slot.write
+
+    def make(step, rng):
+        if step == 1:
+            second_step.set()
+        return [[step]]
+
+    def late(slot, value):
+        assert not isinstance(value, dict) or second_step.wait(30)
+        write(slot, value)
+
+    monkeypatch.setattr(Slot, "write", late)
+    loader = Loader(from_function(make), steps_per_epoch=2, workers=1, processes="fork")
+    assert [batch["features"].item() for batch in loader] == [0, 1]
+
+
+def test_a_batch_with_no_room_is_an_error_with_the_way_out():
+    parent = os.getpid()
+
+    def with_little_room(batch):
+        if os.getpid() != parent:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+        return batch
+
+    stream = loader_of(DENSE).stream.map(with_little_room)
+    with pytest.raises(OSError, match=r"cannot pass through .*--shm-size"):
+        list(Loader(stream, workers=1, processes="fork"))
