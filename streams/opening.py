@@ -108,8 +108,10 @@ def open_store(given: Any, join: str | None = None, **options: Any) -> Store:
     return store if name is None else _Published(store, KNOWN[name], os.fspath(given))
 
 
-def file_named(given: PathLike) -> Path:
-    """Return the file that a dataset's name, or a path, stands for."""
+def file_named(given: PathLike) -> Any:
+    """Return the file that a dataset's name, or a path, stands for. An address stays as it is."""
+    if is_address(given):
+        return given
     if isinstance(given, str):
         if given in NAMES:
             return locate(given)

@@ -9,6 +9,8 @@ from typing import Any
 
 from streams.datasets import Dataset
 from streams.errors import listed, printable
+from streams.formats.patterns import addresses, expanded
+from streams.formats.remote import is_address, shown
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
 from streams.opening import file_named, open_store
@@ -58,11 +60,39 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="that of a CSV, such as cp1251")
     add("--separator", metavar="MARK", help="that of a CSV, or lines for one document to a line")
     add("--missing", action="append", metavar="CELL", help="a CSV's word for no value; repeatable")
+    add(
+        "--storage-options",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="one of obstore's settings for an address, such as endpoint=URL or "
+        "client_options.timeout=5m; repeatable",
+    )
+
+
+def storage_options(arguments: argparse.Namespace) -> dict[str, Any] | None:
+    """Return the settings that `--storage-options` gave, if any."""
+    options: dict[str, Any] = {}
+    for name, equals, value in (option.partition("=") for option in arguments.storage_options):
+        if not equals:  # It may be a key, and so is not shown.
+            raise ValueError("--storage-options takes NAME=VALUE, such as region=eu-west-1.")
+        group, _, name = name.rpartition(".")
+        own = options.setdefault(group, {}) if group else options
+        own[name] = int(value) if name == "max_retries" and value.isdecimal() else value
+    return options or None
+
+
+def located(given: str, arguments: argparse.Namespace) -> list[Path]:
+    """Return the files or objects that a path, an address or a pattern stands for."""
+    return (
+        addresses(given, storage_options(arguments), {}) if is_address(given) else expanded(given)
+    )
 
 
 def file_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the options that were given, but for the sources, as keywords for `open_store`."""
     options = {name: getattr(arguments, name) for name in _OPTIONS}
+    options["storage_options"] = storage_options(arguments)
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -89,7 +119,7 @@ def store_of(arguments: argparse.Namespace) -> Store:
 
 def stem_of(given: str) -> str:
     """A word for a file, a folder or a pattern, with which to name what is made from it."""
-    path = Path(given)
+    path = Path(shown(given))
     if os.path.lexists(path):
         return path.stem or path.resolve().name
     return re.split(r"[-_.]*[*?[{]", path.stem)[0] or path.absolute().parent.name
@@ -98,8 +128,8 @@ def stem_of(given: str) -> str:
 def print_written(path: Path, splits: Mapping[str, Dataset]) -> None:
     """Say what a command wrote to `path`."""
     size = path.stat().st_size
-    shown = f"{size / 1e6:,.1f} MB" if size >= 1e5 else f"{size / 1e3:,.0f} kB"
-    print(printable(f"Wrote {path} ({shown})"))
+    amount = f"{size / 1e6:,.1f} MB" if size >= 1e5 else f"{size / 1e3:,.0f} kB"
+    print(printable(f"Wrote {path} ({amount})"))
     for name, dataset in splits.items():
         sources = "; ".join(f"{source} {spec}" for source, spec in dataset.spec.items())
         print(printable(f"  {name}: {len(dataset):,} rows of {sources}"))

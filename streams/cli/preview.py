@@ -5,7 +5,7 @@ import json
 import runpy
 from typing import Any
 
-from streams.cli.file_options import add_files, sources_of, store_of
+from streams.cli.file_options import add_files, located, sources_of, store_of
 from streams.cli.selection_options import (
     BUDGETS,
     add_selection_options,
@@ -14,6 +14,7 @@ from streams.cli.selection_options import (
 )
 from streams.errors import printable
 from streams.experiment import SemiSupervised, semi_supervised
+from streams.formats.remote import is_address
 from streams.formats.store import Store
 from streams.opening import open_split
 from streams.report.render import Grid
@@ -100,7 +101,7 @@ def _experiment(store: Store, arguments: argparse.Namespace) -> SemiSupervised:
     if "labeled" in arguments:
         choosing["labeled"] = arguments.labeled
     others = {
-        name: given
+        name: located(given, arguments) if is_address(given) else given
         for name in ("unlabeled", "valid", "test")
         if isinstance(given := getattr(arguments, name, None), str)
     }

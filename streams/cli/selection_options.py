@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from streams.builders import NAMES
+from streams.formats.remote import is_address
 from streams.selection import long_tailed, per_class
 from streams.selection.order import PROTOCOLS
 from streams.selection.quotas import Budget
@@ -119,7 +120,7 @@ def _or_data(parse: Callable[[str], Any], names: Collection[str] = NAMES) -> Cal
         try:
             return parse(text)
         except argparse.ArgumentTypeError as error:
-            if text in names or os.path.exists(os.path.expanduser(text)):
+            if text in names or is_address(text) or os.path.exists(os.path.expanduser(text)):
                 return text
             raise argparse.ArgumentTypeError(f"{error}; and there is no such file") from None
 

@@ -1,5 +1,6 @@
 """Threads and lazily made values that stay usable after a fork or a pickle."""
 
+import contextvars
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -76,7 +77,12 @@ _requests = Threads(32)
 def concurrently(work: Callable[[T], U], tasks: Iterable[T]) -> list[U]:
     """Map `work`, which mostly waits for a server, over `tasks`. It may itself call this."""
     found: dict[int, U] = {}
-    _requests.each(lambda task: found.setdefault(task[0], work(task[1])), enumerate(tasks))
+    context = contextvars.copy_context()  # Whoever hears the caller's warnings hears these too.
+
+    def do(task: tuple[int, T]) -> None:
+        found[task[0]] = context.copy().run(work, task[1])
+
+    _requests.each(do, enumerate(tasks))
     return [found[number] for number in range(len(found))]
 
 

@@ -124,7 +124,7 @@ class KeptColumn(Column):
 
     @cached_property
     def _has_runs(self) -> bool:
-        return bool(self.parts) and not _read_in_one_pass(self.parts[0])
+        return any(not _read_in_one_pass(part) and part.extents() for part in self.parts)
 
     def lengths(self) -> Array | None:
         return self.parts[0].lengths() if self.parts else None
@@ -276,7 +276,7 @@ def kept(dataset: Dataset, keeper: Keeper, files: Sequence[StoredFile]) -> Datas
             if rows.reason:
                 column = keeper.sparse(source, rows)
                 column.parts, columns[source] = (stored,), column
-        elif scanned and (pictures := pictures_in(stored)) is not None:
+        elif scanned and (pictures := pictures_in(stored, sounds=True)) is not None:
             scan = partial(_files, pictures)
             column = keeper.column(source, Spec((), object), len(dataset), scan, scanned[0].reason)
             column.parts = (stored,)
@@ -305,7 +305,7 @@ def _scan(dataset: Dataset, source: str) -> Iterator[Array]:
 
 
 def _files(pictures: EncodedColumn) -> Iterator[Array]:
-    """Images are kept as their files, which are far smaller."""
+    """Images and sounds are kept as their files, which are far smaller."""
     return map(pictures.encoded, _in_order([pictures.spec], len(pictures)))
 
 

@@ -23,6 +23,7 @@ from streams.formats.images.photographs import refuse_several
 from streams.formats.lists.index import Cells, Index
 from streams.formats.lists.matching import matched, unmatched
 from streams.formats.lists.names import SEVERAL, Names
+from streams.formats.remote import is_address
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store
 from streams.spec import Array, Rows
@@ -182,6 +183,8 @@ class ListedFiles(FileStore):
 def _index_path(root: Path, index: Any) -> Path:
     if not isinstance(index, str | Path):
         raise TypeError(f"index= is a {type(index).__name__}. Pass the path of a list or a CSV.")
+    if is_address(index):
+        raise ValueError("index= is an address. Pass its path within the folder, or a local copy.")
     path = Path(index).expanduser()
     if path.suffix.lower() in (".jsonl", ".xlsx", ".xls", ".parquet"):
         raise ValueError(f"index={str(index)!r} is neither a list nor a CSV file. Save it as one.")

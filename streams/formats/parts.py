@@ -29,7 +29,7 @@ from streams.formats.store import ListStore, Store, split_list, title_of
 from streams.progress import tracked
 from streams.settings import Allowance
 
-_BY_RANGES = ("hdf5", "arrays", "parquet", "zarr", "tar", "images", "pictures", "folder")
+_BY_RANGES = ("hdf5", "arrays", "parquet", "zarr", "tar", "images", "pictures", "indexed", "folder")
 
 
 class Parts(Recipe, Store):

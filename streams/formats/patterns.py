@@ -9,7 +9,7 @@ from typing import Any
 
 from streams.errors import listed, many
 from streams.files import PathLike
-from streams.formats.remote import Address, concurrently
+from streams.formats.remote import Address, concurrently, is_address, shown
 
 MOST_PATHS = 1_000_000
 
@@ -21,6 +21,11 @@ def expanded(given: PathLike) -> list[Path]:
 
     Braces keep their order, and each name that they spell must exist. A glob's matches are sorted.
     """
+    if is_address(given):
+        raise ValueError(
+            f"{shown(given)} is on a server, and this needs a path. To copy its rows into a local "
+            "file, use `streams repack`."
+        )
     pattern = os.path.expanduser(given)
     if os.path.lexists(pattern) or not (_WILD.search(pattern) or "{" in pattern):
         return [Path(pattern)]

@@ -81,10 +81,17 @@ def encoded_runs(
     return None
 
 
-def pictures_in(column: Column, *, once: bool = False) -> EncodedColumn | None:
-    """`column` as one column of files, if its rows are decoded from images or masks."""
-    runs = encoded_runs(column, once=once) if column.spec.shape[-2:] == (None, None) else None
-    if not runs or not runs[0].column.codec.is_picture:
+def pictures_in(
+    column: Column, *, once: bool = False, sounds: bool = False
+) -> EncodedColumn | None:
+    """`column` as one column of files, if its rows are decoded from images, masks or `sounds`."""
+    is_sound = sounds and column.spec.ragged and bool(column.spec.rate)
+    may_be = is_sound or column.spec.shape[-2:] == (None, None)
+    if not (runs := encoded_runs(column, once=once) if may_be else None):
+        return None
+    # A gzipped shard has no way to one row's bytes.
+    kinds = {isinstance(run.column, EncodedColumn) and run.column.codec.packed for run in runs}
+    if not (runs[0].column.codec.is_picture or (is_sound and len(kinds) == 1 and all(kinds))):
         return None
     starts = np.cumsum([0, *(len(run.rows) for run in runs)])
 

@@ -4,24 +4,34 @@ import base64
 import io
 import json
 import tarfile
+import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
+from random import Random
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from streams.errors import warn
 from streams.formats.disk_cache import cached_copy
 from streams.formats.encoded import Codec
 from streams.formats.local import StoredFile
 from streams.formats.members import Member, spec_of
+from streams.formats.ranges import WORTH_A_WARNING
+from streams.formats.remote import Address, RemoteError, concurrently
+from streams.formats.saved_index import save_index, saved_index
+from streams.formats.store import title_of
 from streams.formats.tars import Members, is_gzipped, listing, unzipped
+from streams.progress import progress_bar
 from streams.settings import cache_folder
 from streams.spec import Array, Spec, known
 
 _VERSION = 1
+_SCANS_AT_ONCE = 4  # Each holds a temporary copy of a remote shard.
 
 
 class Headers(NamedTuple):
@@ -83,14 +93,18 @@ class Survey(NamedTuple):
 
 
 class ShardIndex:
-    """The rows of the shard at `path`. The first scan also surveys the usual sources."""
+    """The rows of the shard at `path`. The first scan also surveys the usual sources.
+
+    Each scan happens within a block of `scanning`.
+    """
 
     path = "index"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scanning: Callable[[], Any] = nullcontext) -> None:
+        self._scanning = scanning
         self.title, self.file = str(path), StoredFile(path)
         self.files = [self.file]
-        found = self._remembered("members", self._scanned)
+        found = self._remembered("members", lambda: self._saved or self._scanned())
         self.length: int = found["length"]
         self.is_gzipped: bool = found["gzipped"]
         self.members = {name: Members(*arrays) for name, arrays in found["members"].items()}
@@ -114,6 +128,8 @@ class ShardIndex:
         part = f"{member!r} {keeps}"
 
         def surveyed() -> Any:
+            if self._saved and part in self._saved["surveys"]:
+                return self._saved["surveys"][part]
             with self._tar() as tar:
                 return self._surveyed(tar, self.members[member.extension], member, keeps)
 
@@ -131,9 +147,20 @@ class ShardIndex:
         kinds = [Spec(**fields) for fields in found["kinds"]]
         return Survey(members, Headers(kinds, found["codes"], found["shapes"]), found["values"])
 
+    def save(self) -> None:
+        """Write all that has been learned beside the shard."""
+        found = {"length": self.length, "gzipped": self.is_gzipped, "keys": self._keys}
+        found |= {"members": self.members, "surveys": self._surveys}
+        save_index(self.file, json.dumps(found, default=_as_json))
+
+    @cached_property
+    def _saved(self) -> Any:
+        text = saved_index(self.file)
+        return text and json.loads(text, object_hook=_restored)
+
     @contextmanager
     def _tar(self) -> Iterator[tarfile.TarFile]:
-        with unzipped(self.file) as stream:
+        with self._scanning(), unzipped(self.file) as stream:
             yield tarfile.TarFile(fileobj=stream, encoding="utf-8")
         self.file.check_path()
 
@@ -193,12 +220,15 @@ class ShardIndex:
         # Writing a copy lists its folder, so thousands are spread over several.
         digits = f"{zlib.crc32(bytes(self.file.path.resolve())) % 256:02x}"
         folder = cache_folder() / "shards" / digits
-        with suppress(OSError):  # Without a cache, opening only takes longer.
+        try:
             path = cached_copy(folder, self, f"{part} {_VERSION}", None, fill)
-            try:
+            with suppress(zlib.error):
                 return _unpacked(path.read_bytes())
-            except zlib.error:
-                path.unlink()
+            path.unlink()
+        except RemoteError:
+            raise
+        except OSError:  # Without a cache, opening only takes longer.
+            pass
         return _unpacked(packed())
 
 
@@ -218,11 +248,38 @@ def _as_json(array: Array) -> Any:
     return {"/array": [array.dtype.str, array.shape, base64.b64encode(array.tobytes()).decode()]}
 
 
-def _unpacked(data: bytes) -> Any:
-    def restored(found: dict[str, Any]) -> Any:
-        if "/array" not in found:
-            return found
-        dtype, shape, text = found["/array"]
-        return np.frombuffer(base64.b64decode(text), dtype).reshape(shape)
+def _restored(found: dict[str, Any]) -> Any:
+    if "/array" not in found:
+        return found
+    dtype, shape, text = found["/array"]
+    return np.frombuffer(base64.b64decode(text), dtype).reshape(shape)
 
-    return json.loads(zlib.decompress(data), object_hook=restored)
+
+def _unpacked(data: bytes) -> Any:
+    return json.loads(zlib.decompress(data), object_hook=_restored)
+
+
+def indexes_of(paths: Sequence[Path]) -> list[ShardIndex]:
+    """Open shards. Ranks that start together share the scanning, since each goes its own way."""
+    remote = [path for path in paths if isinstance(path, Address)]
+    size, is_first = sum(path.version.size for path in remote), threading.Lock()
+    room = threading.Semaphore(_SCANS_AT_ONCE)
+
+    def scanning() -> Any:
+        if size >= WORTH_A_WARNING and is_first.acquire(blocking=False):
+            warn(
+                f"Up to {size / 1e6:,.0f} MB of {title_of(remote)} are fetched whole, to find the "
+                "rows: no saved index holds for these shards and sources. To spare every other "
+                "machine that, run `streams index` on them once, with the same --source."
+            )
+        return room
+
+    def opened(path: Path) -> tuple[Path, ShardIndex]:
+        index = ShardIndex(path, scanning if path in is_remote else nullcontext)
+        bar.update()
+        return path, index
+
+    each: Any = concurrently if (is_remote := set(remote)) else map
+    with progress_bar("Opening", len(paths), "files") as bar:
+        indexes = dict(each(opened, Random().sample(paths, len(paths))))
+    return [indexes[path] for path in paths]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from random import Random
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,12 @@ from streams.errors import NeedsOption, Option, listed, unknown_name
 from streams.formats.encoded import EncodedColumn, codec_of, in_mode
 from streams.formats.images.overlays import masks_over
 from streams.formats.members import Member
+from streams.formats.remote import concurrently
 from streams.formats.shard_columns import Gathered, WithGaps
-from streams.formats.shard_index import ShardIndex
+from streams.formats.shard_index import ShardIndex, indexes_of
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store, split_list, title_of
 from streams.formats.tars import unzipped
-from streams.progress import tracked
 
 
 class ShardStore(Store):
@@ -39,16 +38,17 @@ class ShardStore(Store):
         self, paths: Sequence[Path], names: str | None = None, mode: str | None = None
     ) -> None:
         self.paths, self.title, self._names, self._mode = paths, title_of(paths), names, mode
-        # Ranks that start together share the scanning, if each goes its own way.
-        order = tracked("Opening", Random().sample(paths, len(paths)), len(paths), "files")
-        indexes = {path: ShardIndex(path) for path in order}
-        self._shards = [indexes[path] for path in paths]
+        self._shards = indexes_of(paths)
         self._length = sum(shard.length for shard in self._shards)
         self._holders: dict[str, ShardIndex] = {}  # The first shard that has each extension.
         for shard in self._shards:
             for extension in shard.members:
                 self._holders.setdefault(extension, shard)
         self._members_in_mode = self._in_mode() if mode else set()
+
+    def save_indexes(self) -> None:
+        """Write beside each shard what has been learned of it."""
+        concurrently(ShardIndex.save, self._shards)
 
     def _in_mode(self) -> set[str]:
         """The extensions to which `mode` applies."""

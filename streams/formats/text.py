@@ -7,7 +7,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -79,9 +79,9 @@ def garbled(words: Iterable[str]) -> str | None:
 
 @contextmanager
 def _opened(path: Path, encoding: str | None) -> Iterator[Any]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    unpacked: Any = gzip.open if path.suffix.lower() == ".gz" else nullcontext
     try:
-        with opener(path, "rb") as file:
+        with path_of(path).open("rb") as stored, unpacked(stored) as file:
             yield file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(

@@ -148,6 +148,10 @@ class Address(Recipe, _AsPath):  # type: ignore[misc,valid-type]
         return PurePosixPath(self.key).suffix
 
     @property
+    def suffixes(self) -> list[str]:
+        return PurePosixPath(self.key).suffixes
+
+    @property
     def parent(self) -> "Address":
         return self / ".."
 
@@ -156,6 +160,9 @@ class Address(Recipe, _AsPath):  # type: ignore[misc,valid-type]
 
     def with_suffix(self, suffix: str) -> "Address":
         return self.with_name(self.stem + suffix)
+
+    def is_relative_to(self, folder: Any) -> bool:  # type: ignore[override]
+        return self.parts[: len(folder.parts)] == folder.parts  # type: ignore[no-any-return]
 
     def relative_to(self, folder: Any) -> Any:  # type: ignore[override]
         return PurePosixPath(self.key).relative_to(folder.key)

@@ -22,6 +22,7 @@ FIRST_WAIT, LONGEST_WAIT = timedelta(seconds=0.25), timedelta(seconds=16)
 
 # A stall is a silence, however long a slow line takes for the whole reply.
 _CLIENT_OPTIONS = {"read_timeout": "30s", "timeout": "10m"}
+_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
 _given: dict[str, dict[str, Any]] = {}  # The options with keys, by those without.
 
@@ -100,7 +101,7 @@ class Service(Recipe):
     def place(self) -> str:
         """What tells it from a bucket of the same name elsewhere."""
         named = (str(v) for name, v in self._public.items() if "endpoint" in name or "name" in name)
-        variables = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AZURE_STORAGE_ACCOUNT_NAME")
+        variables = (*_ENDPOINTS, "AZURE_STORAGE_ACCOUNT_NAME")
         return f"{self.root} {next(named, None) or list(map(os.environ.get, variables))}"
 
     def version(self, key: str) -> Version | None:
@@ -125,8 +126,9 @@ class Service(Recipe):
         kind, found = self._ask(prefix, "list", prefix)
         if kind in ("invalid", "refused") and self.root.startswith("http"):
             raise MissingError(
-                f"{self.title(prefix)} is no file, and its server lists no folders ({found}). Name "
-                "a file, or several in a list or in a pattern such as part-{000..099}.tar."
+                f"{self.title(prefix).rstrip('/')} is no file, and its server lists no folders "
+                f"({found}). Name a file, or several in a list or in a pattern such as "
+                "part-{000..099}.tar."
             )
         if kind not in ("", "missing"):
             raise self._failure(prefix, kind, found)
@@ -222,6 +224,7 @@ class Service(Recipe):
         options = dict(self._options)
         query, client = options.pop(keys.QUERY, ""), options.get("client_options") or {}
         places = [self.root, *(str(options[name]) for name in options if "endpoint" in name)]
+        places += [os.environ.get(name, "") for name in _ENDPOINTS]
         plain = {"allow_http": True} if any(own.startswith("http:") for own in places) else {}
         options["client_options"] = _CLIENT_OPTIONS | plain | dict(client)
         options["retry_config"] = {"max_retries": 0}

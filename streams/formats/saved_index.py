@@ -1,0 +1,66 @@
+"""A shard's index in a hidden file beside it, so that no other machine has to scan the shard.
+
+It is JSON in zlib's format. It holds for the very object that it was made of, by the ETag, and for
+a copy whose size and both ends agree and that is older than it.
+"""
+
+import hashlib
+import json
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from streams.files import replacing
+from streams.formats.local import StoredFile
+from streams.formats.remote import Address
+
+_VERSION = 1
+_END_BYTES = 16 << 10
+
+
+def index_path(shard: Path) -> Path:
+    """Hidden, so that no glob takes it for a shard."""
+    return shard.with_name(f".{shard.name}.index")
+
+
+def save_index(shard: StoredFile, index: str) -> None:
+    """Write `index` beside `shard`, here or on a server."""
+    path = index_path(shard.path)
+    mark = shard.path.version.mark if isinstance(shard.path, Address) else None
+    record = {"version": _VERSION, "mark": mark, "ends": _ends(shard), "index": index}
+    data = zlib.compress(json.dumps(record).encode())
+    if shard.is_remote:
+        path.write_bytes(data)
+        return
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def saved_index(shard: StoredFile) -> str | None:
+    """The index beside a remote `shard`, unless it is damaged or may be another shard's."""
+    path: Any = index_path(own := shard.path)
+    if not isinstance(own, Address):
+        return None
+    record: Any = {}
+    # A signature is for one object, and who may not list is refused for a missing one.
+    with suppress(FileNotFoundError, PermissionError, zlib.error, ValueError, TypeError):
+        record = dict(json.loads(zlib.decompress(path.read_bytes())))
+    if "version" not in record:
+        return None
+    if record["version"] != _VERSION:
+        raise ValueError(
+            f"{path} has format version {record['version']}, and this release reads {_VERSION}. "
+            "Upgrade streams, or delete it."
+        )
+    holds = record["mark"] == own.version.mark or (
+        int(path.version.modified) > int(own.version.modified) and record["ends"] == _ends(shard)
+    )
+    return str(record["index"]) if holds else None
+
+
+def _ends(shard: StoredFile) -> str:
+    size, digest = shard.identity.size, hashlib.sha256(str(shard.identity.size).encode())
+    for start in (0, max(0, size - _END_BYTES)):
+        digest.update(shard.read(start, min(size, _END_BYTES)))
+    return digest.hexdigest()
