@@ -15,6 +15,7 @@ nav:
   - arrays.md
   - cells.md
   - shards.md
+  - remote.md
   - photographs.md
   - sounds.md
   - windows.md

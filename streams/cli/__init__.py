@@ -22,6 +22,7 @@ COMMANDS = {
     "select": "choose labeled rows and save the choice",
     "labels": "show a label book, add answers, and ask for more",
     "inspect": "describe what files hold",
+    "index": "save the index of tar shards beside them, for reading from a server",
     "repack": "rewrite files as one HDF5 file that reads fast",
 }
 

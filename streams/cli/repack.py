@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from streams.formats.hdf5.readers.base import arrays_behind
 from streams.formats.hdf5.readers.choice import Room
 from streams.formats.hdf5.store import HDF5Store
 from streams.formats.hdf5.writer import Split, write_hdf5
+from streams.formats.remote import Address, is_address
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store
 from streams.progress import tracked
@@ -98,7 +100,8 @@ def repack(
         )
     splits = dict(zip(names, opened, strict=True))
     inputs = {f.path for rows in splits.values() for a in arrays_behind(rows) for f in a.files}
-    if output.exists() and any(map(output.samefile, inputs | set(store.files()))):
+    local = filterfalse(is_address, inputs | set(store.files()))
+    if output.exists() and any(map(output.samefile, local)):
         raise ValueError(
             f"--output {output} is also an input, and whatever in it is not a source would be "
             "lost. Write to another name."
@@ -147,6 +150,8 @@ def _sha256(path: Path, store: Store) -> str:
     """The checksum of a file, or of the checksums of those files in a folder that were read."""
     import pooch
 
+    if isinstance(path, Address):  # Hashing it would fetch it again.
+        return f"etag:{path.version.etag}" if path.is_file() else ""
     if not path.is_dir():
         return pooch.file_hash(path)
     files = (file for file in store.files() if file.is_relative_to(path))
