@@ -79,7 +79,8 @@ def test_a_table_gives_only_the_columns_that_the_training_table_gave(features, l
         found = [(*towns, None)[code] for code in batch["categories_unlabeled"][:, 0]]
         assert (found, towns[2:]) == (["Bonn", "Kiel", None, "Ulm"], ("Bonn",))
         assert ("targets_labeled" in data.test.batch_at(0)) == ("sold" not in lacking)
-        assert len(data.arrays()[0]) == len(whole(data.mixed)["features"]) == 8
+        with pytest.warns(UserWarning, match="without the columns in 'categories'"):
+            assert len(data.arrays()[0]) == len(whole(data.mixed)["features"]) == 8
 
 
 @pytest.mark.parametrize("sources", [None, ["features", "targets"]])
