@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from streams.errors import real_number
 from streams.seeding import Keys, bits, derive, uniform
 from streams.spec import Array, Spec
-from streams.transforms.builtin import typed_fill
 from streams.transforms.images.geometric import Geometric, Moved
 from streams.transforms.images.planes import packed
 from streams.transforms.images.ranges import checked_range, drawn
@@ -41,11 +39,9 @@ class Erase(Geometric):
     _: KW_ONLY
     fill: Any = None
 
-    random = True
+    random = _takes_colours = True
 
     def __post_init__(self) -> None:
-        if np.ndim(self.fill) == 1 and all(isinstance(level, Real) for level in self.fill):
-            self._set(fill=tuple(np.asarray(self.fill).tolist()))
         super().__post_init__()
         real_number("p", self.p, 0, 1)
         self._set(
@@ -59,8 +55,6 @@ class Erase(Geometric):
 
     @property
     def _fills(self) -> Mapping[str, Any]:
-        if isinstance(self.fill, tuple) and all(isinstance(one, Real) for one in self.fill):
-            return {}
         return {} if self._is_noise else super()._fills
 
     @property
@@ -80,18 +74,7 @@ class Erase(Geometric):
                 f"{self!r} needs flat images, but a row of {self.source!r} is {own}. "
                 "Use Cutout, which takes any number of spatial axes."
             )
-        if isinstance(self.fill, tuple):
-            self._colour(own.dtype, 1 if layout.channel is None else own.shape[layout.channel])
         return super()._plan(spec)
-
-    def _colour(self, dtype: np.dtype[Any], channels: int | None) -> Array:
-        if channels is not None and len(self.fill) not in (1, channels):
-            raise ValueError(
-                f"{self!r} has {len(self.fill)} values to fill with, but {self.source!r} has "
-                f"{channels} channels. Give one for each, or a single number."
-            )
-        levels = [typed_fill(self, self.source, level, dtype) for level in self.fill]
-        return np.reshape(levels, (-1, 1, 1))
 
     def _draw(self, keys: Keys, sizes: tuple[int, ...]) -> tuple[Array, Array, Keys]:
         """Return each box's first pixel, its sizes (0 for no box) and a key for noise."""
@@ -108,10 +91,7 @@ class Erase(Geometric):
         results = [packed(source.values, source.layout) for source in sources]
         for source, result in zip(sources, results, strict=True):
             planes, is_image = source.layout.planes(result), source is sources[0]
-            if is_image and isinstance(self.fill, tuple):
-                fill = self._colour(result.dtype, planes.shape[1])
-            else:
-                fill = self._fill(source.name, source.spec)
+            fill = self._levels(source.name, source.spec, source.channels)[:, None, None]
             for row in np.flatnonzero(boxes.all(1)).tolist():
                 (top, left), (height, width) = starts[row].tolist(), boxes[row].tolist()
                 box = planes[row, :, top : top + height, left : left + width]

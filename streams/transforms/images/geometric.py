@@ -56,6 +56,10 @@ class Moved(NamedTuple):
     def sizes(self) -> tuple[int, ...]:
         return self.layout.sizes(self.values.shape[1:])
 
+    @property
+    def channels(self) -> int:
+        return 1 if self.layout.channel is None else self.values.shape[self.layout.channel + 1]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Geometric(OnImages):
@@ -82,6 +86,7 @@ class Geometric(OnImages):
     # The name of each argument that is `Sizes`, with the least that it may be.
     _least_sizes: ClassVar[tuple[tuple[str, int], ...]] = ()
     _keeps_all_in_view: ClassVar[bool] = False  # If so, no box is cut or dropped.
+    _takes_colours: ClassVar[bool] = False  # If so, `fill` may be a number for each channel.
     _apart: ClassVar[tuple[str, ...]] = ()  # The sources that get a later step like this one.
     _learned = (*Builtin._learned, "_apart")
 
@@ -98,6 +103,8 @@ class Geometric(OnImages):
             raise TypeError(f"move={self.move!r} names no sources. Pass ('mask',), or () for none.")
         if isinstance(self.fill, Mapping):
             self._set(fill=dict(self.fill))
+        elif self._takes_colours and _is_colour(self.fill):
+            self._set(fill=tuple(np.asarray(self.fill).tolist()))
         if not all(isinstance(value, Real) for value in self._fills.values()):
             raise TypeError(
                 f"fill={self.fill!r} is not understood. Pass a number for the image, or a number "
@@ -106,7 +113,7 @@ class Geometric(OnImages):
 
     @property
     def _fills(self) -> Mapping[str, Any]:
-        if self.fill is None:
+        if self.fill is None or (self._takes_colours and _is_colour(self.fill)):
             return {}
         return self.fill if isinstance(self.fill, Mapping) else {self.source: self.fill}
 
@@ -213,7 +220,7 @@ class Geometric(OnImages):
         for name, layout in layouts.items():
             row = spec.get(name) or Spec(sizes, bool)
             if self._pads(sizes):
-                self._fill(name, row)
+                self._levels(name, row, 1 if layout.channel is None else row.shape[layout.channel])
             shape = layout.resized(row.shape, new_sizes)
             axes = row.axes if CLASS_AXIS in row.axes else tuple(layout.names)
             columns = row.columns if layout.channel else ()
@@ -228,6 +235,24 @@ class Geometric(OnImages):
         for name, row in self._others(spec, sizes).items():
             if name not in layouts and (doubt := doubt_about(name, row, sizes)):
                 yield self._stays(name, doubt)
+        for name in self._parted(spec, sizes) if self.random else ():
+            yield (
+                f"{name!r} lies over 'features', but has a random {type(self).__name__} of its "
+                "own, whose draws move it apart from the image. Leave that step out, since the "
+                "image's moves both. If they don't belong together, pass move=() to each."
+            )
+
+    def _parted(self, spec: Specs, sizes: tuple[Any, ...]) -> list[str]:
+        """What lies over the features, and gets a step of its own. A second image may need one."""
+        features = spec.get("features")
+        if not features or not alike(features, sizes, None):
+            return []
+        return [
+            name
+            for name in (self._apart if self.source == "features" else [self.source])
+            if name in spec and lies_over(name, row := spec[name], sizes)
+            if name == "targets" or is_mask(name, row) or row.shape != features.shape
+        ]
 
     def _stays(self, name: str, doubt: str) -> str:
         return (
@@ -354,6 +379,18 @@ class Geometric(OnImages):
         value = self._fills.get(name, IGNORED_TARGET if indices else 0)
         return typed_fill(self, name, value, row.dtype)
 
+    def _levels(self, name: str, row: Spec, channels: int | None) -> Array:
+        """Return the fill of each of the `channels` of a source, or one for all."""
+        colour: Any = self.fill
+        if name != self.source or not isinstance(colour, tuple):
+            return self._fill(name, row)[None]
+        if channels is not None and len(colour) not in (1, channels):
+            raise ValueError(
+                f"{self!r} has {len(colour)} values to fill with, but {name!r} has "
+                f"{channels} channels. Give one for each, or a single number."
+            )
+        return np.array([typed_fill(self, name, level, row.dtype) for level in colour])
+
 
 class _GeometricStep(BuiltinStep):
     """Rows that get one size are stacked, also where their spec cannot promise that they will.
@@ -476,6 +513,11 @@ def checked_sizes(name: str, sizes: Any, minimum: int) -> Sizes:
 def per_axis(sizes: Sizes, count: int) -> tuple[int, ...]:
     """Return `sizes` with an entry for each of `count` spatial axes."""
     return sizes if isinstance(sizes, tuple) else (sizes,) * count
+
+
+def _is_colour(fill: Any) -> bool:
+    is_list = isinstance(fill, tuple | list) or getattr(fill, "ndim", 0) == 1
+    return is_list and all(isinstance(level, Real) for level in fill)
 
 
 def _hidden(empty: Array, layout: Layout, sizes: tuple[int, ...]) -> Array:

@@ -20,8 +20,8 @@ _compiled = numba.njit(nogil=True, cache=True, error_model="numpy")
 
 
 @_compiled
-def augment(images: Array, codes: Array, values: Array, fill: int) -> None:
-    """Apply to each image its row of operations, `codes`, with their arguments, `values`."""
+def augment(images: Array, codes: Array, values: Array, fill: Array) -> None:
+    """Apply to each image its row of operations, `codes`, with `values`. `fill` is by channel."""
     count, channels, height, width = images.shape
     flat = images.reshape(count, channels, height * width)
     spare = np.empty(height * width + 1, np.uint8)
@@ -51,7 +51,7 @@ def origins(codes: Array, values: Array, height: int, width: int) -> Array:
     spare, places = np.empty(size + 1, np.int32), np.empty(size, np.uint32)
     for turn in range(len(codes)):
         if codes[turn] >= ROTATE:
-            _move(result, codes[turn], values[turn], width, -1, places, spare)
+            _move(result, codes[turn], values[turn], width, np.full(1, -1), places, spare)
     return result.reshape(height, width)
 
 
@@ -202,7 +202,7 @@ def _inverse(code: int, value: float, height: int, width: int) -> tuple[float, .
 
 @_compiled
 def _move(
-    image: Array, code: int, value: float, width: int, fill: int, places: Array, spare: Array
+    image: Array, code: int, value: float, width: int, fill: Array, places: Array, spare: Array
 ) -> None:
     height = image.shape[1] // width
     slides = code in (SHEAR_X, TRANSLATE_X, TRANSLATE_Y)
@@ -212,7 +212,7 @@ def _move(
         plane = image[channel]
         for i in range(len(plane)):
             spare[i] = plane[i]
-        spare[len(plane)] = fill
+        spare[len(plane)] = fill[channel]
         if slides:
             _slide(spare, plane, code, value, height, width)
         else:

@@ -62,7 +62,7 @@ class RandAugment(Geometric):
     magnitude: float | None = None
     strength: float | None = None
 
-    random = True
+    random = _takes_colours = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -151,14 +151,16 @@ class RandAugment(Geometric):
         results = []
         for source in sources:
             planes = planar(source.values, source.layout)
-            fill = self._fill(source.name, source.spec) if self._moves else np.zeros((), np.uint8)
+            fill = np.zeros(planes.shape[1], planes.dtype)
+            if self._moves:
+                fill[:] = self._levels(source.name, source.spec, source.channels)
             if planes.itemsize == 1:
                 own = codes if source is sources[0] else moves
-                kernels.augment(planes.view(np.uint8), own, values, int(fill.view(np.uint8)))
+                kernels.augment(planes.view(np.uint8), own, values, fill.view(np.uint8))
             else:
                 for row in np.flatnonzero(moves.any(1)).tolist():
                     origins = kernels.origins(moves[row], values[row], *source.sizes)
                     planes[row] = planes[row].reshape(len(planes[row]), -1).take(origins, 1)
-                    np.copyto(planes[row], fill, where=origins < 0)
+                    np.copyto(planes[row], fill[:, None, None], where=origins < 0)
             results.append(in_layout(planes, source.layout))
         return results

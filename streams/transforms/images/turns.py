@@ -63,6 +63,7 @@ class Rotate(_Turn):
         degrees: The range (low, high) of the angle, or the most that it may be either way.
         nearest: Take the nearest pixel, as masks always do. Otherwise interpolate linearly.
         expand: Enlarge each row to hold all of its image, so that rows come out ragged.
+        fill: Also a number for each channel.
         axes: The two spatial axes of a volume in whose plane it turns: by default the last.
     """
 
@@ -71,7 +72,7 @@ class Rotate(_Turn):
     nearest: bool = True
     expand: bool = False
 
-    _marks_padding = True
+    _marks_padding = _takes_colours = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -113,17 +114,19 @@ class Rotate(_Turn):
         # Pillow steps through nearest pixels with 16 bits after the point. Blending needs more.
         bits = 16 if self.nearest else 32
         steps = np.floor(np.stack(lines, 1) * (1 << bits) + 0.5).astype(np.int64) << 32 - bits
-        return [
-            warped(
-                one.values,
-                [one.layout.spatial[axis] + 1 for axis in plane],
-                steps,
-                view,
-                self._fill(one.name, one.spec),
-                linear=not self.nearest and blends(one, self.source),
-            )
-            for one in sources
-        ]
+        results = []
+        for one in sources:
+            axes = [one.layout.spatial[axis] + 1 for axis in plane]
+            linear = not self.nearest and blends(one, self.source)
+            fills = self._levels(one.name, one.spec, one.channels)
+            channel = (one.layout.channel or 0) + 1  # Each with a fill of its own is turned alone.
+            parts = np.split(one.values, len(fills), channel) if len(fills) > 1 else [one.values]
+            turned = [
+                warped(part, axes, steps, view, fills[n, ...], linear)
+                for n, part in enumerate(parts)
+            ]
+            results.append(np.concatenate(turned, channel) if turned[1:] else turned[0])
+        return results
 
 
 @dataclass(frozen=True, eq=False, repr=False)

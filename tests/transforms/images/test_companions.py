@@ -308,3 +308,45 @@ def test_the_inside_of_an_earlier_step_is_no_clash():
         {"features": pictures(ROWS)}, transform=first, augment=T.Shift(1, inside=True), cache=True
     )
     assert data.train.batch_at(0)["inside_labeled"].shape == (ROWS, 13, 14)
+
+
+@pytest.mark.parametrize("name", ["targets", "mask", "depth"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        lambda name: [T.Flip(), T.Flip(source=name)],
+        lambda name: [T.Rotate(30, source=name), T.Rotate(30)],
+        lambda name: [T.Crop(6), T.Crop(6, source=name)],
+        lambda name: [T.Shift(2, source=name)],
+    ],
+)
+def test_a_random_step_that_parts_a_source_from_its_image_is_warned_of(steps, name):
+    with pytest.warns(UserWarning, match=f"'{name}' lies over 'features', but has a random"):
+        T.Compose(steps(name)).bound({"features": IMAGE, name: Spec((8, 10), "uint8")})
+
+
+def test_a_second_image_or_a_source_said_to_be_apart_may_have_its_own_draws():
+    spec = {"features": IMAGE, "other": IMAGE, "depth": Spec((8, 10), "uint8")}
+    T.Compose(T.Flip(), T.Flip(source="other")).bound(spec)
+    T.Compose(T.Flip(move=()), T.Flip(source="depth", move=())).bound(spec)
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda fill: T.Rotate(40, fill=fill),
+        lambda fill: T.Rotate(40, fill=fill, nearest=False),
+        lambda fill: T.RandAugment(operations=["rotate", "shear_x", "translate_y"], fill=fill),
+    ],
+)
+def test_a_colour_fills_each_channel_with_its_own_level(step, last):
+    images, masks, colour = pictures(4), np.ones((4, 12, 16), np.uint8), (124, 116, 104)
+    images = np.moveaxis(images, 1, -1) if last else images
+    made = run(step(colour), images, targets=masks)
+    for channel, level in enumerate(colour):
+        plain, axis = run(step(level), images, targets=masks), 3 if last else 1
+        own, wanted = (batch["features"].take(channel, axis) for batch in (made, plain))
+        assert np.array_equal(own, wanted) and np.array_equal(made["targets"], plain["targets"])
+    with pytest.raises(ValueError, match="has 2 values to fill with"):
+        run(step((1, 2)), images)
