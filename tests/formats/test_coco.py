@@ -126,3 +126,25 @@ def test_a_wrong_entry_is_refused_by_its_id(opened, document, part, field, value
 def test_other_json_is_refused(tmp_path, text, message):
     with pytest.raises(ValueError, match=message):
         open_dataset(numbered(tmp_path, "a.jpg"), index=put(tmp_path, "a.json", text))
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        (lambda x, y, w, h: [x, y, x + w, y + h], "1 of 3 boxes reach far outside"),
+        (lambda x, y, w, h: [x / 8, y / 6, w / 8, h / 6], "3 of 3 boxes are no larger than a pix"),
+        (lambda x, y, w, h: [x, y, w, h * (w != 3)], "1 of 3 boxes have no area"),
+    ],
+)
+def test_boxes_in_another_form_are_warned_of(opened, document, change, fault):
+    for one in document["annotations"]:
+        one["bbox"] = change(*one["bbox"])
+    with pytest.warns(UserWarning, match=fault):
+        data = semi_supervised(opened())
+    assert fault in data.report().warnings[0]
+
+
+def test_a_rare_box_without_an_area_is_left_out_quietly_with_its_class(opened, document):
+    document["annotations"] += [box(9, 18, [1, 1, 2, 0]), *[box(30, 1, [0, 0, 8.5, 6])] * 1000]
+    batch = opened().read([1, 2])
+    assert (lists(batch["targets"]), list(map(len, batch["boxes"]))) == ([[], [1, 0]], [0, 2])

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from streams import open_dataset, select, semi_supervised
+from streams.errors import hearing
 from tests.formats.clips import numbers, write
 
 
@@ -208,3 +209,16 @@ def test_an_index_that_is_absent_or_no_text_is_refused(folder):
         open_dataset(folder, index="absent.txt")
     with pytest.raises(ValueError, match="neither a list nor a CSV"):
         open_dataset(folder, index="labels.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("cells", "odd"), [("0,3 7,4 1", "3 7"), ("a,b,a|b", "a|b"), ("dog,hot dog,cat", None)]
+)
+def test_several_labels_in_a_cell_are_warned_of(tmp_path, cells, odd):
+    for n in range(3):
+        np.save(tmp_path / f"{n}.npy", np.zeros(2))
+    lines = [f"{n}.npy,{cell}\n" for n, cell in enumerate(cells.split(","))]
+    (tmp_path / "index.csv").write_text("".join(["file,label\n", *lines]))
+    with hearing(quiet=True) as heard:
+        open_dataset(tmp_path, index="index.csv")
+    assert [f"{odd!r} look like several" in doubt for doubt in heard] == [True] * bool(odd)

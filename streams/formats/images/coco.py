@@ -9,7 +9,7 @@ import numpy as np
 
 from streams.datasets import Column
 from streams.datasets.names import Names, names_in
-from streams.errors import listed, unknown_name
+from streams.errors import listed, unknown_name, warn
 from streams.formats.encoded import IMAGE
 from streams.formats.folders.files import Files
 from streams.formats.folders.store import FileStore, Values
@@ -19,6 +19,7 @@ from streams.formats.lists.matching import matched
 from streams.formats.text import read_text
 from streams.spec import Array, Rows, Spec
 
+_ODD_SHARE = 0.001  # COCO itself has a few boxes without an area.
 _FIELDS = {
     "images": ("id", "file_name"),
     "annotations": ("image_id", "category_id", "bbox"),
@@ -27,7 +28,7 @@ _FIELDS = {
 
 
 class Coco:
-    """The JSON at `path`, with the boxes that are no crowds in the order of their images.
+    """The JSON at `path`, with the boxes that have an area and are no crowds, image by image.
 
     Attributes:
         entries: Each image's file.
@@ -55,14 +56,36 @@ class Coco:
         ).astype(np.int64)
         kept = [one for one in annotations if one.get("iscrowd") not in (1, "1")]
         owners = self._looked_up(kept, "image_id", rows)
+        boxes = self._numbers("annotations", kept, [one["bbox"] for one in kept], 4)
+        self._doubt(kept, boxes, self.sizes[owners, ::-1])
         order = np.argsort(owners, kind="stable")
+        order = order[boxes[order, 2:].all(1)]
         self.codes = self._looked_up(kept, "category_id", codes)[order]
-        boxes = self._numbers("annotations", kept, [one["bbox"] for one in kept], 4)[order]
+        boxes = boxes[order]
         self.boxes = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).astype(np.float32)
         self.bounds = owners[order].searchsorted(np.arange(len(images) + 1))
 
     def where(self, row: int) -> str:
         return f"{self.path}, the image {self.ids.item(row)!r}"
+
+    def _doubt(self, items: Sequence[Any], boxes: Array, sides: Array) -> None:
+        """Warn where many `boxes` are unlike COCO's, in images of those widths and heights."""
+        ends, is_flat = boxes[:, :2] + boxes[:, 2:], ~boxes[:, 2:].all(1)
+        is_out = ((np.maximum(ends - sides, -boxes[:, :2]) > sides / 10 + 1) & (sides > 0)).any(1)
+        faults = {
+            "have no area, and are left out": is_flat,
+            "are no larger than a pixel, as if in fractions of the image": ~is_flat
+            & (boxes <= 1).all(),
+            "reach far outside their images, as if written as corners": is_out,
+        }
+        for fault, found in faults.items():
+            if found.sum() > _ODD_SHARE * len(found):
+                item = items[found.argmax()]
+                warn(
+                    f"In {self.path}, {found.sum():,} of {len(found):,} boxes {fault}, such as "
+                    f"{item['bbox']} in the image {item['image_id']!r}. A bbox is "
+                    "[x, y, width, height] in pixels."
+                )
 
     def _lists(self) -> list[list[dict[str, Any]]]:
         try:

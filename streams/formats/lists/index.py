@@ -111,7 +111,13 @@ class Index:
                 ".",
             )
         warn_of_spellings(self.path, last.classes)
-        if (
+        if several := _several_in_one(last.classes):
+            warn(
+                f"Labels in {self.path} such as {several[:50]!r} look like several each, but count "
+                "as one class. Give each class a column of 0 and 1, and list those as 'targets' "
+                "in sources=."
+            )
+        elif (
             0
             < 2 * len(words := [c for c in first.classes if not is_number(c)])
             < len(first.classes)
@@ -194,6 +200,16 @@ def _typed(cells: Sequence[str], path: Path) -> Array:
             f"{next(cell for cell in given if ',' in cell or '.' in cell)!r}. Write plain numbers."
         ) from None
     return np.array([numbers.get(cell, np.nan) for cell in cells])
+
+
+def _several_in_one(classes: Sequence[str]) -> str:
+    """A class whose parts are all whole numbers, or all classes themselves."""
+    known = set(classes)
+    for name in classes:
+        parts = re.split(r"[\s,;|]+", name)
+        if parts[1:] and (all(map(str.isdecimal, parts)) or known.issuperset(parts)):
+            return name
+    return ""
 
 
 def _whole(values: Array) -> Array:
