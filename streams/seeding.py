@@ -8,6 +8,7 @@ the tests freeze it, because a seed must keep its rows and their order in every 
 
 import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,9 @@ _FEISTEL_ROUNDS = 8
 _ROUND_FACTORS = np.uint32(0x7FEB352D), np.uint32(0x846CA68B)
 _ROUND_SHIFT = np.uint32(15)
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
+# NumPy takes arrays without axes sooner than it takes scalars.
+_MIX_SHIFTS = [np.array(shift, np.uint64) for shift in (30, 27, 31)]
+_MIX_FACTORS = [np.array(factor, np.uint64) for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)]
 
 
 def make_key(*parts: int | str) -> int:
@@ -48,7 +52,7 @@ def row_keys(key: int | Keys, draws: range | Array) -> Keys:
 
 def derive(keys: Keys, *parts: int | str) -> Keys:
     """Branch each row's key for the use that `parts` name, such as a view."""
-    return _mix(keys ^ np.uint64(make_key(*parts)))
+    return _mix(keys ^ _branch(*parts))
 
 
 def bits(keys: Keys, count: int) -> Keys:
@@ -139,13 +143,18 @@ def _on_grids(keys: Keys, sizes: Keys, cells: Keys) -> Keys:
     return line * width + column
 
 
+@lru_cache(1024)
+def _branch(*parts: int | str) -> np.uint64:
+    return np.uint64(make_key(*parts))
+
+
 def _mix(words: Keys) -> Keys:
     """Scramble `words` in place with the SplitMix64 finaliser, which is a bijection."""
-    words ^= words >> np.uint64(30)
-    words *= np.uint64(0xBF58476D1CE4E5B9)
-    words ^= words >> np.uint64(27)
-    words *= np.uint64(0x94D049BB133111EB)
-    words ^= words >> np.uint64(31)
+    words ^= words >> _MIX_SHIFTS[0]
+    words *= _MIX_FACTORS[0]
+    words ^= words >> _MIX_SHIFTS[1]
+    words *= _MIX_FACTORS[1]
+    words ^= words >> _MIX_SHIFTS[2]
     return words
 
 

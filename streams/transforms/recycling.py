@@ -16,6 +16,7 @@ from streams.spec import Array
 
 _LEAST_BYTES = 1 << 22
 _MOST_KEPT = 2
+_CACHE_LINE = 64  # A vector that straddles two takes twice as long to write.
 
 
 class Recycler:
@@ -32,7 +33,8 @@ class Recycler:
         with suppress(IndexError):
             block = self._spare.pop()
         if block is None or len(block) != size:
-            block = np.empty(size, np.uint8)
+            block = np.empty(size + _CACHE_LINE, np.uint8)
+            block = block[-block.ctypes.data % _CACHE_LINE :][:size]
         # Every view of an array over a foreign buffer refers to that array, and so keeps it alive.
         lent = np.frombuffer(block.data, dtype)
         weakref.finalize(lent, _returned, weakref.ref(self), block).atexit = False

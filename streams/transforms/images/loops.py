@@ -24,7 +24,7 @@ START, LENGTH, SIZE, MIRRORED = range(4)  # As in `passes.framed`.
 FILL, EDGE, REFLECT = range(3)  # As in `passes.BORDERS`.
 BITS = 22  # Of a weight, as in `resampling`.
 TILE, BAND = 16, 32  # The bytes that are transposed or picked at once, and that are blended.
-CACHE_LINE = 64
+CACHE_LINE, FLOATS_AHEAD = 64, 1024  # The target is fetched so far ahead of the writing.
 
 _allocating = register_jitable(error_model="numpy")
 _inner = register_jitable(error_model="numpy", _nrt=False)  # It counts no references to arrays.
@@ -96,6 +96,9 @@ def _pick(_: Any, source: Any, plan: Any, terms: Any, target: Any) -> Any:
         parts = _unwrapped(context, build, plan, cgutils.unpack_tuple(build, parts))
         height, lines, count, runs, picks, fill, length = parts
         number, fills = length.type, _spread(build, build.trunc(fill, _BYTE), TILE)
+        if has_floats:  # All channels have one divisor, and 1 is worth skipping.
+            divisor = _load(build, terms, number(0), TILE, _FLOAT)
+            divides = build.fcmp_ordered("!=", build.load(terms), _FLOAT(1))
         with cgutils.for_range(build, height) as y:
             offset = build.load(build.gep(lines, [y.index]))
             is_fill = build.icmp_signed("<", offset, number(0))
@@ -108,10 +111,13 @@ def _pick(_: Any, source: Any, plan: Any, terms: Any, target: Any) -> Any:
                 own = _load(build, picks, build.mul(n.index, number(TILE)), TILE)
                 values = _picked(build, _load(build, line, at, TILE), build.or_(own, blank), fills)
                 if has_floats:
-                    starts = (build.add(first, number(k * TILE)) for k in range(3))
-                    divisor, mean, factor = (_load(build, terms, k, TILE, _FLOAT) for k in starts)
-                    values = build.fdiv(build.uitofp(values, mean.type), divisor)
-                    values = build.fmul(build.fsub(values, mean), factor)
+                    starts = (build.add(first, number(k * TILE)) for k in (1, 2))
+                    mean, factor = (_load(build, terms, k, TILE, _FLOAT) for k in starts)
+                    floats = cgutils.alloca_once_value(build, build.uitofp(values, mean.type))
+                    with build.if_then(divides):
+                        build.store(build.fdiv(build.load(floats), divisor), floats)
+                    values = build.fmul(build.fsub(build.load(floats), mean), factor)
+                    _fetch(build, build.gep(written, [build.add(to, number(FLOATS_AHEAD))]))
                 _store(build, values, written, to)
 
     return types.void(source, plan, terms, target), code
@@ -132,11 +138,15 @@ def _prefetch(_: Any, source: Any, at: Any) -> Any:
 
     def code(context: Any, build: Any, signature: Any, given: Any) -> None:
         source, at = _unwrapped(context, build, signature.args, given)
-        kind = ir.FunctionType(ir.VoidType(), [source.type, _WORD, _WORD, _WORD])
-        function = cgutils.get_or_insert_function(build.module, kind, "llvm.prefetch.p0")
-        build.call(function, [build.gep(source, [at]), _WORD(0), _WORD(2), _WORD(1)])
+        _fetch(build, build.gep(source, [at]))
 
     return types.void(source, at), code
+
+
+def _fetch(build: Any, pointer: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), _WORD, _WORD, _WORD])
+    function = cgutils.get_or_insert_function(build.module, kind, "llvm.prefetch.p0")
+    build.call(function, [build.bitcast(pointer, kind.args[0]), _WORD(0), _WORD(2), _WORD(1)])
 
 
 def _unwrapped(context: Any, build: Any, kinds: Any, given: Any) -> list[Any]:
@@ -332,14 +342,14 @@ def _plan_picks(offsets: Array, span: int, depth: int, runs: Array, picks: Array
     while start < len(offsets):
         low, high, stop, end = span - TILE, 0, start, min(start + TILE, len(offsets))
         while stop < end:
-            offset = offsets[stop]
+            offset = offsets[np.uint64(stop)]
             if offset >= 0:
                 if max(high, offset) - min(low, offset) >= TILE:
                     break
                 low, high = min(low, offset), max(high, offset)
             stop += 1
         for n in range(stop - start):
-            picks[count * TILE + n] = max(offsets[start + n] - low, -1)
+            picks[np.uint64(count * TILE + n)] = max(offsets[np.uint64(start + n)] - low, -1)
         runs[count, 0], runs[count, 1] = low, start
         runs[count, 2] = start % depth * 3 * TILE if depth > 1 else 0
         count, start = count + 1, stop
@@ -381,7 +391,8 @@ def _emit(
     length, area = len(offsets), len(ys) * len(offsets)
     for byte in range(depth):
         for x in range(len(xs)):
-            offsets[x * depth + byte] = xs[x] * by_pixel + byte * by_channel if xs[x] >= 0 else -1
+            offset = xs[x] * by_pixel + byte * by_channel
+            offsets[np.uint64(x * depth + byte)] = offset if xs[x] >= 0 else -1
     # A plane taken from interleaved channels starts within the line's first pixel.
     span = width * by_pixel - (planes - 1) * (by_pixel > 1)
     is_near = span >= TILE and (depth == 1 or by_pixel > 1)

@@ -56,7 +56,8 @@ def framed(start: ArrayLike, length: ArrayLike, size: ArrayLike, mirrored: Array
     It makes `size` pixels of the `length` from `start`, which may reach beyond the image.
     """
     parts = (start, length, size, mirrored)
-    frames = np.empty((*np.broadcast(*parts).shape, 4), np.int64)
+    # With the rows last in memory, NumPy fills them in long runs.
+    frames = np.empty((*np.broadcast(*parts).shape, 4), np.int64, order="F")
     for place, part in enumerate(parts):
         frames[..., place] = part
     return frames

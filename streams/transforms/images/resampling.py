@@ -33,7 +33,7 @@ def resized(
     if has_levels and part.size and passes.compiler.ready(part.size * (nearest or BLENDING_COST)):
         olds = zip(box, layout.sizes(values.shape[1:]), strict=True)
         starts = [[axis.indices(old)[0] for axis, old in olds]] * len(values)
-        frames = framed(starts, layout.sizes(part.shape[1:]), sizes)[:, None]
+        frames = framed(starts, layout.sizes(part.shape[1:]), sizes)[:, None].copy()
         result = np.empty((len(values), *layout.resized(values.shape[1:], sizes)), np.uint8)
         own = Pass(layout, layout, (BORDERS.index("fill"),), -1 if nearest else 0)
         return own.write(values, frames, result)

@@ -71,8 +71,12 @@ def _mean_grey(image: Array, white: Any, whole: bool) -> Any:
     red, green, blue = image[0], image[len(image) // 2], image[-1]
     # A sum of whole numbers is the same in any order.
     scale, total = np.float32(1 if whole else (1 << 22) / np.float64(white)), 0
-    for i in _places(len(red)):
-        total += _sum(np.int64(np.int32(_grey(red[i], green[i], blue[i], whole) * scale)))
+    if whole and len(red) < 1 << 23:  # Then int32 holds the sum, and twice as many go at once.
+        for i in _places(len(red)):
+            total = np.int32(total + _sum(np.int32(_grey(red[i], green[i], blue[i], True))))
+    else:
+        for i in _places(len(red)):
+            total += _sum(np.int64(np.int32(_grey(red[i], green[i], blue[i], whole) * scale)))
     mean = total / len(red)
     return np.float32(np.floor(mean + 0.5) if whole else mean / np.float64(scale))
 
