@@ -54,6 +54,14 @@ class Store(ABC):
         """The keywords with which `open_dataset` would open `sources` of other data alike."""
         return {"sources": sources.option} if sources.paths else {}
 
+    def folder(self) -> Path | None:
+        """The folder whose files are its rows, and which an index could list."""
+        return None
+
+    def unused(self, sources: SourceMap) -> list[str]:
+        """What it offers besides `sources`, but only to whoever names it."""
+        return []
+
     def meet(self, parts: Sequence["Store"]) -> None:  # noqa: B027
         """Learn that `parts` are read as one. Only one of each class among them is told."""
 

@@ -87,6 +87,14 @@ class FileStore(Store):
         column.spec = replace(column.spec, hidden=name != "targets")
         return column
 
+    def folder(self) -> Path | None:
+        return self.root if self.paths == [self.root] else None
+
+    def unused(self, sources: SourceMap) -> list[str]:
+        rows = np.arange(len(self._files))
+        used = set(self._held(rows, sources).values())
+        return [name for name in self.offered(rows) if name not in used]
+
     def hint(self) -> str:
         """Where its labels may be, for whoever finds none."""
         return "".join(f" {path} {as_index(path)}" for path in metadata_in(self.root)[:1])
@@ -105,13 +113,15 @@ class FileStore(Store):
         held, columns = self._held(rows, sources), {}
         for source, path in sources.paths.items():
             if source not in held:
-                raise unknown_name("source", path, ["features", *self.offered(rows)], self.title)
+                known = ["features", *self.offered(rows)]
+                lacking = [n for n in path if n not in known] if isinstance(path, tuple) else [path]
+                raise unknown_name("source", lacking[0], known, self.title)
         for source, name in held.items():
             if name == "features" and splits not in self._features:
                 self._features[splits] = self.features(rows)
                 self._features[splits].hint = self.hint()
             is_files = name == "features"
-            columns[source] = self._features[splits] if is_files else self.column(name, rows)
+            columns[source] = self._features[splits] if is_files else self._further(name, rows)
         if "targets" in columns:  # They are withheld as it is.
             columns["targets"].spec = replace(columns["targets"].spec, hidden=False)
         return ColumnDataset(columns, self.title, on_disk=True, names=self.names(rows))
@@ -126,6 +136,23 @@ class FileStore(Store):
     def watched(self) -> Iterable[Path]:
         is_sampled = self._codec and self._codec.is_picture
         return self._every(-(-len(self._files) // _PICTURES_WATCHED) if is_sampled else 1)
+
+    def _further(self, name: str | tuple[str, ...], rows: Rows) -> Column:
+        """One of the further columns, or several side by side, as in a table."""
+        if isinstance(name, str):
+            return self.column(name, rows)
+        parts = [self.column(one, rows) if one != "features" else None for one in name]
+        for one, part in zip(name, parts, strict=True):
+            is_plain = isinstance(part, Values) and not part.spec.class_names
+            if not (part and is_plain and part.spec.dtype.kind in "biuf"):
+                raise ValueError(
+                    f"{one!r} of {self.title} is no column of numbers, so it cannot go side by "
+                    "side with others. Make it a source of its own."
+                )
+        values = np.stack([part.open()(np.arange(len(rows))) for part in parts if part], 1)
+        column = Values(values.astype(np.float32))
+        column.spec = replace(column.spec, axes=("feature",), columns=name)
+        return column
 
     def _every(self, step: int) -> Iterable[Path]:
         rows = np.arange(0, len(self._files), step)
@@ -144,7 +171,11 @@ class FileStore(Store):
         """The column of each of `sources` that `rows` have."""
         wanted = sources.in_a_file().paths or {name: name for name in ("features", *self.unasked)}
         offered = {"features", *self.offered(rows)}
-        return {source: name for source, name in wanted.items() if name in offered}
+        return {
+            source: name
+            for source, name in wanted.items()
+            if offered.issuperset(name if isinstance(name, tuple) else [name])
+        }
 
 
 class LooseFiles(FileStore):

@@ -137,21 +137,21 @@ class Index:
     def label_columns(self) -> list[str]:
         """Those with a usual name for labels, or else the only one."""
         usual = [column for column in self.columns if _LABEL.fullmatch(column)]
-        others = [column for column in self.columns if column != self._split_column]
+        others = [column for column in self.columns if column != self.split_column]
         return usual or (others if len(others) == 1 and not _NO_LABEL.fullmatch(others[0]) else [])
 
     def splits(self) -> Array:
         """The split of each row, which is "train" unless a column says otherwise."""
-        if self._split_column is None:
+        if self.split_column is None:
             return np.full(len(self.entries), "train", object)
-        codes, names = self.cells(self._split_column)
+        codes, names = self.cells(self.split_column)
         splits = np.array([*map(usual_split, names), ""], object)[codes]
         for row in np.flatnonzero(splits == "")[:1]:
-            raise ValueError(f"{self.where(row)}, has no {self._split_column!r}. Give it one.")
+            raise ValueError(f"{self.where(row)}, has no {self.split_column!r}. Give it one.")
         return splits
 
     @cached_property
-    def _split_column(self) -> str | None:
+    def split_column(self) -> str | None:
         for column in filter(_SPLIT.fullmatch, self.columns):
             if any(usual_split(name) in SPLITS for name in self.cells(column).classes):
                 return column
