@@ -1,12 +1,15 @@
-"""Writing a file so that others see the old one or the whole new one, and never a part."""
+"""Writing files of which others never see a part: whole new ones, and nameless ones for scratch."""
 
 import errno
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from streams.settings import cache_folder
 
 PathLike = str | os.PathLike[str]
 
@@ -47,6 +50,19 @@ def replacing_file(path: PathLike) -> Iterator[BinaryIO]:
         lock = filelock.FileLock(_beside(target, "writing").with_suffix(".lock")).acquire()
     with lock, _replacing(target, "partial") as temporary, temporary.open("w+b") as file:
         yield file
+
+
+def scratch_file() -> BinaryIO:
+    """Open a nameless file in the cache folder. The system's own folder is often in memory."""
+    folder = cache_folder()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryFile(dir=folder)
+    except OSError as error:
+        raise OSError(
+            f"Reading this data takes a temporary file in {folder}, which failed: "
+            f"{error.strerror}. Set STREAMS_CACHE to another folder."
+        ) from None
 
 
 def file_at(path: PathLike, name: str) -> Path:

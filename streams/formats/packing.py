@@ -4,20 +4,20 @@ import json
 import math
 import mmap
 import shutil
-import tempfile
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from streams.datasets import Take
+from streams.files import scratch_file
 from streams.spec import Array, Rows, Spec, known, ragged, text
 
 
 def pack(spec: Spec, blocks: Iterable[Array], file: BinaryIO) -> None:
     """Write each row's bytes, and then a table of where each one ends, with its shape."""
     end = 0
-    with tempfile.TemporaryFile() as table:
+    with scratch_file() as table:
         for block in blocks:
             entries = []
             for row in block:
