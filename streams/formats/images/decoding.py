@@ -42,8 +42,8 @@ def spec_in(mode: str) -> Spec:
 def image_spec(mode: str, file: BinaryIO) -> Spec:
     """Describe the row that an open file gives. Only its header is read."""
     if mode == STORED and _is_tiff(file):
-        with _tiff(file) as (series, order):
-            return Spec([(*series.shape, 1)[axis] for axis in order], series.dtype, IMAGE_AXES)
+        with _tiff(file) as (series, order, frame):
+            return Spec(((*series.shape, 1)[order[2]], *frame[:2]), series.dtype, IMAGE_AXES)
     with _opened(file) as image:
         channels, dtype = MODES[_settled(mode, image)]
         return Spec((channels, *_pillow().frame_of(image)[:2]), dtype, IMAGE_AXES)
@@ -56,7 +56,8 @@ def frame_in(file: BinaryIO) -> Frame:
         with pillow.opened(file) as image:
             return Frame(*pillow.frame_of(image))
     except pillow.Lossy:
-        return Frame(*image_spec(STORED, file).shape[1:])  # type: ignore[arg-type]
+        with _tiff(file) as (_, _, frame):
+            return frame
 
 
 def decode_image(mode: str, data: bytes) -> tuple[Array, None]:
@@ -66,12 +67,13 @@ def decode_image(mode: str, data: bytes) -> tuple[Array, None]:
             pixels = turned(pixels, frame_in(io.BytesIO(data)).orientation)
         return pixels.transpose(2, 0, 1), None
     if mode == STORED and data.startswith(_TIFF_STARTS):
-        with _tiff(io.BytesIO(data)) as (series, order):
-            pixels = np.atleast_3d(series.asarray(maxworkers=1))
-            return pixels.astype(native(pixels.dtype), copy=False).transpose(order), None
+        with _tiff(io.BytesIO(data)) as (series, order, frame):
+            pixels = np.atleast_3d(series.asarray(maxworkers=1)).transpose(order)
+            pixels = turned(pixels.astype(native(pixels.dtype), copy=False), frame.orientation)
+            return pixels.transpose(2, 0, 1), None
     pillow = _pillow()
     with _opened(pillow.stream(data)) as image:
-        mode, orientation = _settled(mode, image), pillow.frame_of(image).orientation
+        mode, orientation = _settled(mode, image), pillow.turn_left(image)
         pillow.load(image, data)
         dtype = MODES[mode][1]
         if mode != "RGBA":  # It would only cause a warning.
@@ -117,9 +119,10 @@ def _opened(file: BinaryIO) -> Iterator[Any]:
 
 
 @contextmanager
-def _tiff(file: BinaryIO) -> Iterator[tuple[Any, list[int]]]:
-    """The first series of a TIFF, and which of its axes are the bands, y and x."""
+def _tiff(file: BinaryIO) -> Iterator[tuple[Any, list[int], Frame]]:
+    """The first series of a TIFF, which of its axes are y, x and the bands, and its frame."""
     tifffile = require("tifffile", "Reading a TIFF as it is stored")
+    file.seek(0)
     try:
         with tifffile.TiffFile(file) as tiff:
             series = tiff.series[0]
@@ -130,7 +133,8 @@ def _tiff(file: BinaryIO) -> Iterator[tuple[Any, list[int]]]:
                 raise too_large()
             if math.prod(series.shape) > _MOST_VALUES:
                 raise ValueError(f"it declares more than the limit of {_MOST_VALUES:,} values")
-            yield series, [3 - y - x, y, x]
+            tag = series.keyframe.tags.valueof("Orientation")
+            yield series, [y, x, 3 - y - x], Frame.of(series.shape[y], series.shape[x], tag)
     except (ValueError, MemoryError):
         raise
     except Exception as error:  # Each of its decompressors has errors of its own.

@@ -27,6 +27,23 @@ def loss(image: Any) -> str | None:
     return "has several bands of more than 8 bits" if is_deep else None
 
 
+def stretch(image: Any) -> float:
+    """By how much decoding will multiply the values of `image`, to make its highest level white."""
+    if image.mode not in ("L", "I", "RGB") or not image.tile:
+        return 1
+    arguments = image.tile[0].args
+    if image.format == "PPM" and image.tile[0].codec_name != "raw":
+        return float((65535 if image.mode == "I" else 255) / arguments[-1])
+    layout = arguments[0] if isinstance(arguments, tuple) else arguments
+    return {"L;2": 85, "L;4": 17}.get(str(layout)[:3], 1)
+
+
+def is_inverted(image: Any) -> bool:
+    """Whether decoding will invert the values of `image`, a TIFF that stores white as 0."""
+    is_shallow = image.format == "TIFF" and image.mode in ("1", "L")
+    return is_shallow and image.tag_v2.get(Tag.PhotometricInterpretation, 0) == 0
+
+
 def has_white_at_zero(image: Any) -> bool:
     """Whether `image` is a grey TIFF that stores white as 0. Pillow inverts those of 8 bits."""
     is_such = image.format == "TIFF" and image.tag_v2.get(Tag.PhotometricInterpretation) == 0

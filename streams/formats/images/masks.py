@@ -25,9 +25,9 @@ def framed(data: bytes, frame: Frame, title: str, image: str) -> bytes:
     from streams.formats.images import pillow
 
     with pillow.opened(io.BytesIO(data)) as mask:
-        own = pillow.frame_of(mask)
+        own, left = pillow.frame_of(mask), pillow.turn_left(mask)
     if own.orientation != 1:  # It has a tag of its own, as its image has.
-        turn = own.orientation if own[:2] == frame[:2] else None
+        turn = left if own[:2] == frame[:2] else None
     else:
         turn = frame.turn_of(own[:2], title, image)
     if turn is None:
@@ -64,17 +64,28 @@ def decode_mask(dtype: str, data: bytes) -> tuple[Array, None]:
     with pillow.opened(pillow.stream(data)) as mask:
         if lost := depths.loss(mask):
             raise ValueError(f"it {lost}")
+        stretch, is_inverted = depths.stretch(mask), depths.is_inverted(mask)
         pillow.load(mask, data)
-        stored = np.asarray(mask)
-    if stored.ndim == 3:
-        bands = stored[..., : 3 if stored.shape[2] > 2 else 1]
-        stored = bands[..., 0]
-        if (bands != stored[..., None]).any():
-            raise NeedsOption(
-                "is in colour, and nothing says which class each colour is. Save the masks as "
-                "palette images, or as grey ones whose values are the classes."
-            )
+        stored = ~np.asarray(mask) if is_inverted else np.asarray(mask)
+    stored = _grey(stored) if stored.ndim == 3 else stored
+    if stretch != 1:
+        stored = np.rint(stored / stretch).astype(stored.dtype)
     classes = np.array(turned(stored, orientation), dtype, order="C")
     if not np.can_cast(stored.dtype, dtype) and (classes != turned(stored, orientation)).any():
         raise NeedsOption(f"has values beyond the {dtype} of the first mask. Save the masks alike.")
     return classes, None
+
+
+def _grey(bands: Array) -> Array:
+    """The one value of each pixel of a mask that was saved with colours, or with transparency."""
+    colours = 3 if bands.shape[2] > 2 else 1
+    grey, alpha = bands[..., 0], bands[..., colours:]
+    if (bands[..., :colours] != grey[..., None]).any():
+        fault = "is in colour, and nothing says which class each colour is"
+    elif alpha.size and np.ptp(alpha) and not np.ptp(grey):
+        fault = "is drawn only in its transparency, and would read as one class"
+    else:
+        return grey
+    raise NeedsOption(
+        f"{fault}. Save the masks as palette images, or as grey ones whose values are the classes."
+    )

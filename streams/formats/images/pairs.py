@@ -20,6 +20,7 @@ _FORMS = r"jpe?g|png|tiff?|raw|original|binary|class|object|semantic|instance|fi
 _MASK_ENDING = rf"[ _.-](?:{_MASKS}|mask|label)"
 _LAST_WORD = re.compile(r"[ _.-][^\W\d_][^\W_]*$")
 _FIRST_WORD = re.compile(rf"^({_MASKS}|mask|label|{_IMAGES})[ _.-]?(?=\d)", re.IGNORECASE)
+NO_IMAGE = "no image has its name"
 _LOOKED_AT = 20_000
 _SHARED = -1  # In place of a row, where two images have one name.
 
@@ -60,7 +61,7 @@ def paired(files: Files) -> Pairs | None:
         found = ((rows.get((places.key(folder), own)), end) for own, end in _stems_of_mask(stem))
         row, ending = next((pair for pair in found if pair[0] is not None), (None, ""))
         if row is None or row == _SHARED:
-            strays[path] = "no image has its name" if row is None else "several have its name"
+            strays[path] = NO_IMAGE if row is None else "several have its name"
             continue
         if (kind := places.own(folder) + f"/*{ending}" * bool(ending)) not in kinds:
             kinds[kind] = np.full(len(images), "", object)

@@ -70,15 +70,30 @@ class MaskStore(FileStore):
         splits = np.array([SPLITS.index(s) if s in SPLITS else 0 for s in pairs.splits])
         lists = list(filter(None, map(_HELD_OUT.fullmatch, texts)))
         for found in lists:
-            held = set(read_text(root / found[0], "a list of images").split())
-            is_held = [Path(name).stem in held for name in pairs.images]
-            splits[is_held] = SPLITS.index(usual_split(found[1]))
+            splits[_listed_in(root / found[0], pairs.images)] = SPLITS.index(usual_split(found[1]))
         self.lists, self.masks = [root / found[0] for found in lists], pairs.masks
         super().__init__(root, pairs.images, rows_by_split(splits), IMAGE, mode)
 
     def dataset(self, split: str | Sequence[str], sources: SourceMap = ALL) -> Dataset:
         refuse_several(self.root, self.masks, sources)
         return super().dataset(split, sources)
+
+
+def _listed_in(path: Path, images: Files) -> list[bool]:
+    """Mark the `images` that have a line in one of VOC's lists, as a stem or a path."""
+    stems = [Path(name).stem for name in images]
+    known, held, absent = set(stems), set(), []
+    for line in filter(None, map(str.strip, read_text(path, "a list of images").splitlines())):
+        files = [Path(line)] * ("/" not in line) + [Path(line.split()[0])]
+        found = [name for file in files for name in (file.name, file.stem) if name in known]
+        held.update(found[:1])
+        absent += [line[:120]] * (not found)
+    if absent:
+        warn(
+            f"{path} lists {listed(absent, 3)}, which no image is called. If they are there by "
+            "other names, they are not held out. Correct those lines, or take them out."
+        )
+    return [stem in held for stem in stems]
 
 
 def refuse_several(root: Path, kinds: Collection[str], sources: SourceMap) -> None:

@@ -50,11 +50,17 @@ def opened(file: BinaryIO) -> Iterator[Any]:
 
 def frame_of(image: Any) -> Frame:
     """The frame of an image that is not yet decoded."""
-    if image.format == "TIFF":  # Pillow turns these itself, and gives their size upright.
-        return Frame(image.height, image.width)
+    if image.format == "TIFF":  # Pillow gives their size upright.
+        tag = image.tag_v2.get(ExifTags.Base.Orientation)
+        return Frame(image.height, image.width, Frame.of(0, 0, tag).orientation)
     # PNG's own method would decode the image.
     orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
     return Frame.of(image.height, image.width, orientation)
+
+
+def turn_left(image: Any) -> int:
+    """The orientation that an image still needs once it is decoded. Pillow turns TIFFs itself."""
+    return 1 if image.format == "TIFF" else frame_of(image).orientation
 
 
 def stream(data: bytes) -> BinaryIO:
