@@ -14,6 +14,7 @@ from streams.datasets.wrappers import Described
 from streams.errors import hearing, listed, plainly, unknown_name, warn
 from streams.files import PathLike
 from streams.formats import HDF5, format_of, resolved, store_of_object
+from streams.formats.opened import opened_in
 from streams.formats.parts import Parts, is_path
 from streams.formats.patterns import addresses, expanded
 from streams.formats.remote import is_address
@@ -94,6 +95,7 @@ def open_store(given: Any, join: str | None = None, **options: Any) -> Store:
                 f"{listed(options)} applies to HDF5 and other files only. Leave it out."
             )
         title = "arrays" if isinstance(given, Mapping) else type(given).__name__
+        title = opened.store.title if (opened := opened_in(given)) else title
         return DatasetStore(title, {"train": given}, names)
     is_one = isinstance(given, str | os.PathLike) and not is_address(given)
     parts = expanded(file_named(given)) if is_one else _parts(given, storage)

@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
         options = {"compress": arguments.compress, "longest_side": arguments.longest_side}
         splits = repack(store, output, sources_of(arguments), **options)
         print_written(output, splits)
-        if left_out := unread(store, splits.values()):
+        if left_out := unread(store, splits.values()) or store.unused(sources_of(arguments)):
             print(f"Not copied as sources: {listed(left_out)}")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from streams.datasets import Dataset, Subset, Wrapper, inputs_of
+from streams.datasets import Dataset, Subset, inputs_of
 from streams.datasets.alignment import aligned
 from streams.datasets.base import joins_inner
 from streams.datasets.matching import matched
@@ -15,13 +15,14 @@ from streams.formats import store_of_object
 from streams.formats.annotated import NoLabelsError
 from streams.formats.entries import AmbiguousFileError
 from streams.formats.folders.store import FolderClasses
-from streams.formats.opened import Opened
+from streams.formats.opened import opened_in
 from streams.formats.remote import shown
 from streams.formats.sources import SourceMap
 from streams.formats.store import Store
 from streams.opening import open_split, open_store
 
 TITLES = {"unlabeled": "the pool", "valid": "the validation data", "test": "the test data"}
+_LISTS = (".txt", ".list", ".lst", ".csv", ".tsv", ".json")
 
 
 def aligned_with(
@@ -50,6 +51,8 @@ def other_splits(store: Store, sources: SourceMap) -> dict[str, SourceMap]:
 def other_data(option: str, given: Any, sources: SourceMap, training: Dataset) -> Dataset:
     """Open the data of another `option`, as the training files were if that gives such rows."""
     is_at_hand = isinstance(given, Dataset | Mapping) and not store_of_object(given)
+    if (indexed := _as_index(option, given, sources, training)) is not None:
+        return indexed
     for own, options in () if is_at_hand else _ways(sources, training):
         with hearing(quiet=True) as doubts:
             try:
@@ -63,12 +66,38 @@ def other_data(option: str, given: Any, sources: SourceMap, training: Dataset) -
     return _opened(option, given, sources, training)
 
 
+def _as_index(option: str, given: Any, sources: SourceMap, training: Dataset) -> Dataset | None:
+    """Open the files that `given` lists, if it is an index of the training data's folder."""
+    is_list = isinstance(given, str | os.PathLike) and os.fspath(given).lower().endswith(_LISTS)
+    opened = opened_in(training) if is_list and os.path.isfile(given) else None
+    if opened is None or (folder := opened.store.folder()) is None:
+        return None
+    ways = [*_ways(sources, training), (sources, {})]
+    if option == "unlabeled":  # Its masks need not be there.
+        ways += [(SourceMap.of(inputs_of(training)), options) for _, options in ways]
+    causes = []
+    for own, options in ways:
+        with hearing(quiet=True, alone=True) as doubts:
+            try:
+                dataset = _opened(option, folder, own, training, index=given, **options)
+            except (ValueError, KeyError) as error:
+                causes.append(error)
+                continue
+        for doubt in dict.fromkeys(doubts):
+            warn(doubt)
+        return dataset
+    if all(len(training.spec[s].shape) < 2 and not training.spec[s].rate for s in training.spec):
+        return None  # A table could hold such rows itself.
+    raise NeedsOption(
+        Option(option),
+        f" was tried as an index of {folder}: {causes[0]}",
+        call=f"If its files are elsewhere, pass open_dataset(folder, index={os.fspath(given)!r}).",
+    )
+
+
 def _ways(sources: SourceMap, training: Dataset) -> list[tuple[SourceMap, dict[str, Any]]]:
     """The sources and options with which the training files were opened, and then fewer options."""
-    opened = training
-    while isinstance(opened, Wrapper) and not isinstance(opened, Opened):
-        opened = opened.base
-    if not isinstance(opened, Opened):
+    if (opened := opened_in(training)) is None:
         return []
     options = opened.options()
     own = SourceMap.of(options.pop("sources", None))

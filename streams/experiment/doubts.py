@@ -22,6 +22,7 @@ from streams.stream.side import Side
 from streams.transforms.images.companions import are_boxes
 from streams.transforms.images.geometric import IGNORED_TARGET
 from streams.transforms.names import Viewed
+from streams.transforms.specs import Specs
 
 _TRUTH = {"label", "target", "class", "classes", "superclass", "category", "categories"}
 _TRUTH |= {
@@ -47,7 +48,8 @@ def warn_of_misfits(data: SemiSupervised) -> None:
     if len((labeled := data.sides["labeled"]).rows):  # A label book may have no label yet.
         _truth_in_the_pool(labeled, data.sides["unlabeled"], data.classes is not None)
         _box_as_target(labeled, data.prepared["labeled"])
-        _other_shapes(data.sides, data.prepared)
+        if not _text_beside_numbers(data):
+            _other_shapes(data.sides, data.prepared)
         _other_scales(data)
     _marker_in_scores(data.selection, data.sides)
     _codes_of_a_book(data.selection, data.sides)
@@ -109,6 +111,26 @@ def _sample(side: Side) -> Rows:
     """Some rows from all over a side, and few where the targets may be large."""
     size = side.dataset.spec["targets"].nbytes or _SAMPLE_BYTES // 4
     return side.rows[:: -(-len(side.rows) // min(_SAMPLE_ROWS, -(-_SAMPLE_BYTES // size)))]
+
+
+def _text_beside_numbers(data: SemiSupervised) -> bool:
+    """Warn where an input is text on one side and numbers on another, and no function follows."""
+    training = data.sides["labeled"].dataset
+    for name, side in data.sides.items():
+        for source in filter(side.dataset.spec.__contains__, inputs_of(training)):
+            specs = side.dataset.spec[source], training.spec[source]
+            theirs, ours = ("text" if spec.dtype.kind in "OSU" else spec for spec in specs)
+            if (theirs == "text") == (ours == "text"):
+                continue
+            text = data.prepared.get(name if theirs == "text" else "labeled")
+            if text and text.steps.plan(Specs(text.dataset.spec)).trusted:
+                warn(
+                    f"A row of {source!r} is {theirs} in {TITLES[name]}, but {ours} in the "
+                    "training data. Store them alike. If the text names files, pass "
+                    "open_dataset(folder, index=...) in its place."
+                )
+                return True
+    return False
 
 
 def _other_shapes(stored: Mapping[str, Side], prepared: Mapping[str, Side]) -> None:

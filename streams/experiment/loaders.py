@@ -274,7 +274,16 @@ class SemiSupervised(Recipe):
     def _for_evaluation(self, name: str, dataset: Dataset) -> Side:
         dataset = self._numbered(dataset, "positions")
         scheme = Sequential(len(dataset), self._valid_batch_size)
-        return Side(name, dataset, scheme.rows, scheme, self.pipeline.evaluation(dataset.spec))
+        try:
+            steps = self.pipeline.evaluation(dataset.spec)
+        except ValueError as error:
+            if name in ("valid", "test"):
+                error.args = (
+                    f"In the split {name!r}: {error} A step for training rows alone goes in "
+                    "augment=.",
+                )
+            raise
+        return Side(name, dataset, scheme.rows, scheme, steps)
 
     def _cached(self, training: list[Side], evaluation: list[Side]) -> list[Side]:
         sides = training + evaluation

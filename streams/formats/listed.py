@@ -11,7 +11,7 @@ import numpy as np
 from streams.datasets import Column, ColumnDataset, Dataset
 from streams.datasets.names import Names as RowNames
 from streams.datasets.names import names_in
-from streams.errors import listed, unknown_name
+from streams.errors import NeedsOption, Option, listed, unknown_name
 from streams.files import PathLike
 from streams.formats import HDF5, resolved
 from streams.formats.encoded import IMAGE, TEXT, codec_for, codec_of
@@ -96,7 +96,16 @@ class ListedFiles(FileStore):
 
     def hint(self) -> str:
         index = self._index
-        return f" Its index has the columns {listed([index.key, *index.columns], 40)}."
+        several = " Columns of 0 and 1 may be the labels together, as a list."
+        return (
+            f" Its index has the columns {listed([index.key, *index.columns], 40)}."
+            + several * (len(index.columns) > 1)
+        )
+
+    def unused(self, sources: SourceMap) -> list[str]:
+        taken = {"targets", *self._index.label_columns, self._index.split_column, self._names}
+        named = {one for path in sources.paths.values() if isinstance(path, tuple) for one in path}
+        return [name for name in super().unused(sources) if name not in taken | named]
 
     def names(self, rows: Rows) -> RowNames:
         if self._names in (None, self._index.key):
@@ -119,7 +128,7 @@ class ListedFiles(FileStore):
             return super().dataset(split, sources)
         _, rows = self._rows(split)
         columns = self._inside(rows, sources)
-        columns |= {s: self.column(name, rows) for s, name in self._beside(rows, sources).items()}
+        columns |= {s: self._further(name, rows) for s, name in self._beside(rows, sources).items()}
         return ColumnDataset(columns, self.title, on_disk=True, names=self.names(rows))
 
     def _held(self, rows: Rows, sources: SourceMap) -> dict[str, Any]:
@@ -157,7 +166,11 @@ class ListedFiles(FileStore):
             absent = [n for n, row in enumerate(found) if entries[n] and row in (None, SEVERAL)]
             for line in absent[:1]:
                 cause = entries[line], found[line], index.where(line), root, len(absent)
-                self._absent[column] = unmatched(names, *cause)
+                self._absent[column] = NeedsOption(
+                    f"{unmatched(names, *cause)} For a pool, which needs no masks, pass ",
+                    Option("sources", ["features"]),
+                    ".",
+                )
             paths = ["" if row is None or row == SEVERAL else others[row] for row in found]
             masks[column] = np.array(paths, object)[self._lines]
         labels = index.label_columns or list(filter(names_masks, columns))

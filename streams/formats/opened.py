@@ -65,6 +65,10 @@ class Opened(Wrapper):
     def whole(self, source: str) -> Array:
         return self.base.whole(source)
 
+    @property
+    def store(self) -> Store:
+        return self._call["store"]
+
     def options(self) -> dict[str, Any]:
         """The keywords with which `open_dataset` would open other files alike."""
         return dict(self._call["store"].options(self._call["sources"]))
@@ -127,6 +131,13 @@ class Opened(Wrapper):
         if starting and self._call["store"].pickles_rows:
             return {**self._call, "base": self.base}
         return {**self._call, "digests": self._digests.get(self._digested)}
+
+
+def opened_in(dataset: Dataset) -> Opened | None:
+    """The files that `dataset` is or wraps."""
+    while isinstance(dataset, Wrapper) and not isinstance(dataset, Opened):
+        dataset = dataset.base
+    return dataset if isinstance(dataset, Opened) else None
 
 
 class ReopenedNames(Recipe, Names):

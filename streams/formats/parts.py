@@ -68,6 +68,12 @@ class Parts(Recipe, Store):
     def files(self) -> Iterable[Path]:
         return self._store.files()
 
+    def folder(self) -> Path | None:
+        return self._store.folder()
+
+    def unused(self, sources: SourceMap) -> list[str]:
+        return self._store.unused(sources)
+
     @plainly()
     def splits(self, sources: SourceMap = ALL) -> dict[str, tuple[str, ...]]:
         return self._store.splits(sources)

@@ -72,6 +72,11 @@ class ShardStore(Store):
             is_mask = traits.get("kind") == "mask" or name in ("mask", "targets")
             over = paths.get("features", "features") if is_mask and name != "features" else None
             columns[name] = self._column(name, path, hidden=traits.get("hidden", False), over=over)
+        if "features" in columns and "cls" not in self._holders:
+            columns["features"].hint = (
+                " Folders within a tar are never labels. If they are the classes, unpack it and "
+                "open the folder."
+            )
         keys = Names(self._length, lambda: [key for s in self._shards for key in s.keys()])  # noqa: SIM118
         dataset = ColumnDataset(columns, self.title, on_disk=True, names=keys)
         if self._names is None:

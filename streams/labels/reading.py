@@ -4,6 +4,7 @@ import hashlib
 import json
 import numbers
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -96,6 +97,8 @@ def as_dataset(data: Any, needs_targets: bool = True) -> Dataset:
         hint = "".join({data.stored_column(source).hint for source in data.sources})
         are_files = any(os.path.splitext(name)[1] for name in (data.names or ())[:1])
         index = ("If a list or a CSV labels its files, open it with ", Option("index"), ". ")
+        if not are_files and not hint and _lists_files(data):
+            hint = " If it lists the files of a folder, open that folder with it as index=."
         raise NeedsOption(
             f"The dataset has no 'targets' to take labels from, only {held}.{hint} ",
             *index * (are_files and not hint),
@@ -109,6 +112,13 @@ def as_dataset(data: Any, needs_targets: bool = True) -> Dataset:
     if not len(data):
         raise ValueError("The dataset has no rows to select from. Check its split and its file.")
     return data
+
+
+def _lists_files(data: Dataset) -> bool:
+    """Whether the features are text, and the first begins with something like `a/b.jpg`."""
+    spec = data.spec.get("features")
+    is_text = spec and not spec.shape and spec.dtype.kind in "OU" and len(data)
+    return bool(is_text and re.match(r"\S+\.[A-Za-z]\w{1,3}\b", str(data.read([0])["features"][0])))
 
 
 def read_labels(

@@ -14,7 +14,7 @@ from streams.labels.reading import Reading, look_like_sentences, read_classes, r
 from streams.report.overlap import identical_rows, shared_groups, shared_recordings, shared_rows
 from streams.selection.booked import booked_of
 from streams.selection.selection import Selection, doubts_of, reading_of
-from streams.spec import Array, Rows
+from streams.spec import Array, Batch, Rows
 from streams.stream.origins import Run
 from streams.stream.side import Side
 from streams.transforms.names import key_of, unlabeled_sides
@@ -78,6 +78,7 @@ def gather(data: Experiment, duplicates: bool) -> Facts:
         "cache": _cache(data),
         "matched": _matching({"train": dataset, **datasets}),
         "follow_the_class": _following_the_class(labeled, pool, labels),
+        "masks_in_white": _masks_in_white(data, labeled),
         "shared_rows": shared_rows(trained, evaluated),
         "shared_groups": shared_groups(trained, evaluated, selection.settings.get("groups")),
         "shared_recordings": shared_recordings(trained, evaluated),
@@ -129,6 +130,24 @@ def _following_the_class(labeled: Side, pool: Side, labels: Labels) -> list[str]
             if np.array_equal(values, values[first][classes]) and (values != values[0]).any():
                 found.append(source)
     return found
+
+
+def _masks_in_white(data: Experiment, labeled: Side) -> bool:
+    """Whether some labeled masks have 255 for their foreground, as stored and after the steps."""
+
+    def in_white(batch: Batch) -> bool:
+        found = [set(np.unique(mask).tolist()) for mask in batch.get("targets", ())]
+        return {0, 255} in found and all(own <= {0, 1} or own <= {0, 255} for own in found)
+
+    dataset, rows = labeled.dataset, labeled.rows
+    spec = dataset.spec.get("targets")
+    if not spec or len(spec.shape) < 2 or spec.dtype.kind not in "iu" or not len(rows):
+        return False
+    count = max(_FEWEST_SAMPLED, min(_SAMPLE_BYTES // (spec.nbytes or _SAMPLE_BYTES), 64))
+    rows = rows[np.unique(np.linspace(0, len(rows) - 1, count).astype(np.int64))]
+    return in_white(dataset.read(rows, ["targets"])) and in_white(
+        data.pipeline.evaluation(dataset.spec)(dataset.read(rows))
+    )
 
 
 def _among(rows: Rows, ascending: Rows) -> int:

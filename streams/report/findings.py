@@ -21,7 +21,7 @@ _SPLITS = {"valid": "validation", "test": "test", "pool": "the pool"}
 
 def findings(facts: Facts) -> list[str]:
     """Say what is wrong, worst first."""
-    found = [*_lost_labels(facts), *_leaks(facts), *_truth(facts)]
+    found = [*_lost_labels(facts), *_odd_targets(facts), *_leaks(facts), *_truth(facts)]
     found += [*_values(facts), *_last_batch(facts)]
     if facts["classes"] is not None:
         found += [*_markers(facts), *_coverage(facts), *_skew(facts)]
@@ -78,6 +78,20 @@ def _lost_labels(facts: Facts) -> Iterator[str]:
         yield (
             "Training batches have no labels: a function of yours leaves 'targets' out. Return "
             "the other sources too, as in {**row, 'features': new_features}."
+        )
+
+
+def _odd_targets(facts: Facts) -> Iterator[str]:
+    sources = facts["sources"]
+    if "targets" in sources["train"] and "targets" not in sources.get("valid", ["targets"]):
+        yield (
+            "The validation data has no 'targets', so it cannot be scored. If a list or a CSV "
+            "labels its files, pass valid=open_dataset(folder, index=...)."
+        )
+    if facts["masks_in_white"]:
+        yield (
+            "In a sample, masks have 255 beside 0 alone. 255 is also the fill of padding, and "
+            "stands for no label. If it is the foreground, turn it into 1 in transform=."
         )
 
 

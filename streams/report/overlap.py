@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from streams.datasets import Dataset, Subset, Wrapper, inputs_of
+from streams.datasets import Dataset, Subset, inputs_of
 from streams.datasets.names import spelled
 from streams.datasets.windows import PARENT, Spans, spans
-from streams.formats.opened import Opened
+from streams.formats.lists.names import stem_of
+from streams.formats.opened import opened_in
 from streams.labels.reading import row_shape
 from streams.labels.values import BLOCK, as_text, marked
 from streams.progress import progress_bar
@@ -20,6 +21,7 @@ Sides = Mapping[str, Side]
 Counts = dict[str, dict[str, int]]
 
 _FIRST_NUMBERS = frozenset("0123456789")
+_SLICE = re.compile(r"([^/]+?)[_-]slice[_-]?\d+(\.\w+)*$", re.IGNORECASE)
 _FILE = re.compile(r"\.[a-z]\w{1,3}$", re.IGNORECASE)
 
 
@@ -29,7 +31,7 @@ def shared_rows(trained: Sides, evaluated: Sides) -> Counts:
     It reads no rows, and knows slices of one array, splits of one file, and files of one name.
     """
     return {
-        split: {name: _shared(side, held) for name, side in trained.items()}
+        split: {name: _shared(side, held) or _sliced(side, held) for name, side in trained.items()}
         for split, held in evaluated.items()
     }
 
@@ -59,9 +61,18 @@ def _share_ids(*datasets: Dataset) -> bool:
 
 
 def _is_named_on_request(dataset: Dataset) -> bool:
-    while isinstance(dataset, Wrapper) and not isinstance(dataset, Opened):
-        dataset = dataset.base
-    return isinstance(dataset, Opened) and "names" in dataset.options()
+    return (opened := opened_in(dataset)) is not None and "names" in opened.options()
+
+
+def _sliced(trained: Side, held: Side) -> int:
+    """How many `held` volumes, such as `a.h5`, have a `trained` slice, such as `a_slice_3.h5`."""
+    ours, theirs = trained.dataset.names, held.dataset.names
+    axes = [len(side.dataset.spec[_source(side.dataset)].shape) for side in (trained, held)]
+    if ours is None or theirs is None or axes[0] < 2 or axes[1] != axes[0] + 1:
+        return 0
+    slices = filter(None, (_SLICE.search(ours[row]) for row in trained.rows))
+    volumes = {found[1] for found in slices}
+    return sum(stem_of(theirs[row]).rpartition("/")[2] in volumes for row in held.rows)
 
 
 def shared_groups(trained: Sides, evaluated: Sides, source: str | None) -> dict[str, int]:

@@ -69,7 +69,10 @@ def draw(dataset: Dataset, selection: Selection, batch: Batch, path: PathLike) -
     picture = _sheet(
         [name for name, _ in lines],
         (_heading("Labeled", sum(map(len, left)), len(selection.labeled)), left),
-        (_heading("A batch of the pool", len(pool), len(batch["features_unlabeled"])), right),
+        (
+            _heading("A batch of the pool, unsorted", len(pool), len(batch["features_unlabeled"])),
+            right,
+        ),
     )
     with replacing(path) as temporary:
         picture.save(temporary, kind)
@@ -245,6 +248,8 @@ def _sheet(names: list[str], *panels: tuple[str, list[list[_Tile]]]) -> Image.Im
         pen.text((left - 8, top + number * _PITCH + _TILE // 2), name, "black", font, anchor="rm")
     for (title, lines), width in zip(panels, widths, strict=True):
         pen.text((left, _MARGIN), title, "black", font)
+        if title != panels[0][0]:  # The names of the lines end here.
+            pen.line([left - _MARGIN, _MARGIN, left - _MARGIN, height - _MARGIN], "black", 2)
         for down, line in enumerate(lines):
             for across, tile in enumerate(line):
                 sheet.paste(_drawn(tile, low, high), (left + across * _PITCH, top + down * _PITCH))

@@ -17,7 +17,7 @@ from streams.datasets.names import spelled
 from streams.errors import listed, warn
 from streams.files import PathLike
 from streams.formats.lists.entries import Entries, Lines
-from streams.formats.lists.names import NUMBER, SEVERAL, Names, ends_in
+from streams.formats.lists.names import NUMBER, SEVERAL, Names, ends_in, stem_of
 from streams.formats.text import read_bytes, read_text
 from streams.labels.reading import row_shape
 from streams.labels.values import as_text, column_blocks, encode, marked
@@ -215,7 +215,8 @@ class _Finder:
             f"{where} is {entry[:80]!r}, which names no {unit}. The dataset's are like "
             f"{listed(index.names[: 1 if self.groups is None else 20])}. Correct it"
             + (", or if it is a heading, begin it with #." if place == "line" else ".")
-            + " For a list of patients, pass groups=." * (self.groups is None)
+            + " For a list of patients, pass groups=."
+            * (self.groups is None and stem_of(entry) == entry)
         )
 
 

@@ -73,6 +73,14 @@ class Function(Recipe, Transform):
                 "without them. Test for the key, or wrap a function that changes nothing else in "
                 f"{type(self).__name__}(function, writes={name!r}), which is left out there."
             ) from error
+        except AttributeError as error:
+            if type(error.obj) is dict and error.obj.keys() == sources.keys():
+                error.args = (
+                    f"{error}. {self!r} gets a dict of NumPy arrays, {listed(sources)}, and no "
+                    "image. For one row at a time, write RowFunction(lambda row: {**row, "
+                    "'features': f(row['features'])}).",
+                )
+            raise
         return checked_mapping(self, result)
 
     def __repr__(self) -> str:

@@ -133,7 +133,7 @@ def is_sparse_part(file: h5py.File, entry: Entry) -> bool:
 def no_such_array(file: h5py.File, path: str, also: Iterable[str] = ()) -> KeyError:
     """Return the error for a `path` that is neither in `file` nor among the names in `also`."""
     try:
-        paths = [entry.path for entry in contents(file)]
+        paths = [entry.path for entry in contents(file) if not entry.path.startswith(".")]
     except ValueError:
         return UnknownNameError(f"There is no array {path!r} in {file.filename}. Check the path.")
     if home := cellranger.matrix_at(file, path):

@@ -166,5 +166,6 @@ def _explained(path: Path, error: OSError) -> OSError:
             return WordedOSError(f"{path} {cause}")
     return WordedOSError(
         f"{path} is not an HDF5 file: it begins with {head[:16]!r}. Other formats are known by "
-        "their suffixes, such as .csv, .parquet and .npy, so give it its own, or save it as one."
+        "their suffixes, such as .csv, .parquet and .npy, so give it its own, or save it as one. "
+        "If it lists the files of a folder, open that folder with it as index=."
     )

@@ -49,11 +49,7 @@ def _refuse_misfits(choice: Choice, source: str, columns: Sequence[str]) -> None
         return
     if alone := [c for c in odd if fields[c].kind != "other" and not role_of(c)]:
         advice += f" A column can also be a source alone, as in {{{source!r}: {alone[0]!r}}}."
-    if files := [c for c in odd if c in texts and texts[c].lists_files]:
-        advice += (
-            f" To read the files that {files[0]!r} lists, open their folder, and pass this table "
-            "as a CSV file in index=."
-        )
+    advice += "".join(f" {words}" for words in _as_index(choice, odd.keys() & texts))
     changes = _without(
         choice, source, [c for c in columns if c in odd or _doubt(choice, source, c)]
     )
@@ -66,6 +62,17 @@ def _refuse_misfits(choice: Choice, source: str, columns: Sequence[str]) -> None
         changes,
         advice,
     )
+
+
+def _as_index(choice: Choice, columns: Collection[str]) -> list[str]:
+    """What to say if one of `columns` lists files."""
+    texts = [c for c in sorted(columns) if choice.survey.field(c).kind in ("text", "category")]
+    return [
+        f"To read the files that {column!r} lists, open their folder, and pass this table as a "
+        "CSV file in index=."
+        for column, facts in choice.survey.facts(texts, MOST_CATEGORIES).items()
+        if facts.lists_files
+    ][:1]
 
 
 def _refuse_clashes(choice: Choice, owners: Sequence[str]) -> None:
@@ -112,6 +119,7 @@ def warn_of_doubts(choice: Choice) -> None:
                 "no warning."
             )
             words += [f"Then groups={c!r} can hold out whole ones." for c in _groups(doubts)[:1]]
+            words += _as_index(choice, doubts)
             splits += doubts
     for column in [c for c in splits if role_of(c) == SPLIT and "fold" not in c.lower()][:1]:
         words.append(

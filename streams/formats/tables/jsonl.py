@@ -118,6 +118,8 @@ class JSONLinesTable(BatchTable):
             f"line {rows[min(int(row[1]), len(rows) - 1)][0]:,}" if row else f"from line {first:,}"
         )
         if changed := _CHANGED.search(cause):
+            if changed[1].startswith("annotations/") and not rows[1:]:
+                return self._one_document()
             return self._mixed(changed[1], changed[2], where)
         return ValueError(f"{self.title}, {where}, cannot be read ({cause[:200]}). Mend it.")
 
@@ -141,7 +143,8 @@ class JSONLinesTable(BatchTable):
 
     def _one_document(self) -> ValueError:
         return ValueError(
-            f"{self.title} is one JSON array or document, and not JSON Lines. {_HOW_TO_WRITE}"
+            f"{self.title} is one JSON array or document, and not JSON Lines. If it is in COCO's "
+            f"format, open the images' folder with it as index=. Otherwise: {_HOW_TO_WRITE}"
         )
 
 

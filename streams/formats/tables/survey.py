@@ -122,7 +122,7 @@ class Facts:
     @property
     def lists_files(self) -> bool:
         """Whether its text is the names of files, by the first."""
-        return bool(_FILE.search(next(iter(self._counts), "")))
+        return bool(_FILE.search(next(iter(self._counts or self._declared), "")))
 
     @property
     def is_prose(self) -> bool:
