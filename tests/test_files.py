@@ -3,10 +3,12 @@ import os
 import stat
 import subprocess
 import sys
+import tarfile
 
+import numpy as np
 import pytest
 
-from streams import files
+from streams import files, open_dataset
 from streams.files import replacing, replacing_file
 
 KILLED_WRITER = """
@@ -134,3 +136,27 @@ def test_without_nameless_files_the_next_writer_clears_what_a_killed_one_left(
         file.write(b"new")
     assert names(tmp_path) == ["file"]
     assert (tmp_path / "file").read_bytes() == b"new"
+
+
+def zipped_by_columns(folder):
+    np.savez_compressed(folder / "a.npz", features=np.asfortranarray(np.arange(6).reshape(3, 2)))
+    return folder / "a.npz"
+
+
+def gzipped_shard(folder):
+    with tarfile.open(folder / "a.tar.gz", "w:gz") as tar:
+        for number, row in enumerate(np.arange(6).reshape(3, 2)):
+            np.save(folder / "row.npy", row)
+            tar.add(folder / "row.npy", f"{number}.npy")
+    return folder / "a.tar.gz"
+
+
+@pytest.mark.parametrize("write", [zipped_by_columns, gzipped_shard])
+def test_whole_files_are_unpacked_in_the_cache_folder(tmp_path, monkeypatch, write):
+    path = write(tmp_path)
+    monkeypatch.setenv("STREAMS_CACHE", str(path / "cache"))
+    with pytest.raises(OSError, match="Set STREAMS_CACHE to another folder"):
+        open_dataset(path).read([1])
+    monkeypatch.setenv("STREAMS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+    assert open_dataset(path).read([1])["features"].tolist() == [[2, 3]]

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -14,9 +13,9 @@ from streams.datasets import Column, Extents, Take
 from streams.datasets.extents import evenly
 from streams.datasets.scanned import ScannedColumn
 from streams.errors import many
+from streams.files import scratch_file
 from streams.formats.blocks import BLOCK_BYTES, block_rows, budget_share, has_room, require_room
 from streams.formats.ranges import Ranged, held
-from streams.settings import cache_folder
 from streams.spec import Array, Rows, Spec
 
 FEW_ROWS = 8
@@ -97,9 +96,7 @@ class Chunked:
         """Put a band that is too large for memory together from its tiles, by way of a file."""
         shape: Any = self.spec.shape
         height, step = band.stop - band.start, block_rows(self.spec.nbytes or 0)
-        # The system's own folder for such files is often in memory.
-        (folder := cache_folder() / "decoded").mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder) as file:
+        with scratch_file() as file:
             starts = []
             for tile in tiles:
                 starts.append(file.tell())

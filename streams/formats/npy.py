@@ -2,13 +2,14 @@
 
 import math
 import mmap
+import shutil
 import struct
-import tempfile
 import tokenize
 import zipfile
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +19,7 @@ from streams.compat import changed
 from streams.datasets import Column, Extents, Take, gathering
 from streams.datasets.extents import evenly
 from streams.datasets.scanned import ScannedColumn
+from streams.files import scratch_file
 from streams.formats.blocks import block_rows, reading, records
 from streams.formats.entries import Entry
 from streams.formats.local import StoredFile
@@ -132,14 +134,23 @@ class Member:
                 yield block.view(self.stored).reshape(-1, *self.shape[1:])
 
     def _mapped(self, step: int) -> Iterator[Array]:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            path: Any = self.path
-            if self.name:  # In Fortran order a row is spread over the array, and a zip can't seek.
-                with self._archive() as archive:
-                    path = archive.extract(self.name, folder)
+        with self._mapping() as mapped:
             for start in range(0, self.shape[0], step):
                 # A map for each block, so that the pages that have been read are let go.
-                yield np.load(path, mmap_mode="r")[start : start + step]
+                yield mapped()[start : start + step]
+
+    @contextmanager
+    def _mapping(self) -> Iterator[Callable[[], Array]]:
+        if not self.name:
+            yield partial(np.load, self.path, mmap_mode="r")
+            return
+        # In Fortran order a row is spread over the array, and a zip can't seek.
+        with scratch_file() as copy:
+            with self._archive() as zipped, zipped.open(self.name) as stream:
+                _header(stream)
+                shutil.copyfileobj(stream, copy)
+            copy.flush()
+            yield partial(np.memmap, copy, self.stored, "r", shape=self.shape, order="F")
 
     def examined(self, stream: IO[bytes], size: int, start: int | None) -> "Member":
         """Read the header in `stream`, of `size` bytes, which lies at `start` in the file."""

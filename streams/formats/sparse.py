@@ -8,7 +8,6 @@ A matrix in memory is a `datasets.sparse.MatrixColumn(matrix, columns=genes)`.
 """
 
 import mmap
-import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import pairwise
 from typing import IO, Any
@@ -30,8 +29,9 @@ from streams.datasets.sparse import (
     stacked,
     summable,
 )
+from streams.files import scratch_file
 from streams.formats.ranges import holding
-from streams.settings import cache_folder, memory_budget
+from streams.settings import memory_budget
 from streams.spec import Array, Rows, Spec
 
 OnDisk = Callable[[Callable[[IO[bytes]], None]], mmap.mmap]
@@ -179,7 +179,7 @@ class StoredSparse(Recipe, SparseRows):
         edges = np.append(np.arange(0, height, max(1, size * height // (self.stored + 1))), height)
         index, dtype = index_type(height, width), summable(self.spec.dtype)
         record = np.dtype([("row", index), ("column", index), ("value", dtype)])
-        with _temporary() as file:
+        with scratch_file() as file:
             cuts, column = [], 0
             for lines in self._lines(size):
                 run = lines.T.tocsr()
@@ -296,15 +296,8 @@ def _spans(column: Column, edges: Rows) -> Iterator[Array]:
         next(blocks, None)  # Checksums come last.
 
 
-def _temporary() -> IO[bytes]:
-    """A file beside the disk cache, since the system's own folder for them is often in memory."""
-    folder = cache_folder() / "decoded"
-    folder.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryFile(dir=folder)
-
-
 def _temporary_map(write: Callable[[IO[bytes]], None]) -> mmap.mmap:
-    with _temporary() as file:
+    with scratch_file() as file:
         write(file)
         file.flush()
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -4,7 +4,6 @@ import gzip
 import re
 import shutil
 import tarfile
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from streams.files import scratch_file
 from streams.formats.blocks import reading
 from streams.formats.local import StoredFile
 from streams.spec import Array
@@ -51,7 +51,7 @@ def unzipped(file: StoredFile) -> Iterator[BinaryIO]:
         with reading(file.path), file.path.open("rb") as stream:
             yield stream
         return
-    with reading(file.path), file.path.open("rb") as stream, tempfile.TemporaryFile() as copy:
+    with scratch_file() as copy, reading(file.path), file.path.open("rb") as stream:
         source: Any = gzip.open(stream) if is_gzipped(file) else stream  # noqa: SIM115
         shutil.copyfileobj(source, copy, _COPIED_AT_ONCE if source is stream else 0)
         copy.seek(0)

@@ -5,7 +5,6 @@ import itertools
 import json
 import math
 import mmap
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ import numpy as np
 
 from streams.compat import changed
 from streams.errors import listed, require, warn
+from streams.files import scratch_file
 from streams.formats import files_within
 from streams.formats.blocks import BLOCK_BYTES
 from streams.formats.local import StoredFile, keeping
@@ -31,7 +31,7 @@ from streams.formats.tables.store import TableStore
 from streams.formats.tables.table import Field
 from streams.formats.tables.types import OF_NUMBERS, pa
 from streams.progress import tracked
-from streams.settings import cache_folder, memory_budget
+from streams.settings import memory_budget
 from streams.spec import Array
 
 pq = require("pyarrow.parquet", "Reading Parquet")
@@ -204,8 +204,7 @@ def _decoded_bytes(chunk: Any) -> int:
 
 def _in_turns(readers: Sequence[Iterator[Any]]) -> Iterator[Any]:
     """Put the batches of `readers` side by side, through a file, so that one reads at a time."""
-    (folder := cache_folder()).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=folder) as file:
+    with scratch_file() as file:
         starts = []
         for batches in readers:
             starts.append(file.tell())
