@@ -21,11 +21,13 @@ from streams.formats.tables.store import TableStore
 from streams.formats.tables.types import pa
 from streams.progress import progress_bar
 
+pc = require("pyarrow.compute", "Reading JSON Lines")
 pj = require("pyarrow.json", "Reading JSON Lines")
 
 _BLOCK_LETTERS = 1 << 20
 _LONGEST_LINE = 64 << 20
 _DATE = pa.timestamp("us")
+_LONG = pa.decimal256(76, 0)  # For whole numbers past int64, which Arrow would round to floats.
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TEXT_OR_NAN = re.compile(r'("[^"\\\n]*(?:\\.[^"\\\n]*)*"?)|NaN')
 _CHANGED = re.compile(r"Column\(/(.*)\) (changed from \w+ to \w+|was specified twice)")
@@ -33,7 +35,10 @@ _HOW_TO_WRITE = 'Write one object on each line, as pandas does with orient="reco
 
 
 class JSONLinesTable(BatchTable):
-    """One file. A key that a line lacks is missing there, and text of ISO dates is dates."""
+    """One file. A key that a line lacks is missing there, and text of ISO dates is dates.
+
+    Whole numbers of which some are past int64 are text, as in a CSV file, and so lose no digit.
+    """
 
     reason = "JSON Lines is text"
 
@@ -45,11 +50,16 @@ class JSONLinesTable(BatchTable):
             for first, lines in self._blocks():
                 table = self._parsed(first, lines)
                 for key, column in zip(table.column_names, table.columns, strict=True):
-                    kinds[key] = self._widened(key, kinds.get(key), _kind_of(column), first)
+                    kind = _kind_of(column)
+                    if _are_long(key, column, lines):
+                        kind = _swapped(kind, pa.float64(), _LONG)
+                    kinds[key] = self._widened(key, kinds.get(key), kind, first)
                     given[key] += len(column) - column.null_count
                 length += len(table)
                 bar.update(len(table))
-        super().__init__(self.title, pa.schema(kinds))
+        self._stored = pa.schema(kinds)
+        given_as = {key: _swapped(kind, _LONG, pa.string()) for key, kind in kinds.items()}
+        super().__init__(self.title, pa.schema(given_as))
         self.length = length
         self.fields = {k: replace(f, gaps=given[k] < length) for k, f in self.fields.items()}
         refuse_empty(self)
@@ -61,10 +71,10 @@ class JSONLinesTable(BatchTable):
         return os.path.realpath(self.path)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
-        schema = pa.schema([self.schema.field(column) for column in columns])
-        options = pj.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+        stored, schema = (pa.schema(map(own.field, columns)) for own in (self._stored, self.schema))
+        options = pj.ParseOptions(explicit_schema=stored, unexpected_field_behavior="ignore")
         for first, lines in self._blocks():
-            yield from self._parsed(first, lines, options).to_batches()
+            yield from self._parsed(first, lines, options).cast(schema).to_batches()
 
     def _blocks(self) -> Iterator[tuple[int, str]]:
         """Yield whole lines, after the number of the first."""
@@ -168,6 +178,28 @@ def _kind_of(column: Any) -> Any:
                 continue
             return _DATE
     return _undated(column.type)
+
+
+def _are_long(key: str, column: Any, lines: str) -> bool:
+    """Whether the floats of `column` are all written as whole numbers, and some are past int64."""
+    while pa.types.is_list(column.type):
+        column = pc.list_flatten(column)
+    if column.type != pa.float64() or (pc.max(pc.abs(column)).as_py() or 0) < 2**63:
+        return False
+    decoder = json.JSONDecoder(parse_constant=lambda nan: None)
+    rows = (decoder.raw_decode(line)[0] for line in map(str.strip, lines.split("\n")) if line)
+    return not any(_has_float(row.get(key)) for row in rows)
+
+
+def _has_float(value: object) -> bool:
+    return any(map(_has_float, value)) if isinstance(value, list) else isinstance(value, float)
+
+
+def _swapped(kind: Any, old: Any, new: Any) -> Any:
+    """`kind` with `new` in place of `old`, also within lists."""
+    if pa.types.is_list(kind):
+        return pa.list_(_swapped(kind.value_type, old, new))
+    return new if kind == old else kind
 
 
 def _undated(kind: Any) -> Any:

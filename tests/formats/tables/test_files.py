@@ -222,8 +222,18 @@ def test_the_nan_that_python_writes_is_missing_but_within_text(jsonl):
     assert_array_equal(rows["a"], [np.nan, 0.5])
 
 
-def test_ids_that_would_lose_digits_name_no_rows(jsonl):
-    path = jsonl({"id": 2**64 - 1, "a": 1}, {"id": 2**64 - 2, "a": 2})
+def test_whole_numbers_past_int64_keep_their_digits_as_text(jsonl):
+    ids = [5, 2**64 - 1, 2**64 - 2, 2**63, -7]
+    path = jsonl(*({"id": n, "hashes": [n, 1], "mass": 1e30, "label": 0} for n in ids))
+    dataset = open_dataset(path, sources=["id", "hashes", "mass"], names="id")
+    assert dataset.whole("id").tolist() == list(dataset.names) == list(map(str, ids))
+    assert [list(row) for row in dataset.whole("hashes")] == [[str(n), "1"] for n in ids]
+    assert dataset.whole("mass").tolist() == [1e30] * 5
+
+
+def test_long_whole_numbers_beside_fractions_are_floats_and_name_no_rows(jsonl):
+    path = jsonl({"id": 2**64 - 1, "a": 1}, {"id": 2**64 - 2, "a": 2}, {"id": 0.5, "a": 3})
+    assert open_dataset(path, sources=["id"]).whole("id").tolist() == [2.0**64, 2.0**64, 0.5]
     with pytest.raises(ValueError, match=r"'id' of .*a\.jsonl cannot name the rows"):
         list(open_dataset(path, names="id").names)
 
