@@ -14,6 +14,7 @@ from streams.progress import progress_bar
 from streams.spec import Array, Rows, Spec, truth_in
 
 _FEW_CHANNELS = 4
+_MOST_CLASSES, _ROWS_LOOKED_AT = 4096, 256
 _LONG_TABLE = (
     "If each row is one instant, as in a long table, gather each recording into one row first: "
     "{'features': [part[columns] for _, part in table.groupby('subject')], ...}."
@@ -71,6 +72,8 @@ class Timeline(Recipe):
             shapes[source] = _shapes(dataset, source)
             found = _axis_alike(dataset, source, shapes[source], lead, shapes[lead], axis)
             axes |= {} if found is None else {source: found}
+        if "targets" in axes.keys() - {lead}:
+            _refuse_one_hot(dataset, lead)
         return cls(lengths, axes, {source: _shared_sizes(shapes[source]) for source in axes})
 
 
@@ -203,6 +206,23 @@ def _axis_alike(
         f"A row of {source!r} is {row}, and any of its axes {listed(fitting)} may run along axis "
         f"{axis} of {lead!r}. Store the two with the same number of axes, in the same order."
     )
+
+
+def _refuse_one_hot(dataset: Dataset, lead: str) -> None:
+    """As many classes as instants would be cut as if each instant had a label."""
+    row = dataset.spec["targets"]
+    count, *others = [size for size in row.shape if size != 1] or [None]
+    if row.kind or others or not count or count > _MOST_CLASSES or row.dtype.kind not in "biuf":
+        return
+    first = np.arange(min(len(dataset), _ROWS_LOOKED_AT))
+    rows = dataset.reader({"targets": "targets"})(first)["targets"].reshape(-1, count)
+    labeled = rows[(rows > 0).any(axis=1)]
+    if len(labeled) and (labeled >= 0).all() and np.allclose(labeled.sum(axis=1), 1, atol=0.01):
+        raise ValueError(
+            f"A row of 'targets' has {count:,} values that add up to 1, and {lead!r} is as long. "
+            "If they are one-hot classes, pass each row's class in their place, as argmax(-1) "
+            'gives it. If they mark instants, declare them in sources= as Source(kind="mask").'
+        )
 
 
 def _check_unlike(source: str, row: Spec, lead: str, shapes: Array, lengths: Rows) -> None:

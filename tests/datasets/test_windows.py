@@ -378,3 +378,16 @@ def test_windows_of_whole_recordings_give_no_warning():
     chosen = select(cut, labeled=4, valid=[0, 1], groups="parent", label_by="row")
     other = windows(recordings(8, 12) | {"targets": [0, 1]}, 4, 2)
     assert semi_supervised(cut, selection=chosen, test=other).report().warnings == ()
+
+
+@pytest.mark.parametrize("shape", [(6, 10), (6, 1, 10)])
+def test_one_hot_targets_as_long_as_the_recording_are_not_taken_for_instants(shape):
+    targets = np.eye(10)[:6].reshape(shape)
+    targets[0] = -1
+    rows = {"features": np.zeros((6, 10)), "targets": targets}
+    with pytest.raises(ValueError, match=r"10 values that add up to 1.*argmax.*kind=.mask"):
+        windows(rows, 4)
+    marks = open_dataset(rows, sources={"features": "features", "targets": Source(kind="mask")})
+    assert windows(marks, 4).spec["targets"].shape[-1] == 4
+    targets[3, ..., 4] = 1
+    assert windows(rows, 4).spec["targets"].shape[-1] == 4
