@@ -18,8 +18,9 @@ from streams.formats.opened import opened_in
 from streams.formats.parts import Parts, is_path
 from streams.formats.patterns import addresses, expanded
 from streams.formats.remote import is_address
+from streams.formats.several import ListStore
 from streams.formats.sources import ALL, SourceMap, Sources
-from streams.formats.store import DatasetStore, ListStore, Store
+from streams.formats.store import DatasetStore, Store
 
 Openable = PathLike | Sequence[Any] | Mapping[str, Any] | Dataset | Any
 

@@ -30,6 +30,7 @@ _HOMES = {
     "experiment.booked": "NoLabelsYet",
     "experiment.pipeline": "Pipeline",
     "formats.hdf5.store": "HDF5Store",
+    "formats.images.blanks": "Maskless",
     "formats.local": "StoredFile",
     "formats.opened": "Opened ReopenedNames",
     "formats.parts": "Parts",

@@ -49,8 +49,14 @@ def blank_parts(parts: Sequence[Dataset], source: str) -> list[int]:
 def with_blanks(parts: Sequence[Dataset], source: str) -> list[Dataset]:
     """Give the aligned `parts` that lack `source` rows of "no label"."""
     having = [part for part in parts if source in part.spec]
-    if len(having) in (0, len(parts)) or having[0].spec[source].ragged:
+    if len(having) in (0, len(parts)):
         return list(parts)
+    if having[0].spec[source].ragged:
+        raise ValueError(
+            f"Only some of the parts have {source!r}, whose rows are {having[0].spec[source]}, and "
+            "no such row stands for no label. Pass the parts without it as the pool, with "
+            "unlabeled=."
+        )
     spec = replace(having[0].spec[source], dtype=_with_room(having, source))
     widened = {source: Recoding(spec)}
     return [

@@ -18,7 +18,7 @@ from streams.formats.encoded import IMAGE, TEXT, codec_for, codec_of
 from streams.formats.folders.files import Files, spelled
 from streams.formats.folders.store import FileStore, Values
 from streams.formats.images.coco import CocoStore
-from streams.formats.images.pairs import names_masks, paired
+from streams.formats.images.pairs import NO_IMAGE, names_masks, paired, refuse_strays
 from streams.formats.images.photographs import refuse_several
 from streams.formats.lists.index import Cells, Index
 from streams.formats.lists.matching import matched, unmatched
@@ -62,11 +62,12 @@ class ListedFiles(FileStore):
         if names is not None and names not in (self._index.key, *self._index.columns):
             raise unknown_name("column", names, self._index.columns, f"{path}, for names=")
         files = _of_one_kind(self._index, self._found, root)
-        are_images, beside = codec_of(files[0]) is IMAGE, {}
+        are_images, beside, self._strays = codec_of(files[0]) is IMAGE, {}, {}
         if are_images and (pairs := paired(Files.of(files))):
             images, first = list(pairs.images), self._index.entries[0]
             if Names(list(map(spelled, images))).exactly(first):
                 files, beside = images, {} if self._index.label_columns else pairs.masks
+                self._strays = pairs.strays
         rows, self._lines = matched(self._index, files, root)
         self.masks = {name: paths[rows] for name, paths in beside.items()}
         self._absent: dict[str, ValueError] = {}
@@ -89,6 +90,11 @@ class ListedFiles(FileStore):
     def column(self, name: str, rows: Rows) -> Column:
         if name in self._absent:
             raise self._absent[name]
+        if name in self._choices:
+            # A mask without an image may be the misnamed one of an image that seems to have none.
+            lack = not self.masks[name][rows].all()
+            strays = {path: why for path, why in self._strays.items() if lack or why != NO_IMAGE}
+            refuse_strays(self.root, strays)
         if name in self.masks:
             return super().column(name, rows)
         cells = self._targets if name == "targets" else self._index.cells(name)

@@ -24,8 +24,9 @@ from streams.formats.local import StoredFile, spelled
 from streams.formats.names import SPLITS, parse, usual_split
 from streams.formats.opened import Opened
 from streams.formats.remote import Address, warm
+from streams.formats.several import ListStore
 from streams.formats.sources import ALL, SourceMap
-from streams.formats.store import ListStore, Store, split_list, title_of
+from streams.formats.store import Store, split_list, title_of
 from streams.progress import tracked
 from streams.settings import Allowance
 
