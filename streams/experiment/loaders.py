@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from streams.cache import Cache
 from streams.compat import Recipe, changed
-from streams.datasets import Dataset, Subset, checked_rows, inputs_of
+from streams.datasets import Dataset, Subset, inputs_of
 from streams.datasets.alignment import end_to_end
 from streams.datasets.computed import SparseTargets, beside, numbered
 from streams.errors import hearing, unknown_name, warn
@@ -19,7 +19,9 @@ from streams.experiment.pipeline import Pipeline
 from streams.labels.classes import class_indices
 from streams.loader import Loader
 from streams.sampling.base import Cycle, Sampling
+from streams.sampling.measures import is_remote, sample_of
 from streams.schemes.base import Scheme, hash_of
+from streams.schemes.blocks import ByBlock
 from streams.schemes.orders import Sequential
 from streams.selection import Selection
 from streams.selection.booked import Booked, booked_of
@@ -28,11 +30,13 @@ from streams.spec import Array, Rows, truth_in
 from streams.stream import Stream
 from streams.stream.combination import combine
 from streams.stream.naming import BothSides, Naming
-from streams.stream.side import Side
+from streams.stream.side import Side, every_row
 from streams.transforms.names import unlabeled_sides as side_names
 
 if TYPE_CHECKING:
     from streams.report import Report
+
+_FITTED_BYTES = 128 << 20  # Of a pool that is remote or read by block. Each rank reads the same.
 
 
 class SemiSupervised(Recipe):
@@ -45,7 +49,6 @@ class SemiSupervised(Recipe):
         dataset: The training split.
         selection: Which of its rows are labeled, in the pool, and held out.
         pool_dataset: The dataset of the pool, which is `dataset` unless a second one was given.
-        pool_rows: The pool's rows in it.
     """
 
     doubts: tuple[str, ...] = ()  # The warnings that making it gave, which its report repeats.
@@ -72,7 +75,7 @@ class SemiSupervised(Recipe):
         self._steps_per_epoch, self._shard, self._loading = steps_per_epoch, shard, loading
         self.sides = {side.name: side for side in sides}
         labeled, pool, *evaluated = self.sides.values()
-        self.dataset, self.pool_dataset, self.pool_rows = labeled.dataset, pool.dataset, pool.rows
+        self.dataset, self.pool_dataset = labeled.dataset, pool.dataset
         self.batch_size, self.labeled_sampling = labeled.scheme.batch_size, labeled.scheme.order
         self.unlabeled_batch_size = pool.scheme.batch_size
         self._pool_sampling = pool_sampling or Cycle()
@@ -98,6 +101,11 @@ class SemiSupervised(Recipe):
         self.train = self._training_loader(combine(first, **pools), steps_per_epoch)
         loaders = {side.name: self._evaluation_loader(side) for side in evaluated}
         self.valid, self.test = loaders.get("valid"), loaders.get("test")
+
+    @cached_property
+    def pool_rows(self) -> Rows:
+        """The pool's rows in `pool_dataset`."""
+        return self.sides["unlabeled"].row_numbers()
 
     @property
     def classes(self) -> Array | None:
@@ -158,8 +166,10 @@ class SemiSupervised(Recipe):
             raise ValueError(f'in_order({rows!r}) is not known. Pass "unlabeled", or row numbers.')
         is_second = self._has_second and (is_word or rows is None)
         dataset = self._guessed(self.pool_dataset if is_second else self._relabeled, is_second)
-        rows = self._unlabeled_rows() if is_word else rows
-        rows = self.pool_rows if rows is None else checked_rows(rows, len(dataset))
+        if not is_second or self._book:  # Otherwise they are all, and too many to list for nothing.
+            rows = self._unlabeled_rows() if is_word else self.pool_rows if rows is None else rows
+        else:
+            rows = None
         sources = inputs_of(dataset)
         sources += dict.fromkeys(["targets", *truth_in(dataset.spec)] if targets else ())
         chosen = Subset(numbered(Subset(dataset, sources=sources), "rows"), rows)
@@ -209,7 +219,8 @@ class SemiSupervised(Recipe):
     def __repr__(self) -> str:
         return (
             f"<SemiSupervised {self.name!r}: {len(self.selection.labeled):,} labeled rows, "
-            f"a pool of {len(self.pool_rows):,}, {len(self.train):,} steps an epoch>"
+            f"a pool of {len(self.sides['unlabeled'].rows):,}, "
+            f"{len(self.train):,} steps an epoch>"
         )
 
     @property
@@ -283,7 +294,7 @@ class SemiSupervised(Recipe):
                     "augment=.",
                 )
             raise
-        return Side(name, dataset, scheme.rows, scheme, steps)
+        return Side(name, dataset, every_row(dataset), scheme, steps)
 
     def _cached(self, training: list[Side], evaluation: list[Side]) -> list[Side]:
         sides = training + evaluation
@@ -359,6 +370,11 @@ class SemiSupervised(Recipe):
 
     def _rows_to_fit_on(self) -> list[Dataset]:
         """The rows that a transform may learn from. No held-out row is among them."""
+        side = self.sides["unlabeled"]
+        if isinstance(side.scheme, ByBlock) or is_remote(side.dataset):
+            rows = None if len(side.rows) == len(side.dataset) else np.asarray(side.rows)
+            if (sample := sample_of(side.dataset, rows, _FITTED_BYTES)) is not rows:
+                return [Subset(side.dataset, sample, inputs_of(side.dataset))]
         if not self._has_second:
             return [Subset(self._relabeled, self._trained_rows())]
         try:

@@ -1,15 +1,18 @@
 """A sampling makes the scheme of a side, from what its dataset tells of its rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streams.compat import Recipe
-from streams.datasets import Dataset, checked_rows
+from streams.datasets import Dataset, Extents, checked_rows
+from streams.sampling.measures import extents_of, is_remote
 from streams.schemes import Scheme
+from streams.schemes.blocks import ByBlock
+from streams.schemes.layout import DEFAULT_WINDOW, layout_of
 from streams.schemes.limits import check_fillable
 from streams.schemes.orders import Balanced, Shuffled
 from streams.spec import Array, Rows
@@ -37,6 +40,14 @@ class Wanted:
         """Return a finite scheme of these rows."""
         rows = len(self.dataset) if self.chosen is None else self.chosen
         return kind(rows, self.batch_size, drop_last=self.drop_last, **options)
+
+    def in_blocks(self, extents: Extents, window: int) -> Scheme:
+        """Return the order of `by_block` for these rows, which are stored in `extents`."""
+        rows = self.chosen
+        if rows is not None and (rows[1:] < rows[:-1]).any():
+            rows = np.sort(rows)
+        layout = layout_of(extents, window, rows)
+        return replace(self, chosen=rows).made(ByBlock, **layout._asdict(), window=window)
 
 
 class Sampling(Recipe):
@@ -68,7 +79,8 @@ class Sampling(Recipe):
                 f"scheme() needs a Dataset, not this {type(dataset).__name__}. "
                 "Pass what open_dataset returns."
             )
-        chosen = None if rows is None else checked_rows(rows, len(dataset))
+        is_all = rows is None or (isinstance(rows, range) and rows == range(len(dataset)))
+        chosen = None if rows is None or is_all else checked_rows(rows, len(dataset))
         known = None if classes is None else np.asarray(classes)
         return self._scheme(Wanted(dataset, batch_size, chosen, known, drop_last))
 
@@ -81,6 +93,15 @@ class Cycle(Sampling):
 
     def _scheme(self, wanted: Wanted) -> Scheme:
         return wanted.made(Shuffled)
+
+
+class Usual(Cycle):
+    """The pool's order where none is given: `by_block` for rows on a server, and else a shuffle."""
+
+    def _scheme(self, wanted: Wanted) -> Scheme:
+        if is_remote(wanted.dataset) and (extents := extents_of(wanted.dataset)) is not None:
+            return wanted.in_blocks(extents, DEFAULT_WINDOW)
+        return super()._scheme(wanted)
 
 
 @dataclass(frozen=True)

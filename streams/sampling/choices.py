@@ -2,16 +2,14 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from streams.errors import real_number, whole_number
 from streams.sampling.base import Sampling, Wanted
 from streams.sampling.measures import amounts, extents_of, lengths_of
 from streams.schemes import Scheme
-from streams.schemes.blocks import ByBlock
 from streams.schemes.classes import FewClasses
-from streams.schemes.layout import DEFAULT_WINDOW, SMALLEST_BLOCK, layout_of
+from streams.schemes.layout import DEFAULT_WINDOW, SMALLEST_BLOCK
 from streams.schemes.lengths import Budgeted, ByLength
 from streams.schemes.limits import limited
 from streams.schemes.weighted import Weighted
@@ -120,7 +118,8 @@ class by_length(Sampling):
 class by_block(Sampling):
     """Shuffle blocks of storage and mix their rows, so that each block is read once an epoch.
 
-    Each row comes once in a pass. Rows that fit the window are shuffled as usual.
+    Each row comes once in a pass. Rows that fit the window are shuffled as usual. A rank fetches
+    its own blocks ahead, from a server or a local file. It is the default for a remote pool.
 
     Args:
         window: The bytes of the blocks that are in use at once, over all ranks; by default 2 GiB.
@@ -137,14 +136,9 @@ class by_block(Sampling):
             )
 
     def _scheme(self, wanted: Wanted) -> Scheme:
-        window, rows = int(self.window or DEFAULT_WINDOW), wanted.chosen
-        if rows is not None and (rows[1:] < rows[:-1]).any():
-            rows = np.sort(rows)
-        layout = layout_of(extents_of(wanted.dataset), window, rows)
-        return ByBlock(
-            len(wanted.dataset) if rows is None else rows,
-            wanted.batch_size,
-            **layout._asdict(),
-            window=window,
-            drop_last=wanted.drop_last,
-        )
+        if (extents := extents_of(wanted.dataset)) is None:
+            raise ValueError(
+                "by_block needs to know the bytes of the rows without reading them, and this "
+                "dataset doesn't tell. Use the usual shuffle, or store it in a format that does."
+            )
+        return wanted.in_blocks(extents, int(self.window or DEFAULT_WINDOW))

@@ -1,12 +1,19 @@
 """What an order needs to know of rows: their weights, their lengths, and how they are stored."""
 
+import math
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streams.datasets import Column, Dataset, Extents, Subset, inputs_of
+from streams.datasets import Dataset, Extents, Subset, inputs_of
+from streams.datasets.extents import extents_in
 from streams.errors import unknown_name
 from streams.progress import progress_bar
 from streams.spec import Array, Rows, Spec
+
+_RUN_BYTES = 64 << 10
+_FEWEST_RUNS = 16
 
 
 def amounts(values: ArrayLike, title: str, noun: str, rows: Rows | None = None) -> Array:
@@ -68,25 +75,51 @@ def _measured(dataset: Dataset, source: str, spec: Spec) -> Array:
     return np.concatenate(sizes) if sizes else np.zeros(0)
 
 
-def extents_of(dataset: Dataset) -> Extents:
-    """How the input with the most bytes is stored."""
-    sources = inputs_of(dataset) or dataset.sources
-    known = [found for s in sources if (found := _extents(dataset.stored_column(s))) is not None]
-    if len(known) < len(sources):
-        raise ValueError(
-            "by_block needs to know the bytes of the rows without reading them, and this dataset "
-            "doesn't tell. Use the usual shuffle, or store it in a format that does."
-        )
-    return max(known, key=lambda extents: int(extents.nbytes.sum()))
+def extents_of(dataset: Dataset, sources: Iterable[str] = ()) -> Extents | None:
+    """How the one with the most bytes is stored, of `sources` or the inputs, if all can tell."""
+    sizes: dict[float, Extents] = {}
+    for source in sources or _shown(dataset):
+        if (extents := extents_in(column := dataset.stored_column(source))) is None:
+            return None
+        # Small rows far apart have extents that are mostly holes.
+        own = math.inf if column.spec.dtype.hasobject else column.spec.nbytes or math.inf
+        sizes.setdefault(min(int(extents.nbytes.sum()), own * len(column)), extents)
+    return sizes[max(sizes)]
 
 
-def _extents(column: Column) -> Extents | None:
-    """A column that has no extents can give any row alone."""
-    if (extents := column.extents()) is not None:
-        return extents
-    count, spec = len(column), column.spec
-    if spec.nbytes is not None:
-        return Extents(np.array([0, count]), np.array([count * spec.nbytes]), divisible=True)
-    if (shapes := column.shapes()) is None:
-        return None
-    return Extents(np.arange(count + 1), shapes.prod(axis=1, dtype=np.int64) * spec.dtype.itemsize)
+def is_remote(dataset: Dataset) -> bool:
+    """Whether any of its inputs come from a server."""
+    return any(dataset.stored_column(source).is_remote() for source in _shown(dataset))
+
+
+def sample_of(dataset: Dataset, rows: Rows | None, nbytes: int) -> Rows | None:
+    """Runs of about `nbytes` in all, from all over the ascending `rows`, each of one request.
+
+    They follow from how the rows are stored alone. `None` stands for all rows, here too.
+    """
+    count = len(dataset if rows is None else rows)
+    if not count or (extents := extents_of(dataset)) is None:
+        return rows
+    bounds, sizes = extents.bounds, extents.nbytes
+    if (total := int(sizes.sum())) * count <= nbytes * len(dataset):
+        return rows
+    divisible = np.broadcast_to(extents.divisible, len(sizes))
+    each = max(total // len(dataset), 1)
+    height = max(_RUN_BYTES // each, 1)
+    cost = int(np.where(divisible, height * each, sizes) @ (sizes / total))
+    runs = np.arange(min(max(nbytes // cost, _FEWEST_RUNS), count))
+    # One from each equal stretch, at a place that drifts, so that no period of the file hides.
+    places = ((runs + runs * 0.618 % 1) * (count / len(runs))).astype(np.int64)
+    firsts = places if rows is None else rows[places]
+    owners = bounds.searchsorted(firsts, "right") - 1
+    # Of a large extent, only as many rows are read as the run's share of the bytes holds.
+    heights = np.where(divisible[owners], height, max(nbytes // len(runs) // each, 1))
+    lows = np.maximum(np.minimum(firsts, bounds[owners + 1] - heights), bounds[owners])
+    ends = np.array([lows, np.minimum(lows + heights, bounds[owners + 1])])
+    ends = ends if rows is None else rows.searchsorted(ends)
+    chosen = np.unique(np.concatenate(list(map(np.arange, *ends))))
+    return chosen if rows is None else rows[chosen]
+
+
+def _shown(dataset: Dataset) -> Sequence[str]:
+    return inputs_of(dataset) or dataset.sources

@@ -188,6 +188,11 @@ class Scheme(Recipe):
         return np.arange(self.size, dtype=np.int64) if self._rows is None else self._rows
 
     @property
+    def chosen(self) -> Rows | None:
+        """The row numbers, or `None` where they are just 0 to `size`."""
+        return self._rows
+
+    @property
     def reach(self) -> int:
         """The number of rows that a dataset needs for this scheme."""
         return self.size if self._rows is None else int(self._rows.max()) + 1

@@ -23,6 +23,7 @@ from numpy.typing import ArrayLike
 from streams.schemes.base import Dealt, Scheme
 from streams.schemes.direct import Direct
 from streams.schemes.layout import lanes_for
+from streams.schemes.routes import Route, Use
 from streams.schemes.share import Share
 from streams.seeding import make_key, permuted, row_keys, shuffled
 from streams.spec import Array, Rows
@@ -31,14 +32,6 @@ _TAPES_KEPT = 4  # A loop and its fetcher may be in different passes, on each of
 _FEWEST_TRACED, _MOST_TRACED = 1 << 12, 1 << 16  # Draws at a time.
 _JUDGED_BATCHES, _JUDGED_PLACES, _JUDGED_ROWS = 32, 8, 1 << 20
 _SUPPOSED_CLASSES = 1000
-
-
-class Use(NamedTuple):
-    """A rank reads rows of `block` from step `first` to step `last`; with `None`, for ever."""
-
-    block: int
-    first: int
-    last: int | None
 
 
 class _Found(NamedTuple):
@@ -50,7 +43,7 @@ class _Found(NamedTuple):
     closing: Rows  # The step of the pass in which its window ends.
 
 
-class ByBlock(Direct):
+class ByBlock(Direct, Route):
     """Each row once in a pass, from blocks of about `window` bytes at a time.
 
     `edges`, `nbytes` and `used` are those of a `Layout`, and `rows` ascend.
@@ -157,33 +150,31 @@ class ByBlock(Direct):
 
     # For a fetcher.
 
-    def rows_in(self, block: int) -> Rows:
-        """The ascending row numbers that the scheme has in `block`."""
-        return self._rows_at(np.arange(self.edges[block], self.edges[block + 1]))
-
-    def blocks_of(self, rows: Rows) -> Rows:
-        """The block of each of `rows`, which are among the scheme's."""
-        positions = rows if self._rows is None else self._rows.searchsorted(rows)
-        return self.edges.searchsorted(positions, "right") - 1
+    def in_use(self, share: Share) -> int:
+        if self.fits:
+            return super().in_use(share)
+        mine, width = share.part(self.batch_size), self.batch_size // self.lanes
+        return self.window * (-(-mine.stop // width) - mine.start // width) // self.lanes
 
     def uses(self, key: int, first_step: int, share: Share) -> Iterator[Use]:
         """Yield the blocks that a rank needs from `first_step` on, in the order of their first use.
 
-        It goes on across epochs without end, and looks one window ahead. A block comes again in
-        each pass, and within one where a cut splits it or a short last batch is shared out anew.
-        Such uses may overlap. Blocks that all fit come once, in file order, and are kept.
+        It goes on across epochs without end. A use lasts to the end of its window. A block comes
+        again in each pass, and within one where a cut splits it or a short last batch is shared out
+        anew. Such uses may overlap. Blocks that all fit come once, in file order, and are kept.
         """
         if self.fits:
             yield from (Use(block, first_step, None) for block in range(len(self.nbytes)))
             return
         if not share.training and share.rank >= min(self.batch_size, self.size):
             return  # It never gets a row.
-        live: OrderedDict[tuple[int, int], list[int]] = OrderedDict()
+        live: dict[tuple[int, int], int] = {}
         for step, draws in self._onward(first_step, share):
-            for name, block, first, last, closing in self._traced(key, step, draws):
-                live.setdefault(name, [block, first, last, closing])[2] = last
-            while live and next(iter(live.values()))[3] < step + len(draws):
-                yield Use(*live.popitem(last=False)[1][:3])
+            live = {name: last for name, last in live.items() if last >= step}
+            for name, block, first, last in self._traced(key, step, draws):
+                if name not in live:
+                    live[name] = last
+                    yield Use(block, first, last)
 
     def _onward(self, step: int, share: Share) -> Iterator[tuple[int, Rows]]:
         """Yield a step and a rank's draws from there, a line for each step, for ever."""
@@ -198,8 +189,8 @@ class ByBlock(Direct):
 
     def _traced(
         self, key: int, step: int, draws: Rows
-    ) -> Iterator[tuple[tuple[int, int], int, int, int, int]]:
-        """Yield the name, block, and first, last and closing step of each piece that is drawn."""
+    ) -> Iterator[tuple[tuple[int, int], int, int, int]]:
+        """Yield the name, the block, and the first and closing step of each piece that is drawn."""
         if not (width := draws.shape[1]):
             return
         draws = draws.ravel()
@@ -213,15 +204,13 @@ class ByBlock(Direct):
             is_again = np.zeros(len(draws), bool)
         pieces = found.pieces * 2 + is_again
         names = (passes - passes[0]) * 2 * (len(self.nbytes) + self.lanes) + pieces
-        firsts = np.unique(names, return_index=True)[1]
-        lasts = len(names) - 1 - np.unique(names[::-1], return_index=True)[1]
-        lasts, firsts = lasts[firsts.argsort()], np.sort(firsts)
+        firsts = np.sort(np.unique(names, return_index=True)[1])
+        steps = step + firsts // width
         yield from zip(
             zip(passes[firsts].tolist(), pieces[firsts].tolist(), strict=True),
             found.blocks[firsts].tolist(),
-            (step + firsts // width).tolist(),
-            (step + lasts // width).tolist(),
-            closing[firsts].tolist(),
+            steps.tolist(),
+            np.maximum(closing[firsts], steps).tolist(),
             strict=True,
         )
 

@@ -51,9 +51,10 @@ class Stream(Recipe):
         return stream
 
     def _start(self, origin: Origin, steps: TransformLike = None, wanted: Any = None) -> None:
-        self.origin, self.steps = origin, Compose(steps)
+        self.steps = Compose(steps)
         # Names given before any transform decide what is read, and cost nothing in a step.
         self._wanted = {source: source for source in origin.spec} if wanted is None else wanted
+        self.origin = origin.giving(self._wanted.values())
 
     def _remake(self, **arguments: Any) -> None:
         self._start(**arguments)
@@ -133,7 +134,7 @@ class Stream(Recipe):
 
     def with_origin(self, origin: Origin) -> "Stream":
         """Return this stream on another form of its origin, with the same sources."""
-        return changed(self, origin=origin)
+        return changed(self, origin=origin.giving(self._wanted.values()))
 
     def open(self) -> Load:
         """Return a thread-safe function that loads this stream's requests in this process."""
@@ -190,7 +191,8 @@ class Stream(Recipe):
 
     def _with(self, steps: Compose, wanted: Mapping[str, str]) -> "Stream":
         """Planning now refuses a transform that doesn't suit the rows."""
-        return changed(self, steps=steps, _wanted=wanted, _chain=self._planned(steps, wanted))
+        origin, chain = self.origin.giving(wanted.values()), self._planned(steps, wanted)
+        return changed(self, origin=origin, steps=steps, _wanted=wanted, _chain=chain)
 
     def __iter__(self) -> None:
         raise TypeError("A stream has no seed or position of its own. Iterate Loader(stream).")

@@ -1,8 +1,10 @@
 """The origin that reads a dataset in a scheme's order."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
 
@@ -13,7 +15,9 @@ from streams.errors import NeedsOption, Option
 from streams.schemes import Scheme
 from streams.schemes.limits import MOST_DRAWS
 from streams.spec import Length, Spec
+from streams.stream.fetcher import Fetcher
 from streams.stream.origins import Load, Origin, Position, Request, Run
+from streams.stream.supply import Supply
 
 # One vectorised call plans a block of steps. These bounds keep its arrays in the processor's
 # cache, and a changed file from going unnoticed for long.
@@ -23,10 +27,14 @@ _BLOCK_STEPS = 1024
 
 @dataclass(frozen=True)
 class Indexed(Recipe, Origin):
-    """A request is this rank's rows, the side's key, and each row's draw number."""
+    """A request is this rank's rows, the side's key, and each row's draw number.
+
+    Where blocks are fetched ahead, the rows come as `Carried`, with what was fetched of them.
+    """
 
     dataset: Dataset
     scheme: Scheme
+    sources: tuple[str, ...] | None = field(default=None, compare=False, repr=False)
 
     @property
     def length(self) -> Length:
@@ -37,12 +45,30 @@ class Indexed(Recipe, Origin):
         return self.dataset.spec
 
     def requests(self, run: Run, at: Position, count: int | None) -> Iterator[Request]:
-        return chain.from_iterable(self._blocks(run, at, count))
-
-    def _blocks(self, run: Run, at: Position, count: int | None) -> Iterator[Iterator[Request]]:
         step, left = at.step, math.inf if count is None else count
         if isinstance(length := self.length, int):
             step, left = at.epoch * length + at.offset, min(left, length - at.offset)
+        requests = chain.from_iterable(self._planned(run, step, left))
+        return self._carrying(run, requests, step, count == 1) if self._supply else requests
+
+    def _carrying(
+        self, run: Run, requests: Iterator[Request], first_step: int, is_alone: bool
+    ) -> Iterator[Request]:
+        supply, fetcher = self._supply, run.fetchers.get(run.side)
+        assert supply is not None
+        if fetcher is None or fetcher.process != os.getpid():
+            fetcher = run.fetchers[run.side] = Fetcher(supply, run.key("order"), run.share)
+            if is_alone:  # A look at one batch needs only its rows, and not their blocks.
+                yield from requests
+                return
+        for step, (rows, key, draws) in enumerate(requests, first_step):
+            yield fetcher.carried(step, rows), key, draws
+
+    @cached_property
+    def _supply(self) -> Supply | None:
+        return Supply.of(self.dataset, self.scheme, self.sources or self.dataset.sources)
+
+    def _planned(self, run: Run, step: int, left: float) -> Iterator[Iterator[Request]]:
         order, key = run.key("order"), run.key("rows")
         most = min(max(_BLOCK_DRAWS // self.scheme.rows_planned(run.share), 1), _BLOCK_STEPS)
         while steps := int(min(most, left)):
@@ -62,8 +88,12 @@ class Indexed(Recipe, Origin):
             )
 
     def open(self, wanted: Mapping[str, str]) -> Load:
-        read = self.dataset.reader(wanted)
+        read = (self._supply or self.dataset).reader(wanted)
         return lambda request: read(request[0])
+
+    def giving(self, sources: Iterable[str]) -> "Indexed":
+        sources = tuple(sources)
+        return self if sources == self.sources else replace(self, sources=sources)
 
     def stand_in(self, request: Request) -> Request | None:
         rows, key, _ = request
@@ -109,7 +139,12 @@ class Indexed(Recipe, Origin):
         return replace(self, scheme=scheme)
 
     def pinned(self) -> "Indexed":
-        if not self.dataset.on_disk:
+        if self._supply:
+            self._supply.warn_if_fetched_again()
+        if self._supply or not self.dataset.on_disk:
             return self
         rows = Subset(self.dataset, self.scheme.rows)
         return Indexed(Resident(rows), self.scheme.renumbered())
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"dataset": self.dataset, "scheme": self.scheme}  # Its stream gives the sources.

@@ -6,7 +6,7 @@ in the loader. `open` gives the function that turns a request into arrays, which
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 from streams.schemes.share import Share
 from streams.seeding import Keys, make_key, row_keys
 from streams.spec import Array, Batch, Length, Spec, fresh
+from streams.stream.fetcher import Fetcher
 
 # Picklable. For one side it is usually (what to read, the side's key, each row's draw number).
 Request = Any
@@ -85,6 +86,7 @@ class Run:
     threaded: bool = False  # Whether transforms may run on a request that is never delivered.
     # Live generators by side, which continue from one loop to the next.
     cursors: dict[str, Cursor] = field(default_factory=dict, compare=False)
+    fetchers: dict[str, Fetcher] = field(default_factory=dict, compare=False)  # Likewise.
 
     @property
     def training(self) -> bool:
@@ -122,8 +124,8 @@ class Run:
             )
 
     def apart(self) -> "Run":
-        """Return this run with generators of its own, for a look that moves nothing."""
-        return replace(self, cursors={})
+        """Return this run with generators and blocks of its own, for a look that moves nothing."""
+        return replace(self, cursors={}, fetchers={})
 
     def delivered(self, steps: int) -> None:
         """Tell the generators that the batches of so many `steps` are handed over."""
@@ -136,9 +138,14 @@ class Run:
             self.cursors.pop(side).close()
 
     def close(self) -> None:
-        """Close the live generators."""
+        """Close the live generators, and let go of the fetched blocks."""
+        while self.fetchers:
+            self.fetchers.popitem()[1].close()
         while self.cursors:
             self.cursors.popitem()[1].close()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"fetchers": {}}, **state)  # The first release's pickles have none.
 
 
 class Origin(ABC):
@@ -197,6 +204,10 @@ class Origin(ABC):
 
     def checked(self, run: Run) -> "Origin":
         """Return the form that `run` iterates, or refuse the run."""
+        return self
+
+    def giving(self, sources: Iterable[str]) -> "Origin":
+        """Return the form of which only `sources` will be read."""
         return self
 
     def pinned(self) -> "Origin":

@@ -83,10 +83,10 @@ def test_ranks_make_the_global_batch_and_are_told_exactly_which_blocks_they_need
     for whole, *parts in zip(dealt(scheme, first, count, Share()), *ranks, strict=False):
         assert np.concatenate(parts)[: len(whole)].tolist() == whole.tolist()
     for share, steps in zip(shares, ranks, strict=True):
-        needed = {step: set(scheme.blocks_of(rows)) for step, rows in enumerate(steps, first)}
+        needed = {step: set(scheme.located(rows)[0]) for step, rows in enumerate(steps, first)}
         uses = list(takewhile(lambda u: u.first < first + count, scheme.uses(KEY, first, share)))
         assert [use.first for use in uses] == sorted(use.first for use in uses)
-        assert all(use.block in needed[use.first] & needed[use.last] for use in uses)
+        assert all(use.block in needed[use.first] for use in uses)
         for step in range(first, first + count):
             assert needed[step] <= {use.block for use in uses if use.first <= step <= use.last}
 
@@ -95,7 +95,7 @@ def test_the_rows_of_the_blocks_are_the_pools_and_a_pickle_keeps_them():
     rows = np.array([1, 2, 9, 12, 13, 15])
     scheme = made(chunks(5, 4, 60 * KIB), 2, 100 * KIB, rows)
     assert [scheme.rows_in(block).tolist() for block in range(3)] == [[1, 2], [9], [12, 13, 15]]
-    assert scheme.blocks_of(rows).tolist() == [0, 0, 1, 2, 2, 2]
+    assert scheme.located(rows)[0].tolist() == [0, 0, 1, 2, 2, 2]
     assert (scheme.fetched(KEY), scheme.used) == (180 * KIB, 90 * KIB)
     assert not list(scheme.uses(KEY, 0, Share(2, 3, training=False)))
     again = pickle.loads(pickle.dumps(scheme.renumbered()))
@@ -182,7 +182,7 @@ def test_a_rank_among_512_plans_its_own_rows_of_a_billion_in_the_memory_of_block
         steps = dealt(scheme, 10**12, 100, share)
         assert planned == [100 * 64] and len(np.unique(steps)) == 100 * 64
         uses = list(islice(scheme.uses(KEY, 10**12, share), 8))
-        assert {use.block for use in uses} == set(scheme.blocks_of(steps[0]))
+        assert {use.block for use in uses} == set(scheme.located(steps[0])[0])
         assert tracemalloc.get_traced_memory()[1] < 150 * len(scheme.nbytes) < 10**9 / 16
     finally:
         tracemalloc.stop()
