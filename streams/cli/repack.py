@@ -14,9 +14,9 @@ from typing import Any
 
 from streams.builders.registry import name_of
 from streams.cli.file_options import add_files, files_of, print_written, sources_of, stem_of
-from streams.datasets import Dataset
+from streams.datasets import Dataset, Subset
 from streams.datasets.alignment import aligned
-from streams.errors import NeedsOption, Option, listed
+from streams.errors import NeedsOption, Option, listed, whole_number
 from streams.files import file_at
 from streams.formats.hdf5.dialects.fuel import FILE_NAMES
 from streams.formats.hdf5.readers.base import arrays_behind
@@ -27,6 +27,7 @@ from streams.formats.remote import Address, is_address
 from streams.formats.sources import ALL, SourceMap
 from streams.formats.store import Store
 from streams.progress import tracked
+from streams.seeding import make_key, shuffled
 from streams.settings import Allowance, cache_folder, memory_budget
 from streams.spec import enum_names, texts
 
@@ -46,13 +47,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="shrink larger images to N pixels, with their masks and boxes",
     )
+    parser.add_argument(
+        "--shuffle", action="store_true", help="write each split's rows in a random order"
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="of that order (default: 0)")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.seed is not None and not arguments.shuffle:
+        raise ValueError("--seed decides the order of --shuffle. Pass that too, or neither.")
     with files_of(arguments) as store:
         output = file_at(arguments.output, repacked_name(store))
         options = {"compress": arguments.compress, "longest_side": arguments.longest_side}
-        splits = repack(store, output, sources_of(arguments), **options)
+        seed = whole_number("--seed", arguments.seed or 0) if arguments.shuffle else None
+        splits = repack(store, output, sources_of(arguments), seed=seed, **options)
         print_written(output, splits)
         if left_out := unread(store, splits.values()) or store.unused(sources_of(arguments)):
             print(f"Not copied as sources: {listed(left_out)}")
@@ -78,13 +86,16 @@ def repack(
     *,
     compress: bool = False,
     longest_side: int | None = None,
+    seed: int | None = None,
 ) -> dict[str, Dataset]:
-    """Write every split to `output` with its rows in order, and return the splits that were read.
+    """Write every split to `output`, and return the splits that were read.
 
+    Rows keep their order, unless a `seed` shuffles them, for 8 bytes of memory each.
     Chunks that span many rows pass through a temporary copy in the cache folder, and shrunk
     images through one beside `output`.
     """
-    shrinking = {} if longest_side is None else {"longest_side": longest_side}
+    asked = {"longest_side": longest_side, "shuffle_seed": seed}
+    changes = {name: value for name, value in asked.items() if value is not None}
     if longest_side is not None and longest_side < 1:
         raise NeedsOption(Option("longest_side", longest_side), " is too small. Pass 1 or more.")
     scratch = cache_folder().absolute() / f"repack-{secrets.token_hex(4)}"
@@ -117,15 +128,19 @@ def repack(
             splits = {name: shrunk(rows, longest_side, spool) for name, rows in splits.items()}
         write_hdf5(
             output,
-            {name: Split.of(dataset) for name, dataset in splits.items()},
+            {name: Split.of(_shuffled(rows, seed, name)) for name, rows in splits.items()},
             compress=compress,
-            provenance=_record(
-                store, {"compress": compress, **shrinking, **store.options(sources)}
-            ),
+            provenance=_record(store, {"compress": compress, **changes, **store.options(sources)}),
             label_column=columns[0] if columns else None,
-            notes=_notes(store, splits),
+            notes=_notes(store, splits, in_order=seed is None),
         )
     return splits
+
+
+def _shuffled(dataset: Dataset, seed: int | None, split: str) -> Dataset:
+    if seed is None or not (count := len(dataset)):
+        return dataset
+    return Subset(dataset, shuffled(make_key(seed, "repack", split), count, 0, count))
 
 
 def _differ_in_names(splits: Sequence[Dataset]) -> bool:
@@ -159,8 +174,13 @@ def _sha256(path: Path, store: Store) -> str:
     return hashlib.sha256("".join(sums).encode()).hexdigest()
 
 
-def _notes(store: Store, splits: Mapping[str, Dataset]) -> dict[str, tuple[str, ...]]:
-    """The lists of text to keep outside the splits, but for the rows' names, which they have."""
+def _notes(
+    store: Store, splits: Mapping[str, Dataset], *, in_order: bool
+) -> dict[str, tuple[str, ...]]:
+    """The lists of text to keep outside the splits, but for the rows' names, which they have.
+
+    One that may have a line for each row is true only while they are `in_order`.
+    """
     if not isinstance(store, HDF5Store):
         return {}
     with store.examining() as catalog:
@@ -169,8 +189,11 @@ def _notes(store: Store, splits: Mapping[str, Dataset]) -> dict[str, tuple[str, 
             return {}
         taken = {source for sources in catalog.found.values() for source in sources}
         taken.update([FILE_NAMES], *(dataset.sources for dataset in splits.values()))
-        return {
+        notes = {
             entry.path: texts(catalog.file[entry.path][()])
             for entry in catalog.entries
             if entry.is_text and entry.path not in taken and "/" not in entry.path
         }
+    counts = [len(rows) for rows in splits.values()]
+    stale = () if in_order else (*counts, sum(counts))
+    return {name: lines for name, lines in notes.items() if len(lines) not in stale}
