@@ -41,7 +41,7 @@ _HOMES = {
     "labels.naming": "ByNumber",
     "labels.reading": "Reading",
     "labels.view": "BookView",
-    "sampling.base": "Cycle",
+    "sampling.base": "Cycle Usual",
     "sampling.choices": "by_block by_length classes_per_batch weighted",
     "schemes.blocks": "ByBlock",
     "schemes.classes": "FewClasses",

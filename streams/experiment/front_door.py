@@ -86,7 +86,8 @@ def semi_supervised(
             `positions_unlabeled` (0 to the pool's size).
         labeled_sampling: "cycle" shows labeled rows equally often; "balanced", classes. Or one of
             `streams.sampling`, such as `classes_per_batch(4)`.
-        unlabeled_sampling: The pool's order, such as `by_length()`; by default a shuffle.
+        unlabeled_sampling: The pool's order, such as `by_length()`; by default a shuffle, or
+            `by_block()` for a pool on a server.
         unlabeled_sides: Independent passes over the pool in each step: `unlabeled`, `unlabeled2`...
         transform: Deterministic, and first on every split.
         augment: Random, on training rows of both sides or as `{"labeled": t}`; shared by views.

@@ -5,13 +5,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from streams.datasets import Column, Dataset, inputs_of
+from streams.datasets import Column, Dataset, Subset, inputs_of
 from streams.datasets.base import doubts_about, joins_inner
 from streams.datasets.recoded import Recoded
 from streams.datasets.windows import PARENT
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import Reading, look_like_sentences, read_classes, row_shape
+from streams.report.blocks import block_facts
 from streams.report.overlap import identical_rows, shared_groups, shared_recordings, shared_rows
+from streams.sampling.measures import sample_of
+from streams.schemes.blocks import ByBlock
 from streams.selection.booked import booked_of
 from streams.selection.selection import Selection, doubts_of, reading_of
 from streams.spec import Array, Batch, Rows
@@ -24,6 +27,7 @@ Facts = dict[str, Any]
 _SAMPLE_ROWS = 1000
 _SAMPLE_BYTES = 4 << 20
 _FEWEST_SAMPLED = 8
+_MOSTLY = 0.5  # So many rows need a label, before their classes tell how well batches mix.
 _FEWEST_REPEATS = 30  # Rows beyond the first of their class, so that chance explains no pattern.
 
 
@@ -174,6 +178,11 @@ def _source(dataset: Dataset, source: str) -> Facts:
     drift = np.arange(count) * 0.618 % 1
     rows = ((np.arange(count) + drift) * len(dataset) / count).astype(np.int64)
     runs = [rows] if fitting >= count else rows[:, None]
+    if dataset.stored_column(source).is_remote():  # A few runs, since each is a request.
+        own = sample_of(Subset(dataset, sources=[source]), None, _SAMPLE_BYTES)
+        if own is not None:
+            count = min(count, len(own))
+            runs = [own[np.arange(count) * len(own) // count]]
     facts["range"], facts["finite"] = value_range(dataset, source, runs)
     return {**facts, "sampled": count}
 
@@ -267,15 +276,24 @@ def _steps(data: Experiment) -> Facts:
         "last_unlabeled_rows_per_rank": -(-last // ranks) if pool.scheme.equal_shares else None,
         **{f"{side.name}_sampling": side.scheme.order for side in (labeled, pool)},
         "bounded": [side.name for side in (labeled, pool) if not side.scheme.equal_shares],
-        "orders": {
-            side.name: scheme.facts(Run(data.train.seed, side=side.name).key("order"), steps)
-            for side, scheme in (
-                (labeled, labeled.scheme.cycled()),
-                (pool, pool.scheme.cycled() if data.train.steps_per_epoch else pool.scheme),
-            )
-        },
+        "orders": {side.name: _order(data, side) for side in (labeled, pool)},
         "times_a_labeled_row_is_seen": seen,
     }
+
+
+def _order(data: Experiment, side: Side) -> Facts:
+    cycles = side.name == "labeled" or data.train.steps_per_epoch
+    scheme = side.scheme.cycled() if cycles else side.scheme
+    key = Run(data.train.seed, side=side.name).key("order")
+    if not isinstance(scheme, ByBlock):
+        return scheme.facts(key, len(data.train))
+    labels: Labels | None = None
+    if side.dataset is data.sides["labeled"].dataset:
+        labels = data.selection.labels(side.dataset)
+    elif not scheme.fits:
+        labels = _classes_in(side.dataset, reading_of(data.selection))
+    classes = labels.indices if labels and labels.known.mean() > _MOSTLY else None
+    return {**block_facts(scheme, key, data.train.world_size, classes)}
 
 
 def _keys(data: Experiment) -> Facts:

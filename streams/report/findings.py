@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from streams.errors import listed, many
+from streams.report.blocks import block_findings
 from streams.report.facts import Facts
 
 _MARKER_NAME = re.compile(
@@ -22,7 +23,7 @@ _SPLITS = {"valid": "validation", "test": "test", "pool": "the pool"}
 def findings(facts: Facts) -> list[str]:
     """Say what is wrong, worst first."""
     found = [*_lost_labels(facts), *_odd_targets(facts), *_leaks(facts), *_truth(facts)]
-    found += [*_values(facts), *_last_batch(facts)]
+    found += [*_values(facts), *_last_batch(facts), *block_findings(facts["steps"])]
     if facts["classes"] is not None:
         found += [*_markers(facts), *_coverage(facts), *_skew(facts)]
     return found

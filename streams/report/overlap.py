@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from streams.datasets import Dataset, Subset, inputs_of
+from streams.datasets import Dataset, Subset, checked_rows, inputs_of
 from streams.datasets.names import spelled
 from streams.datasets.windows import PARENT, Spans, spans
 from streams.formats.lists.names import stem_of
@@ -45,10 +45,10 @@ def _shared(trained: Side, held: Side) -> int:
         names = {ours[row] for row in trained.rows}
         return sum(theirs[row] in names for row in held.rows)
     address, other = (s.dataset.stored_column(_source(s.dataset)).address for s in (trained, held))
-    if address(trained.rows[:0])[0] != other(held.rows[:0])[0]:
+    if address(held.rows[:0])[0] != other(held.rows[:0])[0]:
         return 0
     blocks = (trained.rows[start : start + BLOCK] for start in range(0, len(trained.rows), BLOCK))
-    return _count_among(other(held.rows)[1], (address(block)[1] for block in blocks))
+    return _count_among(other(held.rows)[1], (address(checked_rows(block))[1] for block in blocks))
 
 
 def _share_ids(*datasets: Dataset) -> bool:
@@ -85,7 +85,7 @@ def shared_groups(trained: Sides, evaluated: Sides, source: str | None) -> dict[
         spec = side.dataset.spec.get(source or "")
         if not source or source == PARENT or not spec or row_shape(spec):
             return []
-        values = np.ravel(side.dataset.whole(source)[side.rows])
+        values = np.ravel(side.dataset.whole(source)[side.row_numbers()])
         return [as_text(value).removesuffix(".0") for value in spelled(values, spec)]
 
     found = {}
@@ -101,6 +101,8 @@ def shared_recordings(trained: Sides, evaluated: Sides) -> Counts:
 
     They share a `parent` with one, and some of those `overlap` one too. It reads no rows.
     """
+    if not any(map(_spans, evaluated.values())):
+        return {}
     found, ours = {}, [span for side in trained.values() for span in _spans(side)]
     for split, held in evaluated.items():
         if counts := [_close(span, ours) for span in _spans(held)]:
@@ -109,7 +111,7 @@ def shared_recordings(trained: Sides, evaluated: Sides) -> Counts:
 
 
 def _spans(side: Side) -> list[Spans]:
-    return list(spans(side.dataset.stored_column(_source(side.dataset)), side.rows))
+    return list(spans(side.dataset.stored_column(_source(side.dataset)), side.row_numbers()))
 
 
 def _close(held: Spans, trained: Iterable[Spans]) -> tuple[int, int]:

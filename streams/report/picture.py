@@ -93,7 +93,7 @@ def draw_views(data: Experiment, path: PathLike, rows: int = 3) -> None:
     for title, side, dataset in zip(("Labeled", "Pool"), (labeled, pool), datasets, strict=True):
         _check_features(dataset.spec)
         count = min(rows, len(side.rows))
-        chosen = side.rows[(2 * np.arange(count) + 1) * len(side.rows) // (2 * count)]
+        chosen = side.row_numbers()[(2 * np.arange(count) + 1) * len(side.rows) // (2 * count)]
         stored = dataset.read(chosen)
         columns = list(_columns("as stored", stored, dataset.spec))
         chain = pipeline.training(side.name, dataset.spec).plan(Specs(dataset.spec))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from streams.errors import many, printable
+from streams.report.blocks import block_lines
 
 Facts = Mapping[str, Any]
 
@@ -189,6 +190,8 @@ def _batch_rows(facts: Facts) -> Iterator[list[str]]:
     for side, order in steps["orders"].items():
         if (sampling := steps[f"{side}_sampling"]) != "cycle":
             yield [f"{side} order", sampling]
+        if "blocks" in order:
+            yield from block_lines(side, order)
         if "padding" in order:
             sizes = " to ".join(f"{rows:,}" for rows in dict.fromkeys(order["rows"]))
             yield [
