@@ -1,8 +1,9 @@
 """Iteration schemes: the requests of an epoch, each a row, a list of rows or a batch size."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,14 @@ class IterationScheme(ABC):
         """Return the requests of one more epoch."""
 
 
-class ConstantScheme(IterationScheme):
-    """Requests a batch size: `times` times, or until `num_examples` are covered, or for ever."""
+class BatchSizeScheme(IterationScheme):
+    """The base of schemes that request so many examples, and name no rows."""
 
     requests_examples = False
+
+
+class ConstantScheme(BatchSizeScheme):
+    """Requests a batch size: `times` times, or until `num_examples` are covered, or for ever."""
 
     def __init__(
         self, batch_size: int, num_examples: int | None = None, times: int | None = None
@@ -96,29 +101,79 @@ class ShuffledScheme(BatchScheme):
         return _batches(rows, self.batch_size, sorted if self.sorted_indices else list)
 
 
-class SequentialExampleScheme(IterationScheme):
-    """One row at a time, in the order given. `examples` is a count or a list of rows."""
+class IndexScheme(IterationScheme):
+    """The base of schemes that request one of `examples`, a count or a list of rows, at a time.
+
+    Attributes:
+        indices: The rows of an epoch.
+    """
 
     requests_examples = True
 
     def __init__(self, examples: Examples) -> None:
         self.indices = _indices(examples)
 
+
+class SequentialExampleScheme(IndexScheme):
+    """One row at a time, in the order given."""
+
     def get_request_iterator(self) -> Iterator[Any]:
         return iter_(self.indices)
 
 
-class ShuffledExampleScheme(IterationScheme):
+class ShuffledExampleScheme(IndexScheme):
     """One row at a time, in a new order each epoch. The arguments are `ShuffledScheme`'s."""
 
-    requests_examples = True
-
     def __init__(self, examples: Examples, rng: Any = None) -> None:
-        self.indices = _indices(examples)
+        super().__init__(examples)
         self.rng = _generator(rng)
 
     def get_request_iterator(self) -> Iterator[Any]:
         return iter_(_shuffled(self.indices, self.rng))
+
+
+class ConcatenatedScheme(IterationScheme):
+    """The requests of each of `schemes`, one scheme after another, as one epoch."""
+
+    def __init__(self, schemes: Iterable[Any]) -> None:
+        self.schemes = list(schemes)
+        kinds = {bool(scheme.requests_examples) for scheme in self.schemes}
+        if len(kinds) != 1:
+            raise ValueError(
+                "ConcatenatedScheme needs one or more schemes that all request examples, or all "
+                f"request batches, but got {[type(scheme).__name__ for scheme in self.schemes]}."
+            )
+        self.requests_examples = kinds.pop()
+
+    def get_request_iterator(self) -> Iterator[Any]:
+        return chain(*[scheme.get_request_iterator() for scheme in self.schemes])
+
+
+def cross_validation(
+    scheme_class: Callable[..., Any],
+    num_examples: int,
+    num_folds: int,
+    strict: bool = True,
+    **kwargs: Any,
+) -> Iterator[tuple[Any, ...]]:
+    """Yield a training and a validation scheme for each fold. A fold is a stretch of rows.
+
+    Args:
+        scheme_class: Makes a scheme of a list of rows, such as `ShuffledScheme`.
+        num_examples: The number of rows.
+        num_folds: The number of folds.
+        strict: Refuse folds of unequal sizes. Without it, each fold's size comes as a third value.
+        **kwargs: The schemes' other arguments, such as `batch_size`.
+    """
+    rows = range(whole_number("num_examples", num_examples))
+    if len(rows) % whole_number("num_folds", num_folds, 1) and strict:
+        raise ValueError(
+            f"{num_examples:,} examples make no {num_folds} folds of one size. Pass strict=False."
+        )
+    for start, stop in pairwise(len(rows) * fold // num_folds for fold in range(num_folds + 1)):
+        parts = [*rows[:start], *rows[stop:]], rows[start:stop]
+        schemes = tuple(scheme_class(part, **kwargs) for part in parts)
+        yield schemes if strict else (*schemes, stop - start)
 
 
 def _indices(examples: Examples) -> Iterable[Any]:

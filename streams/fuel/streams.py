@@ -52,10 +52,10 @@ class AbstractDataStream(ABC):
 
     @produces_examples.setter
     def produces_examples(self, value: bool) -> None:
-        if self.iteration_scheme is not None and value != self.produces_examples:
+        if self.iteration_scheme is not None:
             raise ValueError(
-                f"produces_examples={value} contradicts the {type(self.iteration_scheme).__name__} "
-                f"of this {type(self).__name__}. Leave it to the scheme."
+                f"produces_examples={value} cannot be set on this {type(self).__name__}, since its "
+                f"{type(self.iteration_scheme).__name__} decides that. Leave it to the scheme."
             )
         self._produces_examples = value
 

@@ -23,7 +23,7 @@ from functools import cache
 from multiprocessing.connection import Connection, wait
 from multiprocessing.util import Finalize
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NoReturn
 
 from streams.loader.slots import Slot
 from streams.loader.threads import AHEAD_PER_WORKER, Submit, collect, naming_the_step
@@ -115,18 +115,9 @@ class _Worker:
                 self._arrived.put(error)
 
     def _batch_of(self, step: int, slot: int) -> Batch:
-        try:
-            if self.pipe not in wait([self.pipe, self.process.sentinel]):
-                raise EOFError
-            failure = self.pipe.recv()
-        except (EOFError, OSError):
-            raise ChildProcessError(
-                f"A worker process died before step {step} was loaded. It was killed, perhaps for "
-                "lack of memory, or it could not start: under spawn, the script needs "
-                "`if __name__ == '__main__':`. The loader's state still names this step."
-            ) from None
-        if failure is not None:
-            raise failure.rebuilt() from ChildProcessError(f"In the worker:\n{failure.traceback}")
+        death = f"A worker process died before step {step} was loaded. The loader's state names it."
+        if failure := answer_of(self.process, self.pipe, death):
+            failure.throw()
         return self.slots[slot].read()
 
     def close(self) -> None:
@@ -138,7 +129,20 @@ class _Worker:
             part.close()
 
 
-class _Failure:
+def answer_of(process: Any, pipe: Connection, death: str) -> Any:
+    """Wait for what `process` sends next. If it dies first, the error begins with `death`."""
+    try:
+        if pipe not in wait([pipe, process.sentinel]):
+            raise EOFError
+        return pipe.recv()
+    except (EOFError, OSError):
+        raise ChildProcessError(
+            f"{death} It was killed, perhaps for lack of memory, or it could not start: under "
+            "spawn, the script needs `if __name__ == '__main__':`."
+        ) from None
+
+
+class Failure:
     """An exception in a form that pickles, whatever its constructor takes."""
 
     def __init__(self, error: BaseException) -> None:
@@ -147,7 +151,11 @@ class _Failure:
         self.whole = error if _survives_pickling(error) else None
         self.parts = kind, str(error), getattr(error, "__notes__", [])
 
-    def rebuilt(self) -> BaseException:
+    def throw(self) -> NoReturn:
+        """Raise the exception, with the worker's traceback as its cause."""
+        raise self._rebuilt() from ChildProcessError(f"In the worker:\n{self.traceback}")
+
+    def _rebuilt(self) -> BaseException:
         if self.whole is not None:
             return self.whole
         kind, message, notes = self.parts
@@ -165,11 +173,8 @@ def _survives_pickling(value: object) -> bool:
 
 def _serve(stream: Stream, pipe: Connection, slots: list[Slot]) -> None:
     """The life of a worker."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    # A transform in plain Python would keep the sender waiting for 5 ms after each array.
-    sys.setswitchinterval(1e-4)
-    loaded: SimpleQueue[tuple[int, Slot, Batch | _Failure]] = SimpleQueue()
+    become_worker()
+    loaded: SimpleQueue[tuple[int, Slot, Batch | Failure]] = SimpleQueue()
     threading.Thread(target=_send, args=(loaded, pipe), daemon=True).start()
     opened = cache(stream.open)
 
@@ -187,7 +192,7 @@ def _send(loaded: SimpleQueue[Any], pipe: Connection) -> None:
     with suppress(ConnectionError):
         while True:
             step, slot, outcome = loaded.get()
-            if not isinstance(outcome, _Failure):
+            if not isinstance(outcome, Failure):
                 outcome = _attempt(step, slot.write, outcome)
             pipe.send(outcome)
 
@@ -197,7 +202,15 @@ def _attempt(step: int, work: Callable[[Any], Any], value: object) -> Any:
         with naming_the_step(step):
             return work(value)
     except BaseException as error:
-        return _Failure(error)
+        return Failure(error)
+
+
+def become_worker() -> None:
+    """Make this process leave Ctrl-C to its parent, end with it, and let a thread send promptly."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # A transform in plain Python would keep the sender waiting for 5 ms after each array.
+    sys.setswitchinterval(1e-4)
 
 
 def _end_with_parent() -> None:

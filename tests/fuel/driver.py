@@ -39,6 +39,24 @@ def reversed_order(values):
     return tuple(values[::-1])
 
 
+def total(values):
+    """A number that depends on all of an example or a batch, in whatever containers it comes."""
+    if type(values) in (list, tuple) or np.asarray(values).dtype == object:
+        return sum(total(value) for value in values)
+    return int(np.asarray(values).astype("int64").sum())
+
+
+def byte_values(values):
+    """Show `bytes` as numbers, since on Python 2 they cannot be told from text."""
+    if isinstance(values, bytes):
+        return ["bytes", list(bytearray(values))]
+    return type(values)(map(byte_values, values)) if type(values) in (list, tuple) else values
+
+
+def is_kept(values):
+    return total(values) % 3 != 0
+
+
 def arrays(rows):
     numbers = np.arange(rows)
     return OrderedDict(
@@ -63,6 +81,7 @@ def build(recipe, package, folder=""):
     kind, args = recipe["$"], build(recipe["args"], package, folder)
     simple = {
         "arrays": arrays,
+        "axis_labels_of": lambda stream: stream.axis_labels,
         "file": lambda name: os.path.join(folder, name),
         "function": globals().get,
         "list": lambda *items: list(items),
@@ -70,7 +89,7 @@ def build(recipe, package, folder=""):
         "scalar": lambda dtype, number: np.dtype(dtype).type(number),
         "slice": slice,
     }
-    make = simple.get(kind) or find(package(), *kind.split("."))
+    make = simple.get(kind) or find(package(), *kind.rsplit(".", 1))
     return make(*args, **build(recipe["kwargs"], package, folder))
 
 
@@ -122,6 +141,38 @@ def write(package, path, compression):
 
 def pipeline(package, recipe, folder):
     return run(recipe, lambda: package, folder)
+
+
+def epochs(package, recipe, folder):
+    """The start of an epoch, then three more, of a stream that need not pickle."""
+    stream = build(recipe, lambda: package, folder)
+    first = plain(next(stream.get_epoch_iterator(), None))
+    later = [[plain(batch) for batch in stream.get_epoch_iterator(as_dict=True)] for _ in range(3)]
+    return [list(stream.sources), stream.produces_examples, plain(stream.axis_labels), first, later]
+
+
+def folds(package, name, rows, count, options):
+    make = find(package, "schemes", "cross_validation")
+    try:
+        found = list(make(find(package, "schemes", name), rows, count, **options))
+    except ValueError:
+        return "refused"
+    return [[[list(s.get_request_iterator()) for s in fold[:2]], list(fold[2:])] for fold in found]
+
+
+def verdicts(package, calls):
+    checker, found = find(package, "transformers", "ExpectsAxisLabels")(), []
+    for expected, actual, source in calls:
+        try:
+            found.append(checker.verify_axis_labels(expected, actual, source))
+        except find(package, "exceptions", "AxisLabelsMismatchError"):
+            found.append("mismatch")
+    return found
+
+
+def mnist_pixels(package, path, dtype):
+    pixels = find(package, "converters.mnist", "read_mnist_images")(path, dtype)
+    return plain(pixels)
 
 
 def main():

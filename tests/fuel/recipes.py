@@ -49,6 +49,27 @@ def random_pipeline(seed):
     return pipeline
 
 
+def regrouped_pipeline(seed):
+    """Like `random_pipeline`, with the steps that regroup, filter and pad, over joined schemes."""
+    rng = random.Random(seed)
+    rows, examples = rng.randint(1, 14), rng.random() < 0.4
+    sources = _some(rng, ["pixels", "floats", "numbers", "listed", "uneven"])
+    options = {"sources": sources, "axis_labels": rng.choice([None, AXES])}
+    parts = [_scheme(rng, rows, examples) for _ in range(rng.randint(1, 3))]
+    recipe = call(
+        "streams.DataStream",
+        call("datasets.IndexableDataset", call("arrays", rows), **options),
+        iteration_scheme=call("schemes.ConcatenatedScheme", parts),
+    )
+    # Only NumPy 1 lets the real Fuel stack uneven rows.
+    uneven = {source: source in UNEVEN for source in sources}
+    pipeline = Pipeline(recipe, uneven, examples, needs_numpy_1="uneven" in sources)
+    for number in range(rng.randrange(5)):
+        step = rng.choice([_batch, _cache, _keep, _sort, _unpack])
+        pipeline = step(rng, pipeline, f"new{number}")
+    return rng.choice([_pad, _pad, _to_bytes, _force])(rng, pipeline, "last")
+
+
 def _some(rng, items):
     return rng.sample(list(items), rng.randint(1, len(items)))
 
@@ -157,6 +178,44 @@ def _merge(rng, pipeline, new):
     sources = pipeline.sources | {f"{new}_{name}": flag for name, flag in other.sources.items()}
     recipe = call("transformers.Merge", [pipeline.recipe, other.recipe], list(sources))
     return replace(pipeline, recipe=recipe, sources=sources, gives_lists=False)
+
+
+def _cache(rng, pipeline, new):
+    scheme = call("schemes.ConstantScheme", rng.randint(1, 4), times=rng.choice([None, None, 3]))
+    return pipeline if pipeline.examples else pipeline.then("Cache", scheme)
+
+
+def _keep(rng, pipeline, new):
+    # Fuel's Filter ignores `as_dict`, so a step that changes nothing follows it.
+    return pipeline.then("Filter", call("function", "is_kept")).then("Rename", {})
+
+
+def _sort(rng, pipeline, new):
+    mapping = call("transformers.SortMapping", call("function", "total"), rng.random() < 0.5)
+    return pipeline if pipeline.examples else pipeline.then("Mapping", mapping)
+
+
+def _unpack(rng, pipeline, new):
+    return pipeline if pipeline.examples else pipeline.then("Unpack", examples=True)
+
+
+def _pad(rng, pipeline, new):
+    sequences = [name for name in pipeline.sources if name in ("pixels", "floats", "uneven")]
+    if pipeline.examples or not sequences:
+        return pipeline
+    whole = len(sequences) == len(pipeline.sources) and rng.random() < 0.5
+    chosen = None if whole else _some(rng, sequences)
+    return pipeline.then("Padding", chosen, rng.choice([None, "uint8", "bool"]))
+
+
+def _to_bytes(rng, pipeline, new):
+    arrays = [name for name in pipeline.sources if name in ("pixels", "floats")]
+    if not arrays:
+        return pipeline
+    kwargs = {"which_sources": _some(rng, arrays)}
+    pipeline = pipeline.then("defaults.ToBytes", kwargs=kwargs, needs_numpy_1=True)
+    labels = call("axis_labels_of", pipeline.recipe)
+    return pipeline.then("Mapping", call("function", "byte_values"), kwargs={"axis_labels": labels})
 
 
 _STEPS = [_flatten, _cast, _scale, _force, _rename, _filter, _map, _batch, _batch, _merge]

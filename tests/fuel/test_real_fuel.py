@@ -1,10 +1,12 @@
 """Comparisons with Fuel 0.2.0 itself, which `scripts/install_fuel.py` installs."""
 
+import gzip
 import importlib
 import json
 import os
 import pickle
 import random
+import struct
 import subprocess
 import sys
 from functools import partial
@@ -20,7 +22,7 @@ from streams.fuel.tagger import DATASETS, Dataset, SemiDataStream, setup_data
 from streams.spec import ragged
 from tests.fuel import driver
 from tests.fuel.helpers import batches_of, column, settings
-from tests.fuel.recipes import DIGESTS, digest, random_pipeline
+from tests.fuel.recipes import DIGESTS, call, digest, random_pipeline, regrouped_pipeline
 
 pytestmark = pytest.mark.real_fuel
 
@@ -81,6 +83,64 @@ def test_random_pipelines_give_equal_batches(copy, layouts_file):
         assert driver.pipeline("streams.fuel", recipe, folder) == expected, f"seed {seed}"
 
 
+def assert_agree(copy, function, calls):
+    for asked, expected in zip(calls, ask(copy, function, calls), strict=True):
+        assert getattr(driver, function)("streams.fuel", *asked) == expected, asked
+
+
+def regrouped(copy, count):
+    pipelines = map(regrouped_pipeline, range(count))
+    return [p.recipe for p in pipelines if copy == "released" or not p.needs_numpy_1]
+
+
+@both_copies
+@pytest.mark.parametrize("way", ["pipeline", "epochs"])
+def test_pipelines_that_regroup_filter_and_pad_give_equal_batches(copy, way):
+    recipes = regrouped(copy, PIPELINES)
+    steps = ["Cache", "Filter", "SortMapping", "Unpack", "Padding"]
+    for name in steps + ["ToBytes"] * (copy == "released"):
+        assert sum(f".{name}'" in str(recipe) for recipe in recipes) > 10
+    assert_agree(copy, way, [[recipe, ""] for recipe in recipes])
+
+
+@both_copies
+def test_background_processes_give_equal_epochs(copy):
+    recipes = [call("transformers.MultiProcessing", recipe, 3) for recipe in regrouped(copy, 30)]
+    assert_agree(copy, "epochs", [[recipe, ""] for recipe in recipes])
+
+
+@both_copies
+def test_cross_validation_gives_equal_folds(copy):
+    schemes = {"SequentialExampleScheme": {}, "ShuffledScheme": {"batch_size": 3}}
+    calls = [
+        [name, rows, count, options | {"strict": strict}]
+        for name, options in schemes.items()
+        for rows in (2, 10, 12)
+        for count in (1, 3, 4)
+        for strict in (True, False)
+    ]
+    assert_agree(copy, "folds", calls)
+
+
+@both_copies
+def test_axis_labels_get_equal_verdicts(copy):
+    choose, labels = random.Random(0).choice, [["batch", "index"], ["index"], None]
+    asked = [[[labels[0], choose(labels), choose("ab")] for _ in range(5)] for _ in range(20)]
+    assert_agree(copy, "verdicts", [[calls] for calls in asked])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_mnist_as_floats_has_the_pixels_of_its_converter(dtype, tmp_path):
+    for part in ("train", "t10k"):
+        images = tmp_path / f"{part}-images-idx3-ubyte.gz"
+        images.write_bytes(gzip.compress(struct.pack(">4I", 2051, 1, 16, 16) + bytes(range(256))))
+        (tmp_path / f"{part}-labels-idx1-ubyte").write_bytes(struct.pack(">2IB", 2049, 1, 7))
+    options = {"folder": tmp_path, "output": tmp_path / "out.hdf5", "check": False}
+    ours = streams.open_dataset(streams.builders.build("mnist", dtype=dtype, **options))
+    theirs = ask("released", "mnist_pixels", [[images, dtype]])
+    assert [driver.plain(ours.whole("features"))] == theirs
+
+
 def test_the_recorded_digests_are_the_released_fuels(layouts_file, tmp_path):
     calls = [[random_pipeline(seed).recipe, layouts_file.parent] for seed in range(300)]
     found = [digest(result) for result in ask("released", "pipeline", calls)]
@@ -115,10 +175,10 @@ def test_fuel_reads_what_the_writer_writes(copy, compress, tmp_path):
     write_hdf5(path, splits, compress=compress)
 
     calls = [[path, [name], in_memory] for name in data for in_memory in (False, True)]
-    for call, found in zip(calls, ask(copy, "read", calls), strict=True):
-        written = {source: array[::-1] for source, array in data[call[1][0]].items()}
+    for asked, found in zip(calls, ask(copy, "read", calls), strict=True):
+        written = {source: array[::-1] for source, array in data[asked[1][0]].items()}
         assert found["data"] == driver.plain(written)
-        assert found == driver.read("streams.fuel", *call)
+        assert found == driver.read("streams.fuel", *asked)
 
 
 @both_copies
@@ -134,7 +194,7 @@ def test_both_read_the_same_from_a_file_that_either_wrote(copy, compression, aut
         driver.write(author, path, compression)
     sets = [["train"], ["test"], ["unlabeled"], ["test", "train"], ["test", "unlabeled"]]
     calls = [[path, names, in_memory] for names in sets for in_memory in (False, True)]
-    assert [driver.read("streams.fuel", *call) for call in calls] == ask(copy, "read", calls)
+    assert [driver.read("streams.fuel", *asked) for asked in calls] == ask(copy, "read", calls)
     assert streams.open_dataset(path, "test").whole("numbers").tolist() == [1, 3, 5, 9]
 
 

@@ -71,6 +71,7 @@ def test_core_objects_in_fuels_places_are_refused():
         DataStream(numbered(), iteration_scheme=streams.Shuffled(6, 2))
 
 
-def test_the_scheme_decides_between_examples_and_batches():
-    with pytest.raises(ValueError, match="produces_examples=True contradicts the SequentialScheme"):
-        batches_of().produces_examples = True
+@pytest.mark.parametrize("value", [True, False])
+def test_the_scheme_decides_between_examples_and_batches(value):
+    with pytest.raises(ValueError, match="its SequentialScheme decides"):
+        batches_of().produces_examples = value

@@ -31,7 +31,7 @@ class Dataset(ABC):
     default_transformers: Sequence[tuple[Any, Any, Any]] = ()
     axis_labels: AxisLabels = None
     _sources: Sequence[str] | None = None
-    _example_iteration_scheme: Any = None
+    _example_iteration_scheme: Any
 
     def __init__(
         self, sources: Sequence[str] | None = None, axis_labels: AxisLabels = None
@@ -53,6 +53,11 @@ class Dataset(ABC):
     @assignable
     def example_iteration_scheme(self) -> Any:
         """The scheme that gives each example in turn; `None` where that takes no requests."""
+        if not hasattr(self, "_example_iteration_scheme"):
+            raise AttributeError(
+                f"This {type(self).__name__} has no example_iteration_scheme. Set it to "
+                "SequentialExampleScheme(num_examples), or to None if get_data takes no requests."
+            )
         return self._example_iteration_scheme
 
     @abstractmethod
@@ -109,6 +114,8 @@ class IterableDataset(Dataset):
 
     Each epoch iterates them again, so a generator lasts for one. A pickle holds the iterables.
     """
+
+    _example_iteration_scheme = None
 
     def __init__(self, iterables: Any, **kwargs: Any) -> None:
         named = _named(iterables)

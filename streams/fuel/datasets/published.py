@@ -8,12 +8,16 @@ from streams.builders import locate
 from streams.builders.registry import known_as
 from streams.fuel import config
 from streams.fuel.datasets.hdf5 import H5PYDataset
-from streams.fuel.transformers import Cast, ScaleAndShift
+from streams.fuel.datasets.stored import StoredDataset
+from streams.fuel.transformers.defaults import uint8_pixels_to_floatX
 
-UNIT_PIXELS = (
-    (ScaleAndShift, [1 / 255, 0], {"which_sources": ("features",)}),
-    (Cast, ["floatX"], {"which_sources": ("features",)}),
-)
+UNIT_PIXELS = uint8_pixels_to_floatX(("features",))
+
+
+def unit_pixels(dataset: StoredDataset) -> tuple[Any, ...]:
+    """Return what takes the pixels to 0..1 in `config.floatX`. Stored floats are there already."""
+    spec = dataset._rows.spec.get("features")
+    return UNIT_PIXELS[1:] if spec and spec.dtype.kind == "f" else UNIT_PIXELS
 
 
 def find(name: str, file_name: str | None = None) -> Path:
@@ -44,6 +48,8 @@ class _Pictures(H5PYDataset):
 
     def __init__(self, which_sets: Iterable[str], **kwargs: Any) -> None:
         super().__init__(find(self._name, self.filename), which_sets, **kwargs)
+        if self.default_transformers is UNIT_PIXELS:  # A subclass may have its own.
+            self.default_transformers = unit_pixels(self)
 
 
 class MNIST(_Pictures):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from streams import builders
 from streams.datasets import checked_rows
 from streams.errors import listed, unknown_name
-from streams.fuel.datasets.published import UNIT_PIXELS, find
+from streams.fuel.datasets.published import find, unit_pixels
 from streams.fuel.datasets.stored import StoredDataset
 from streams.fuel.schemes import ShuffledScheme
 from streams.fuel.streams import DataStream
@@ -122,7 +122,7 @@ def _all_rows(dataset: Any, source: str) -> Array:
 def _open(name: Any, which_sets: Iterable[str], sources: Sequence[str] | None = None) -> Any:
     dataset = StoredDataset(open_dataset(_path(name), tuple(which_sets), sources=sources))
     if name in _SCALED:
-        dataset.default_transformers = UNIT_PIXELS
+        dataset.default_transformers = unit_pixels(dataset)
     return dataset
 
 

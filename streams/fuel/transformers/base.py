@@ -1,9 +1,11 @@
 """The classes from which transformers derive."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NoReturn
 
+from streams.fuel.exceptions import AxisLabelsMismatchError
 from streams.fuel.streams import AbstractDataStream, AxisLabels, assignable, checked_stream
 
 Values = Sequence[Any]
@@ -134,6 +136,30 @@ class AgnosticSourcewiseTransformer(AgnosticTransformer, SourcewiseTransformer):
 
     def transform_any(self, data: Values) -> Values:
         return self._by_source(self.transform_any_source, data)
+
+
+class ExpectsAxisLabels:
+    """A mixin for a transformer that works on certain axes only."""
+
+    _verified: frozenset[str] = frozenset()
+
+    def verify_axis_labels(
+        self, expected: Sequence[str], actual: Sequence[str] | None, source_name: str
+    ) -> None:
+        """Raise `AxisLabelsMismatchError` unless `actual` is `expected`; log a warning for `None`.
+
+        A source that has passed is not looked at again, so this can be called for every batch.
+        """
+        if source_name in self._verified:
+            return
+        needs = f"{type(self).__name__} needs {source_name!r} to have the axes {tuple(expected)}"
+        if actual is None:
+            logging.getLogger(__name__).warning("%s, but it has no axis labels to check.", needs)
+        elif tuple(actual) != tuple(expected):
+            raise AxisLabelsMismatchError(
+                f"{needs}, but it has {tuple(actual)}. Reorder its axes, or mend its axis_labels."
+            )
+        self._verified |= {source_name}
 
 
 def like(stream: Any, options: dict[str, Any], relabel: Callable[[Any], AxisLabels] = dict) -> Any:

@@ -80,6 +80,22 @@ class FilterSources(AgnosticTransformer):
         return [data[place] for place in self._places]
 
 
+class Filter(Transformer):
+    """Keeps the examples, or whole batches, for whose tuple `predicate` is true."""
+
+    def __init__(self, data_stream: Any, predicate: Callable[[Any], Any], **kwargs: Any) -> None:
+        super().__init__(data_stream, **like(data_stream, kwargs))
+        if not callable(predicate):
+            raise TypeError(
+                f"predicate={predicate!r} is not a function. Pass one that takes a tuple."
+            )
+        self.predicate = predicate
+
+    def get_data(self, request: Any = None) -> Values:
+        self._refuse_request(request)
+        return next(filter(self.predicate, self.child_epoch_iterator))
+
+
 class Batch(Transformer):
     """Stacks examples into batches of the sizes that a `ConstantScheme` requests.
 
@@ -113,13 +129,9 @@ class Batch(Transformer):
         self.strictness = strictness
 
     def get_data(self, request: Any = None) -> Values:
-        if not isinstance(request, int | np.integer):
-            raise ValueError(
-                f"Batch got the request {request!r}, which is not a batch size. "
-                "Give it a ConstantScheme(batch_size)."
-            )
-        examples = list(islice(self.child_epoch_iterator, int(request)))
-        short = len(examples) < request
+        size = requested_size(self, request)
+        examples = list(islice(self.child_epoch_iterator, size))
+        short = len(examples) < size
         if not examples or (short and self.strictness == 1):
             raise StopIteration
         if short and self.strictness == 2:
@@ -127,10 +139,21 @@ class Batch(Transformer):
                 f"The last batch has {len(examples)} of its {request} examples, which strictness=2 "
                 "refuses. Pass strictness=0 to keep it, or 1 to drop it."
             )
-        return tuple(_stacked(values) for values in zip(*examples, strict=True))
+        return tuple(stacked(values) for values in zip(*examples, strict=True))
 
 
-def _stacked(values: Sequence[Any]) -> Array:
+def requested_size(stream: Transformer, request: Any) -> int:
+    """Return `request` if it is a batch size."""
+    if not isinstance(request, int | np.integer):
+        raise ValueError(
+            f"{type(stream).__name__} got the request {request!r}, which is not a batch size. "
+            "Give it a ConstantScheme(batch_size)."
+        )
+    return int(request)
+
+
+def stacked(values: Sequence[Any]) -> Array:
+    """Return examples as one array, of objects if their shapes differ."""
     try:
         return np.asarray(values)
     except ValueError:  # NumPy refuses to stack examples of different shapes.

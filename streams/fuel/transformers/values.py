@@ -77,7 +77,7 @@ class Cast(AgnosticSourcewiseTransformer):
 
     def __init__(self, data_stream: Any, dtype: DTypeLike, **kwargs: Any) -> None:
         super().__init__(data_stream, **like(data_stream, kwargs))
-        self.dtype = _floatx() if isinstance(dtype, str) and dtype == "floatX" else dtype
+        self.dtype = floatx() if isinstance(dtype, str) and dtype == "floatX" else dtype
         np.dtype(self.dtype)  # Refused now, and not at the first batch.
 
     def transform_any_source(self, source_data: Any, source_name: str) -> Array:
@@ -89,7 +89,7 @@ class ForceFloatX(AgnosticSourcewiseTransformer):
 
     def __init__(self, data_stream: Any, **kwargs: Any) -> None:
         super().__init__(data_stream, **like(data_stream, kwargs))
-        self._dtype = _floatx()
+        self._dtype = floatx()
 
     def transform_any_source(self, source_data: Any, source_name: str) -> Any:
         if isinstance(source_data, np.ndarray) and source_data.dtype.kind == "f":
@@ -97,7 +97,8 @@ class ForceFloatX(AgnosticSourcewiseTransformer):
         return source_data
 
 
-def _floatx() -> str:
+def floatx() -> str:
+    """Return `config.floatX`, if it names a dtype."""
     name = config.floatX
     try:
         np.dtype(name)
