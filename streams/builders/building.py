@@ -10,6 +10,9 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from streams.builders.inputs import Inputs, protect
 from streams.builders.registry import known_as
 from streams.errors import plainly
@@ -47,6 +50,7 @@ def build(
     output: PathLike | None = None,
     compress: bool = False,
     check: bool = True,
+    dtype: DTypeLike | None = None,
 ) -> Path:
     """Build the dataset `name` in bounded memory, and return its file.
 
@@ -58,23 +62,39 @@ def build(
         output: The file to write, or a `folder/` for it, in place of the data folder.
         compress: Store each row as one gzip chunk.
         check: Compare the files in `folder` with the published checksums.
+        dtype: "float32" or "float64" stores pixels in 0..1, in place of bytes.
     """
+    from streams.builders.published.pictures import as_floats
     from streams.formats.hdf5.writer import write_hdf5
 
-    known = known_as(name)
+    known, floats = known_as(name), None if dtype is None else _float_dtype(dtype)
     path = file_at(f"{data_folder()}/" if output is None else output, known.file_names[0])
     writable(path)  # Before a long download.
     recipe = pkgutil.resolve_name(f"streams.builders.published.{known.recipe}")
     with ExitStack() as stack:
         inputs = Inputs(name, folder, path, stack, check=check)
+        splits, options = recipe(inputs), dict[str, Any](compress=compress, check=check)
+        if floats is not None:
+            splits = {part: as_floats(split, floats) for part, split in splits.items()}
+            options["dtype"] = floats.name
         write_hdf5(
             path,
-            recipe(inputs),
+            splits,
             compress=compress,
-            provenance=inputs.provenance(compress=compress, check=check),
+            provenance=inputs.provenance(**options),
             label_column=known.label_column,
         )
     return path
+
+
+def _float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    with suppress(TypeError):
+        if (found := np.dtype(dtype)) in (np.float32, np.float64):
+            return found
+    raise ValueError(
+        f"Pixels cannot be stored as {dtype!r}. Choose float32 or float64, or leave the dtype out "
+        "to keep them as they are published."
+    )
 
 
 @plainly()

@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--compress", action="store_true", help="store each row as one gzip chunk")
     add("--no-check", action="store_true", help="accept files that differ from the published ones")
+    add("--dtype", metavar="TYPE", help="with NAME, float32 or float64 stores pixels in 0..1")
     add = parser.add_argument_group("for your own data").add_argument
     add("--target", metavar="COLUMN", help="the labels: a column, an array, or a second .npy file")
     add("--features", metavar="ARRAY", help="the array or column that holds the features")
@@ -84,6 +85,7 @@ def _build(arguments: argparse.Namespace) -> Path:
         output=arguments.output,
         compress=arguments.compress,
         check=not arguments.no_check,
+        dtype=arguments.dtype,
     )
 
 
@@ -100,6 +102,11 @@ def _convert(arguments: argparse.Namespace) -> Path:
         )
     if arguments.no_check:
         raise ValueError("--no-check is for published datasets. Leave it out.")
+    if arguments.dtype is not None:
+        raise ValueError(
+            "--dtype is for published datasets. Leave it out, and scale your own pixels as they "
+            "load, with transforms.Scale()."
+        )
     options, origins = _own_options(arguments), arguments.origin
     for option in options.keys() & {"drop", "keep"}:
         options[option] = [_one_column(f"--{option}", words) for words in options[option]]

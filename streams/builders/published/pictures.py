@@ -1,6 +1,8 @@
 """What the published image datasets share: Fuel's layout for images and classes."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -43,6 +45,15 @@ def image_split(
     if targets is not None:
         spec["targets"] = label_spec(class_names)
     return Split(shape[0], spec, batches())
+
+
+def as_floats(split: Split, dtype: np.dtype[Any]) -> Split:
+    """Return `split` with its pixels in 0..1. Those that are floats already keep their values."""
+    stored = split.spec["features"]
+    white = dtype.type(255 if stored.dtype == np.uint8 else 1)
+    batches = ({**b, "features": b["features"].astype(dtype) / white} for b in split.batches)
+    spec = {**split.spec, "features": replace(stored, dtype=dtype)}
+    return replace(split, spec=spec, batches=batches)
 
 
 def checked_labels(labels: Array, name: object, first: int, last: int) -> Array:
