@@ -15,6 +15,7 @@ import numpy as np
 
 from streams.adapters import ranks
 from streams.adapters.checks import check_ends, check_tensors, checked_loader
+from streams.adapters.device import checked_device, delivered
 from streams.adapters.fit_loop import FitLoop
 from streams.errors import require, whole_number
 from streams.loader import Loader
@@ -41,7 +42,9 @@ _DECIDED_BY_THE_LOADER = {
 _RUNNING = ("_engine", "_fit_loop")
 
 
-def dataloader(loader: Loader, *, ragged: str | None = None, **options: Any) -> "DataLoader":
+def dataloader(
+    loader: Loader, device: Any = None, *, ragged: str | None = None, **options: Any
+) -> "DataLoader":
     """Return an iterable of `loader`'s batches as dicts of tensors, an epoch for each loop.
 
     Without workers, tensors share memory with the loader's fresh arrays. Under torch.distributed a
@@ -51,13 +54,15 @@ def dataloader(loader: Loader, *, ragged: str | None = None, **options: Any) -> 
 
     Args:
         loader: Keeps the position, so its `step` and `state_dict()` stay true.
+        device: Where the tensors arrive, such as `"cuda"`. There they are copied through pinned
+            memory, while the step before runs.
         ragged: `"list"` gives rows that differ in shape, such as photographs and their boxes, as a
             list of tensors. Otherwise they are refused, unless a `transforms.Pad` has stacked them.
         **options: Those of `torch.utils.data.DataLoader`, such as `num_workers` (which replace the
             loader's own), `persistent_workers`, `multiprocessing_context` and `pin_memory`. A
             `collate_fn` gets each dict of arrays, ragged ones and text included.
     """
-    return DataLoader(loader, ragged=ragged, **options)
+    return DataLoader(loader, device, ragged=ragged, **options)
 
 
 class DataLoader:
@@ -67,8 +72,11 @@ class DataLoader:
     """
 
     batch_sampler = None  # Lightning expects this wherever there is a `sampler`.
+    device: "torch.device | None" = None
 
-    def __init__(self, loader: Loader, *, ragged: str | None = None, **options: Any) -> None:
+    def __init__(
+        self, loader: Loader, device: Any = None, *, ragged: str | None = None, **options: Any
+    ) -> None:
         self.loader = checked_loader(loader, "dataloader()")
         for name, reason in _DECIDED_BY_THE_LOADER.items():
             if name in options:
@@ -81,6 +89,7 @@ class DataLoader:
             )
         if ragged and options.get("collate_fn"):
             raise TypeError("A collate_fn gets the ragged arrays themselves. Pass it or ragged=.")
+        self.device = None if device is None else checked_device(device)
         check_ends(loader)
         ranks.follow(loader)
         if options.get("collate_fn") is None:
@@ -107,9 +116,11 @@ class DataLoader:
         if not self._fit_loop.begin():
             return
         ranks.join(self.loader)
-        if self.num_workers:
-            if self._forks:
-                self.loader.stream.open()  # What is decoded once is then shared by all workers.
+        if self.num_workers and self._forks:
+            self.loader.stream.open()  # What is decoded once is then shared by all workers.
+        if self.device is not None:
+            yield from self.loader.drive(partial(self._to_device, self.device))
+        elif self.num_workers:
             yield from self.loader.drive(self._through_workers)
         elif self._engine.pin_memory:
             yield from self._through_torch(iter(self.loader))
@@ -158,6 +169,12 @@ class DataLoader:
                 options["worker_init_fn"] = partial(_start_worker, options["worker_init_fn"])
         dataset = loading if self.num_workers else _Loaded()
         return torch.utils.data.DataLoader(dataset, sampler=_Requests(), batch_size=None, **options)
+
+    def _to_device(self, device: "torch.device", requests: Iterator[Request]) -> Iterator[Any]:
+        # Within `drive`, so that the batch on its way is not counted as delivered.
+        if self.num_workers:
+            return delivered(self._through_workers(requests), device)
+        return delivered(self.loader.fetch(requests), device, self._options["collate_fn"])
 
     def _through_workers(self, requests: Iterator[Request]) -> Iterator[Any]:
         loader = self.loader

@@ -140,12 +140,12 @@ class Loader(Recipe):
         return True
 
     def __iter__(self) -> Iterator[Batch]:
-        return self.drive(self._fetch)
+        return self.drive(self.fetch)
 
     def forever(self) -> Iterator[Batch]:
         """Yield batches without end, from the next undelivered one and across epochs."""
         self._loops += 1
-        return self._deliver(self._fetch, self._loops, forever=True)
+        return self._deliver(self.fetch, self._loops, forever=True)
 
     def drive(self, fetch: Fetch) -> Iterator[Any]:
         """Run one loop whose requests `fetch` turns into batches, in order. Adapters use this."""
@@ -156,6 +156,10 @@ class Loader(Recipe):
             )
         self._loops += 1
         return self._deliver(fetch, self._loops, forever=False)
+
+    def fetch(self, requests: Iterator[Request]) -> Iterator[Batch]:
+        """Load `requests` with this loader's workers. An adapter's own `fetch` can build on it."""
+        return self._workers.map(requests, self._step)
 
     def batch_at(self, step: int) -> Batch:
         """Return the batch of `step`, and move nothing. A generator is replayed up to it."""
@@ -306,9 +310,6 @@ class Loader(Recipe):
         if isinstance(feed, Generator):
             feed.close()
         self._run.end_loop()
-
-    def _fetch(self, requests: Iterator[Request]) -> Iterator[Batch]:
-        return self._workers.map(requests, self._step)
 
     def _deliver(self, fetch: Fetch, loop: int, *, forever: bool) -> Iterator[Any]:
         if loop > self._newest_drawn:
