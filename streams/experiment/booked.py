@@ -12,6 +12,7 @@ from streams.loader import Loader
 from streams.selection import Selection, select
 from streams.selection.booked import booked_of
 from streams.spec import Rows
+from streams.stream.side import every_row
 
 
 def has_book(labeled: object, selection: Any) -> bool:
@@ -44,7 +45,9 @@ def with_book(
 def rows_of_other(side: str, dataset: Dataset, selection: Selection) -> Rows:
     """The rows of a side that has a `dataset` of its own: all that a book doesn't hold out."""
     booked = booked_of(selection)
-    return booked.pool_rows if booked and side == "unlabeled" else np.arange(len(dataset))
+    if side != "unlabeled":
+        return np.arange(len(dataset))
+    return booked.pool_rows if booked else every_row(dataset)
 
 
 class NoLabelsYet(Loader):

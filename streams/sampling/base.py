@@ -142,6 +142,8 @@ def sampling_for(side: str, given: object) -> Sampling:
         )
     if isinstance(given, Sampling):
         return given
+    if is_pool and given is None:
+        return Usual()
     names = ["cycle"] if is_pool else list(SAMPLINGS)
     if name in names:
         return Cycle() if is_pool else _Listed(SAMPLINGS[name])
