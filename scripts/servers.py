@@ -18,7 +18,9 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -68,17 +70,19 @@ class Server:
 
     def upload(self, name: str, path: Path) -> str:
         """Store the file or the folder at `path` as `name`, and return its address."""
-        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            if file.is_file():
-                self._put(Path(name, file.relative_to(path)).as_posix(), file)
+        files = list(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+        names = [Path(name, file.relative_to(path)).as_posix() for file in files]
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self._put, names, files))
         return f"s3://{BUCKET}/{name}"
 
     def delete(self, name: str) -> None:
-        self._client().delete(name)
+        self._client.delete(name)
 
     def _put(self, name: str, file: Path) -> None:
-        self._client().put(name, file)
+        self._client.put(name, file)
 
+    @cached_property
     def _client(self) -> Any:
         from obstore.store import S3Store
 
@@ -313,7 +317,7 @@ class SeaweedFS(Server):
                 connection.request("POST", f"/buckets/{BUCKET}/")  # A bucket is a folder there.
                 connection.getresponse().read()
                 connection.close()
-                self._client().put(".ready", b"ready")
+                self._client.put(".ready", b"ready")
                 return
             except OSError:
                 time.sleep(0.2)

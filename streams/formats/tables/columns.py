@@ -15,7 +15,7 @@ from streams.errors import warn
 from streams.formats.blocks import block_rows
 from streams.formats.encoded import IMAGE, SOUND, EncodedColumn, in_mode
 from streams.formats.images.overlays import masks_over
-from streams.formats.ranges import Ranged, holding
+from streams.formats.ranges import Ranged, holding, warn_if_fetched_whole
 from streams.formats.tables.survey import Survey, called
 from streams.formats.tables.table import IMAGES, Coded, Table, Values, coded
 from streams.spec import Array, Spec, known, ragged
@@ -106,9 +106,11 @@ class Columns:
                 f"The column {column!r} of {self.table.title} holds masks, but the features are no "
                 "column of images. Name that column as the source 'features'."
             )
-        labeled = np.concatenate(
-            [block.astype(bool) for block in in_order(holding(self.lone(column), False))]
-        )
+        stored = holding(self.lone(column), False)
+        size = int(self.table.sizes([column]).sum()) if self.table.is_remote else 0
+        title = f"{column!r} in {self.table.title}"
+        warn_if_fetched_whole(stored, title, size, "only that tells which rows have a mask")
+        labeled = np.concatenate([block.astype(bool) for block in in_order(stored)])
         return masks_over(self.files(images, None), labeled, self.files(column, None))
 
     def numbers(self, columns: Sequence[str], *, exact: bool) -> Column:

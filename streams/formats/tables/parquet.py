@@ -17,13 +17,12 @@ from urllib.parse import unquote
 import numpy as np
 
 from streams.compat import changed
-from streams.errors import listed, require, warn
+from streams.errors import require
 from streams.files import scratch_file
 from streams.formats import files_within
 from streams.formats.blocks import BLOCK_BYTES
 from streams.formats.local import StoredFile, keeping
 from streams.formats.names import SPLITS, parse, usual_split
-from streams.formats.ranges import WORTH_A_WARNING
 from streams.formats.remote import Address
 from streams.formats.remote.files import RemoteFile
 from streams.formats.tables.batches import BatchTable, reading_as, refuse_empty, rows_at_once
@@ -49,7 +48,7 @@ class ParquetTable(BatchTable):
     """One file, of which opening reads the footer."""
 
     reason = "Parquet is compressed by column"
-    _is_part, _warned_at = False, 0
+    _is_part = False
 
     def __init__(self, path: Path) -> None:
         self.path, self.title = path.absolute(), str(path)
@@ -107,12 +106,11 @@ class ParquetTable(BatchTable):
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
         with self._opened(len(columns)) as file:
             leaves = self._leaves(file, columns)
-            fetched = 0
             for number in self._groups:
                 group = file.metadata.row_group(number)
                 chunks = list(map(group.column, leaves))
                 if self.is_remote:
-                    fetched = self._fetch(file.source, chunks, group.num_rows, fetched, columns)
+                    self._fetch(file.source, chunks, group.num_rows)
                 size = sum(map(_decoded_bytes, chunks))
                 step = rows_at_once(size / max(group.num_rows, 1))
                 read = partial(file.reader.iter_batches, step, [number], use_threads=False)
@@ -125,24 +123,16 @@ class ParquetTable(BatchTable):
                 else:
                     yield from read(leaves)
 
-    def _fetch(
-        self, source: RemoteFile, chunks: Any, rows: int, done: int, columns: Sequence[str]
-    ) -> int:
-        """Fetch the `chunks` of a group side by side, and return `done` plus their bytes."""
-        starts = [c.dictionary_page_offset or c.data_page_offset for c in chunks]
+    def _fetch(self, source: RemoteFile, chunks: Sequence[Any], rows: int) -> None:
+        """Fetch the `chunks` of a group side by side, unless the scan may want only a few rows."""
+        starts = np.array([c.dictionary_page_offset or c.data_page_offset for c in chunks])
         sizes = np.array([chunk.total_compressed_size for chunk in chunks])
-        # Else it is opening that scans: labels and categories, or the first rows of any column.
-        is_small = not self._is_part and sizes.sum() <= _KEPT_ROW_BYTES * rows
-        if self._is_part or is_small:
-            file = StoredFile(keeping(self.path) if is_small else self.path)
-            source.lent = file.spans(np.array(starts), sizes)
-        elif done >= WORTH_A_WARNING > self._warned_at:
-            self._warned_at = done
-            warn(
-                f"Opening fetches all of {listed(columns, 3)} in {self.title}, to learn the "
-                "categories or shapes. Store numbers, or lists of one length, or leave it out."
-            )
-        return done + int(sizes.sum())
+        if self._is_part:
+            source.lent = StoredFile(self.path).spans(starts, sizes)
+        elif sizes.sum() <= _KEPT_ROW_BYTES * rows:  # Opening surveys labels and categories.
+            source.lent = StoredFile(keeping(self.path)).spans(starts, sizes)
+        else:
+            self.surveyed += int(sizes.sum())
 
     def _leaves(self, file: Any, columns: Sequence[str]) -> list[int]:
         """The stored columns that hold `columns`. Arrow would take a dot in a name for nesting."""
@@ -167,8 +157,14 @@ class ParquetTable(BatchTable):
         return replace(field, gaps=False)
 
     def _shape(self, column: str) -> bytes:
-        first: Any = next(self.scan([column]))[column]
-        return json.dumps(first.shape).encode()
+        """That of the first rows, as far as they are alike."""
+        shapes: list[tuple[int, ...]] = []
+        for block in self.scan([column]):
+            shapes.append(np.shape(block[column]))  # type: ignore[arg-type]
+            count = sum(shape[0] for shape in shapes)
+            if (differ := shapes[-1][1:] != shapes[0][1:]) or count >= _LISTS_SEEN:
+                break
+        return json.dumps([count, *(() if differ else shapes[0][1:])]).encode()
 
     def _categories_of(self, column: str) -> Field:
         """Parquet keeps a categorical of numbers as plain numbers."""

@@ -11,6 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from streams.errors import listed, warn
+from streams.formats.ranges import WORTH_A_WARNING
 from streams.formats.tables.table import Coded, Field, Table, Values, coded, is_blank, is_missing
 from streams.progress import tracked
 
@@ -148,6 +150,7 @@ class Survey:
         self._fields: dict[str, dict[Table, Field]] = {}
         self._joint: dict[str, Field] = {}
         self._facts: dict[str, Facts] = {}
+        self._fetched = 0
 
     def fields(self, column: str) -> dict[Table, Field]:
         """The type of `column` in each part that has it.
@@ -201,15 +204,28 @@ class Survey:
             tracked("Surveying", parts.items(), len(parts), "files") if new else ()
         ):
             unknown = [column for column in fields if new[column].needs(fields[column])]
+            before = table.surveyed
             for block in table.scan(unknown) if unknown else ():
                 for column in unknown:
                     new[column].observe(fields[column], block[column])
                 if not (unknown := [c for c in unknown if new[c].needs(fields[c])]):
                     break
+                before = self._count(table, before, unknown)
         for facts in new.values():
             facts.end()
         self._facts |= new
         return {column: self._facts[column] for column in columns}
+
+    def _count(self, table: Table, before: int, columns: Sequence[str]) -> int:
+        """Add what `table` has fetched since `before`, and warn once all parts add up to much."""
+        earlier, self._fetched = self._fetched, self._fetched + table.surveyed - before
+        if earlier < WORTH_A_WARNING <= self._fetched:
+            warn(
+                f"Opening fetches all of {listed(columns, 3)} in {table.title} and its other "
+                "parts, to learn the categories, shapes or gaps. Store numbers, or lists of one "
+                "length, with Parquet's statistics, or leave the columns out."
+            )
+        return table.surveyed
 
 
 def called(field: Field) -> str:

@@ -67,6 +67,7 @@ class Table(ABC):
         index: The columns that name its rows, such as a frame's index.
         reason: Why a row cannot be read alone, to follow "since" in the report.
         is_remote: Whether it is on a server.
+        surveyed: The bytes that scans of all its rows have asked of that server, and not kept.
         bounds: The rows between its groups, if a scan can begin with any. It then has `within`,
             and `sizes`.
     """
@@ -76,7 +77,7 @@ class Table(ABC):
     length: int
     index: tuple[str, ...] = ()
     reason = "a table is stored by column"
-    is_remote = False
+    is_remote, surveyed = False, 0
     bounds: Array | None = None
 
     @abstractmethod

@@ -9,6 +9,8 @@ import zlib
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import webdataset
 from PIL import Image
@@ -17,6 +19,7 @@ import streams
 from servers import KEY, SECRET
 from streams.cli import main
 from streams.formats import ranges, shard_index
+from streams.formats.tables import survey
 from streams.settings import cache_folder
 from tests.conftest import ROOT
 
@@ -36,7 +39,7 @@ def shard(path, labels):
 
 @pytest.fixture
 def all_is_large(monkeypatch):
-    for module in (ranges, shard_index):
+    for module in (ranges, shard_index, survey):
         monkeypatch.setattr(module, "WORTH_A_WARNING", 1)
 
 
@@ -147,6 +150,23 @@ def test_what_no_range_can_read_is_fetched_with_a_warning(bucket, tmp_path, all_
     with pytest.warns(UserWarning, match="'features' in .*a.npz are fetched .* it is compressed"):
         dataset = bucket.open(bucket.upload(tmp_path / "a.npz"))
     assert dataset.read([2])["features"].tolist() == [[0, 0, 1, 0]]
+
+
+def test_a_survey_that_has_to_fetch_a_wide_column_says_so(bucket, tmp_path, all_is_large):
+    table = pa.table({"features": list(np.random.default_rng(0).random((100, 50)))})
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=10)
+    assert bucket.open(bucket.upload(tmp_path / "a.parquet")).spec["features"].shape == (50,)
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=10, write_statistics=False)
+    with pytest.warns(UserWarning, match="Opening fetches all of 'features' in s3://"):
+        bucket.open(bucket.upload(tmp_path / "a.parquet"))
+
+
+def test_a_prefix_is_told_from_an_object_without_a_retry(bucket, tmp_path):
+    (tmp_path / "in").mkdir()
+    np.save(tmp_path / "in" / "X.npy", np.ones((3, 2)))
+    address = bucket.upload(tmp_path / "in")
+    assert len(bucket.open(address)) == len(bucket.open(f"{address}/")) == 3
+    assert bucket.proxy.requests <= 5
 
 
 def test_what_cannot_be_read_from_a_server_is_refused(bucket, tmp_path):

@@ -23,7 +23,7 @@ from streams.cli import main
 from streams.datasets.extents import extents_in
 from streams.spec import ragged
 
-ROWS, WIDTH = 1200, 512
+ROWS, WIDTH = 300, 2048
 FEATURES = np.random.default_rng(0).random((ROWS, WIDTH), np.float32)
 FEATURES[:, 0] = np.arange(ROWS)
 TARGETS = np.arange(ROWS) % 3
@@ -87,7 +87,7 @@ def hdf5(folder):
 
 @writer
 def hdf5_gzip(folder):
-    return in_hdf5(folder, chunks=(30, 200), compression="gzip", shuffle=True)
+    return in_hdf5(folder, chunks=(12, 800), compression="gzip", shuffle=True)
 
 
 @writer
@@ -99,7 +99,7 @@ def hdf5_lzf(folder):
 def hdf5_ragged(folder):
     with h5py.File(folder / "rows.h5", "w") as file:
         rows = file.create_dataset("features", (ROWS,), h5py.vlen_dtype(np.float32))
-        rows[:] = ragged(row[: 400 + number % 100] for number, row in enumerate(FEATURES))
+        rows[:] = ragged(row[: 1900 + number % 100] for number, row in enumerate(FEATURES))
         file["targets"] = [f"class {target}" for target in TARGETS]
     return "rows.h5"
 
@@ -108,7 +108,7 @@ def hdf5_ragged(folder):
 def hdf5_parts(folder):
     for number, rows in enumerate(THIRDS):
         with h5py.File(folder / f"{number}.h5", "w") as file:
-            file.create_dataset("features", data=FEATURES[rows], chunks=(20, WIDTH))
+            file.create_dataset("features", data=FEATURES[rows], chunks=(10, WIDTH))
             file["targets"] = TARGETS[rows]
     return ""
 
@@ -131,15 +131,15 @@ def h5ad(folder):
 def parquet(folder):
     for number, rows in enumerate(THIRDS):
         table = pa.table({"features": list(FEATURES[rows]), "label": TARGETS[rows].astype(str)})
-        pq.write_table(table, folder / f"{number}.parquet", row_group_size=75, use_dictionary=False)
+        pq.write_table(table, folder / f"{number}.parquet", row_group_size=15, use_dictionary=False)
     return "*.parquet"
 
 
 def in_zarr(folder, **layout):
     group = zarr.open_group(folder / "rows.zarr", mode="w")
     create = getattr(group, "create_array", None) or group.create_dataset
-    create("X", shape=FEATURES.shape, dtype="f4", chunks=(40, 256), **layout)[:] = FEATURES
-    create("y", shape=TARGETS.shape, dtype="i8", chunks=(500,))[:] = TARGETS
+    create("X", shape=FEATURES.shape, dtype="f4", chunks=(10, 1024), **layout)[:] = FEATURES
+    create("y", shape=TARGETS.shape, dtype="i8", chunks=(130,))[:] = TARGETS
     return "rows.zarr"
 
 
@@ -152,7 +152,7 @@ def zarr_chunks(folder):
 def zarr_shards(folder):
     if zarr.__version__.startswith("2."):
         pytest.skip("zarr 2 has no shards")
-    return in_zarr(folder, shards=(400, WIDTH))
+    return in_zarr(folder, shards=(100, WIDTH))
 
 
 def picture(row):
@@ -183,7 +183,7 @@ def images_in_parquet(folder):
     column = [{"bytes": picture(row), "path": None} for row in range(ROWS)]
     noted = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
     table = pa.table({"image": column, "label": TARGETS}, metadata=noted)
-    pq.write_table(table, folder / "rows.parquet", row_group_size=100)
+    pq.write_table(table, folder / "rows.parquet", row_group_size=20)
     return "rows.parquet"
 
 
@@ -206,7 +206,7 @@ def assert_same(found, expected):
 def test_rows_names_and_extents_are_those_of_a_local_copy(written, bucket):
     local, remote = streams.open_dataset(written[0]), bucket.open(written[1])
     assert (remote.spec, list(remote.names or ())) == (local.spec, list(local.names or ()))
-    rows = np.array([ROWS - 1, 5, 700, 5, 0, 399, 400])
+    rows = np.array([ROWS - 1, 5, 170, 5, 0, 99, 100])
     for dataset in (remote, pickle.loads(pickle.dumps(remote))):
         assert_same(dataset.read(rows), local.read(rows))
     assert_same(remote.read([]), local.read([]))
@@ -217,10 +217,10 @@ def test_rows_names_and_extents_are_those_of_a_local_copy(written, bucket):
 
 def test_a_fetched_run_costs_its_own_bytes_and_is_then_taken_without_a_request(written, bucket):
     local, remote = streams.open_dataset(written[0]), bucket.open(written[1])
-    column, rows = remote.stored_column("features"), np.array([449, 350, 400, 399, 350])
-    column.fetched(350, 450)
+    column, rows = remote.stored_column("features"), np.array([109, 90, 100, 99, 90])
+    column.fetched(90, 110)
     bucket.proxy.reset()
-    takes = [own.fetched(350, 450) for own in (column, local.stored_column("features"))]
+    takes = [own.fetched(90, 110) for own in (column, local.stored_column("features"))]
     assert 0 < bucket.proxy.nbytes < written[2] / 5
     bucket.proxy.reset()
     for take in takes:
