@@ -38,7 +38,8 @@ class Slot:
         buffers: list[pickle.PickleBuffer] = []
         frame = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         head = pickle.dumps((frame, [buffer.raw().nbytes for buffer in buffers]))
-        parts = [_LENGTH.pack(len(head)), head, *(buffer.raw() for buffer in buffers)]
+        parts: list[bytes | memoryview] = [_LENGTH.pack(len(head)), head]
+        parts += [buffer.raw() for buffer in buffers]
         ends = list(accumulate(map(len, parts)))
         self._reserve(ends[-1])
         room = self._mapped(ends[-1])
