@@ -3,14 +3,16 @@
 import argparse
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from streams.cli.file_options import add_options, sources_of, store_of
 from streams.datasets import Dataset
-from streams.errors import many, printable, whole_number
+from streams.errors import NeedsOption, many, printable, whole_number
 from streams.experiment.book import LabelBook
 from streams.formats.text import read_bytes, read_text
+from streams.labels.coding import is_whole
 from streams.labels.entries import HOLDS, tidied
 from streams.labels.guesses import newest_guesses
 from streams.labels.ledger import REVEALED, Ledger
@@ -19,9 +21,11 @@ from streams.labels.reading import Reading, read_labels
 from streams.opening import open_split
 from streams.report.render import Grid
 from streams.seeding import make_key
+from streams.selection.found import doubt_folders
 
 _VERSIONS_SHOWN = 10
 _CLASSES_SHOWN = 50
+_NAMES = "If a column has ids, pass it as --names, so that labels outlive any order."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -96,17 +100,21 @@ def _add(arguments: argparse.Namespace) -> None:
 
 
 def _ask(arguments: argparse.Namespace) -> None:
-    dataset, count = None, arguments.count
-    if arguments.files:
-        with store_of(arguments) as store:
-            dataset = open_split(store, arguments.split, sources_of(arguments))
+    dataset, count = _data(arguments) if arguments.files else None, arguments.count
     is_enough = dataset is not None or arguments.list
     book = LabelBook(arguments.book) if is_enough else _existing(arguments.book)
     if arguments.list:
-        names = list(filter(str.strip, read_text(arguments.list, "a list of names").splitlines()))
+        lines = filter(None, tidied(read_text(arguments.list, "a list of names").splitlines()))
+        names: list[Any] = [int(line) if is_whole(line) else line for line in lines]
     else:
         names, count = _unlabeled(book, dataset, arguments.seed), 100 if count is None else count
     names = names[: count and whole_number("--count", count, 1)]
+    if not names and dataset is not None and "targets" in dataset.spec and not arguments.list:
+        raise ValueError(
+            "There is no row to ask about: each has a label in the book, or in the data's "
+            f"'targets' ({dataset.storage('targets')}). If those are no labels, leave them out "
+            "with --source features."
+        )
     if not names:
         raise ValueError(
             "There is no row to ask about: none has a guess and no label. Pass --data with rows "
@@ -115,6 +123,18 @@ def _ask(arguments: argparse.Namespace) -> None:
     book.ask(names, arguments.output, show=dataset)
     page = f", and {Path(arguments.output).with_suffix('.html')}" * (dataset is not None)
     print(printable(f"Wrote {arguments.output} with {many(len(set(names)), 'row')}{page}"))
+    if dataset is not None and dataset.names is None:
+        print(f"The rows go by number, so they must keep their order. {_NAMES}")
+
+
+def _data(arguments: argparse.Namespace) -> Dataset:
+    with store_of(arguments) as store:
+        try:
+            return open_split(store, arguments.split, sources_of(arguments))
+        except NeedsOption as error:
+            if arguments.names:
+                raise
+            raise NeedsOption(*error.words, f" {_NAMES}", example=error.example) from None
 
 
 def _unlabeled(book: LabelBook, dataset: Dataset | None, seed: int) -> list[str]:
@@ -128,6 +148,7 @@ def _unlabeled(book: LabelBook, dataset: Dataset | None, seed: int) -> list[str]
         known = np.zeros(len(dataset), bool)
         if "targets" in dataset.spec:
             known = read_labels(dataset, Reading())[0].known
+        doubt_folders(dataset, page.classes, labeled.values())
         own = tidied(with_names(dataset).names or ())
         candidates = [n for n, has in zip(own, known, strict=True) if not has or n in sureness]
     return sorted(

@@ -9,14 +9,15 @@ import numpy as np
 
 from streams.compat import Recipe
 from streams.datasets.matching import codes_in, matched
-from streams.errors import listed, many, plainly, real_number, whole_number
-from streams.files import PathLike, writable
-from streams.formats.answers import read_answers, write_sheet
+from streams.errors import listed, many, plainly, real_number, warn, whole_number
+from streams.experiment import sheets
+from streams.files import PathLike
+from streams.formats.answers import write_sheet
 from streams.labels import entries
-from streams.labels.entries import HOLDS, Answer, checked_classes, checked_names, tidied
+from streams.labels.entries import HOLDS, Answer, checked_classes, checked_names, items_of
 from streams.labels.guesses import newest_guesses
 from streams.labels.ledger import REVEALED, Change, Guessed, Ledger, Page
-from streams.labels.naming import POOL, RowFinder, with_names
+from streams.labels.naming import POOL, RowFinder, meet, note_ids, with_names
 from streams.labels.view import Book, BookView
 from streams.opening import Openable, open_dataset
 from streams.selection.quotas import Budget, checked_budget
@@ -107,7 +108,8 @@ class LabelBook(Recipe, Book):
     def add(self, names: Any, targets: Any = None) -> int:
         """Label rows, in place of any labels that they had. Return the book's version.
 
-        Empty answers are passed over. If any answer is refused, none is added.
+        Empty answers are passed over. If any answer is refused, none is added. A sheet draws a
+        warning if it brings a new class, or overrides a label that is newer than itself.
 
         Args:
             names: The rows' names, or numbers where they have none. Or `{name: label}`. Or the
@@ -118,14 +120,19 @@ class LabelBook(Recipe, Book):
         if isinstance(names, Mapping) and targets is None:
             names, targets = list(names), list(names.values())
         if isinstance(names, str | os.PathLike) and targets is None:
-            return self._add(self._answers_in(names), str(names), are_floats=False)
-        names = checked_names(names)
+            answers = sheets.answers_in(self._ledger, names)
+            sheets.refuse_altered(self._ledger, names, answers)
+            return self._add(answers, names)
+        names = checked_names(given := items_of(names, "names"))
         if targets is None:
             with self._ledger.changing() as change:
                 _label(change, dict.fromkeys(names, REVEALED), "revealed")
-            return change.outcome
-        answers, are_floats = entries.checked_answers(names, targets)
-        return self._add([one for one in answers if one.label], "add()", are_floats)
+            version = change.outcome
+        else:
+            answers, are_floats = entries.checked_answers(names, targets)
+            version = self._add([one for one in answers if one.label], None, are_floats)
+        note_ids(self._ledger, given)
+        return version
 
     @plainly()
     def remove(self, names: Any = (), *, classes: Iterable[Any] = ()) -> int:
@@ -180,24 +187,27 @@ class LabelBook(Recipe, Book):
         Args:
             names: The rows to ask about.
             path: The file, which `add` reads back.
-            show: Their dataset. A page of the same name, with `.html`, then shows each row.
+            show: Their dataset. A page of the same name, with `.html`, then shows each row,
+                and the book remembers whether they go by name or by number.
         """
-        names = list(dict.fromkeys(checked_names(names)))
-        self._check_replaceable(path)
-        page = None if show is None else self._page_of(names, show, Path(path).with_suffix(".html"))
-        write_sheet(path, ["name", "label"], ([name, ""] for name in names))
-        if page is not None:
-            page()
+        sheets.check_replaceable(self._ledger, path)
+        names = list(dict.fromkeys(checked_names(given := items_of(names, "names"))))
+        page = Path(path).expanduser().with_suffix(".html")
+        if show is not None:
+            self._show(names, show, page)
+        elif _is_page(page):  # Its lines would be those of other rows.
+            page.unlink()
+        self._write(path, dict.fromkeys(names, ""), self.version)
+        if show is None:
+            note_ids(self._ledger, given)
 
     @plainly()
     def export(self, path: PathLike, version: int | None = None, *, guesses: bool = False) -> None:
         """Write the labels of a version as CSV, or its `guesses`, with a column for each class."""
         page = self._page(version)
-        self._check_replaceable(path)
+        sheets.check_replaceable(self._ledger, path)
         if not guesses:
-            labels = self.labels(page.version).items()
-            rows = ([name, "" if label is None else label] for name, label in labels)
-            return write_sheet(path, ["name", "label"], rows)
+            return self._write(path, self.labels(page.version), page.version)
         lines = (
             [name, page.classes[row.argmax()], *row]
             for part in newest_guesses(self._ledger, page)
@@ -218,45 +228,37 @@ class LabelBook(Recipe, Book):
     def _page(self, version: int | None) -> Page:
         return self._ledger.page(None if version is None else whole_number("version", version))
 
-    def _answers_in(self, path: PathLike) -> list[Answer]:
-        page = self._ledger.page()
-        lines = read_answers(path, page.holds, page.classes)
-        return [Answer(tidied([one.name])[0], tidied([one.label])[0], one.where) for one in lines]
-
-    def _add(self, answers: list[Answer], title: str, are_floats: bool) -> int:
+    def _add(self, answers: list[Answer], sheet: PathLike | None, are_floats: bool = False) -> int:
+        doubts: list[str] = []
         with self._ledger.changing() as change:
             if answers:
-                labels = [answer.label for answer in answers]
-                change.holds = change.holds or entries.likely_holds(labels, are_floats)
-                settled = entries.settled(answers, change.holds, change.before.classes, title)
-                _label(change, settled, "labeled")
+                given, title = [answer.label for answer in answers], str(sheet or "add()")
+                change.holds = change.holds or entries.likely_holds(given, are_floats)
+                labels = entries.settled(answers, change.holds, change.before.classes, title)
+                if sheet is not None:
+                    doubts += sheets.doubts_of(change, sheet, labels)
+                    change.note_sheet(sheets.title_of(sheet), labels)
+                _label(change, labels, "labeled")
                 if change.holds == "classes":
-                    _hold(change, "classes", settled.values())
+                    _hold(change, "classes", labels.values())
+        for doubt in doubts:
+            warn(doubt)
         return change.outcome
 
-    def _check_replaceable(self, path: PathLike) -> None:
-        """Refuse to write over a person's work."""
-        if not (file := writable(path)).exists() or not file.stat().st_size:
-            return
-        way_out = "Choose another path, or delete it"
-        try:
-            with file.open("rb") as opened:
-                if opened.read(13).endswith(b"name,guess"):
-                    return
-            page, answers = self._ledger.page(), self._answers_in(file)
-            settled = entries.settled(answers, page.holds, page.classes, "")
-        except ValueError:
-            raise FileExistsError(f"{path} exists, and may hold answers. {way_out}.") from None
-        if new := settled.items() - self._ledger.every_label():
-            raise FileExistsError(
-                f"{path} has {many(len(new), 'answer')} that the book doesn't, such as that for "
-                f"{min(new)[0]!r}. Add the file first. {way_out.replace('Choose', 'Or choose')}."
-            )
+    def _write(self, path: PathLike, labels: Mapping[str, Any], version: int) -> None:
+        rows = ([name, "" if label is None else label] for name, label in labels.items())
+        write_sheet(path, ["name", "label"], rows)
+        self._ledger.note_sheet(sheets.title_of(path), labels, version)
 
-    def _page_of(self, names: list[str], show: Openable, path: Path) -> Any:
-        """Check that `show` has the rows, and return what writes their page."""
+    def _show(self, names: list[str], show: Openable, path: Path) -> None:
+        """Write the page of some rows of `show`, which the book thereby meets."""
         from streams.report.page import MOST_ROWS, write_page
 
+        if path.exists() and not _is_page(path):
+            raise FileExistsError(
+                f"{path} exists, and is no page of rows to label. Move it, or give the sheet "
+                "another name."
+            )
         if len(names) > MOST_ROWS:
             raise ValueError(
                 f"A page shows at most {MOST_ROWS:,} rows, and {len(names):,} are asked about. Ask "
@@ -269,17 +271,28 @@ class LabelBook(Recipe, Book):
                 f"show= has no row named {names[missing[0]]!r} ({len(missing):,} in all). Its rows "
                 f"are {listed(dataset.names or (), 3)}. Pass the dataset that has the names."
             )
+        meet(self._ledger, dataset)
         own = codes_in(dataset.spec["targets"]) if "targets" in dataset.spec else {}
         classes = list(dict.fromkeys([*own, *self.classes]))
-        return lambda: write_page(path, dataset, rows, names, classes)
+        write_page(path, dataset, rows, names, classes)
+
+
+def _is_page(path: Path) -> bool:
+    """Whether `ask` wrote the file at `path`."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"<title>Rows to label</title>" in file.read(1000)
 
 
 def _label(change: Change, labels: Mapping[str, str | None], verb: str) -> None:
     """Store those `labels` that are new."""
-    before = change.labels_of(labels)
+    before = {name: label for name, (label, _) in change.labels_of(labels).items()}
     new = {name: label for name, label in labels.items() if before.get(name) != label}
+    changed = sum(None not in (before.get(name), label) for name, label in new.items())
     change.label(new)
-    change.described += [f"{verb} {many(len(new), 'row')}"] * bool(new)
+    change.described += [f"{verb} {many(len(new) - changed, 'row')}"] * (len(new) > changed)
+    change.described += [f"{many(changed, 'label')} changed"] * bool(changed)
 
 
 def _hold(change: Change, holds: str | None, classes: Iterable[str]) -> None:

@@ -35,6 +35,7 @@ _IN_NUMBERS = ("e", "a", "p", "t", "z", "am", "pm", "eur", "usd", "kr")
 _STARTS_FORMULA = '=+-@#"\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH PLUS SIGN}'
 _STARTS_FORMULA += "\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH COMMERCIAL AT}"
 _FORMATTED = re.compile(r"\d+[.,]0+|[1-9]\d{0,2}([.,\s]\d{3})+|\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/[AV]")
 _TOTALS = ("total", "sum", "summe", "average")
 _UNSPLIT = re.compile(r'\s*(?:"name,label"|name,label(?=[;\t]))([;\t]?).*', re.I | re.S)
 
@@ -50,8 +51,6 @@ class Line(NamedTuple):
 
 def write_sheet(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Write a CSV file, atomically. Text stays text in a spreadsheet, and numbers are numbers."""
-    if Path(path).suffix.lower() not in (".csv", ".txt"):
-        raise ValueError(f"{path} is to be a CSV file, which spreadsheets open. End it in .csv.")
     # Excel reads UTF-8 only after a byte order mark.
     with (
         replacing(path) as temporary,
@@ -73,10 +72,10 @@ def read_answers(path: PathLike, holds: str | None, classes: Sequence[str]) -> l
     else:
         separator, found = _of_text(file, is_prose=holds == "text")
     lines = [_checked(path, line, classes) for line in found if line.label.strip()]
-    if not lines and (stray := next((line for line in found if line.beside), None)):
+    if stray := next((n for n in found if n.beside and n.name and not n.label.strip()), None):
         raise ValueError(
-            f"{path}, {stray.where}, has no label, but {stray.beside!r} beside it. Move the "
-            "answers to the column 'label'. Nothing was added."
+            f"{path}, {stray.where}, has no label, but {stray.beside!r} beside it. Move answers to "
+            "the column 'label', or give a column of notes a heading. Nothing was added."
         )
     numeric = sum(is_number(line.label) for line in lines)
     if holds == "numbers" or (holds is None and 2 * numeric > len(lines)):
@@ -87,15 +86,16 @@ def read_answers(path: PathLike, holds: str | None, classes: Sequence[str]) -> l
 def _checked(path: PathLike, line: Line, classes: Sequence[str]) -> Line:
     name, label = line.name.strip(), _unguarded(line.label.strip())
     has = f"{path}, {line.where}, has the label {label!r}"
-    if _FORMATTED.fullmatch(name) or (name.casefold() in _TOTALS and is_number(label)):
+    is_total = name.casefold() in _TOTALS and is_number(label)
+    if is_total or _FORMATTED.fullmatch(name) or _ERROR.fullmatch(name):
         raise ValueError(
-            f"{has} for {name!r}, which looks like a total or a number that the spreadsheet has "
-            "formatted. Clear the line, or show the name as it was. If that is the row's name, put "
-            "an apostrophe before it. Nothing was added."
+            f"{has} for {name!r}, which looks like a total, an error or a number that the "
+            "spreadsheet has formatted. Clear the line, or show the name as it was. If that is the "
+            "row's name, put an apostrophe before it. Nothing was added."
         )
     if not name:
         raise ValueError(f"{has} and no name. Fill it in, or clear the line. Nothing was added.")
-    is_mark = is_missing(label) or re.fullmatch(r"#[A-Z/0]+[!?]", label)
+    is_mark = is_missing(label) or _ERROR.fullmatch(label)
     if is_mark and label.casefold() not in ("none", "missing", "unknown") and label not in classes:
         raise NeedsOption(
             f"{has}, which looks like no answer. Leave it empty, or declare such a class with ",
@@ -106,15 +106,15 @@ def _checked(path: PathLike, line: Line, classes: Sequence[str]) -> Line:
 
 
 def _cell(text: str) -> str:
-    text = "'" * _is_at_risk(text) + text
+    text = "'" * is_at_risk(text) + text
     return '"{}"'.format(text.replace('"', '""')) if re.search(r'[,;|"\t\r\n]', text) else text
 
 
 def _unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _is_at_risk(cell[1:]) else cell
+    return cell[1:] if cell.startswith("'") and is_at_risk(cell[1:]) else cell
 
 
-def _is_at_risk(text: str) -> bool:
+def is_at_risk(text: str) -> bool:
     """Whether a spreadsheet might take `text`, or its reader `'text`, for something else."""
     bare = text.lstrip("'")
     if not bare or re.fullmatch(r"0|[1-9][0-9]{0,8}", text):  # Those come back as they are.
@@ -227,7 +227,7 @@ def _of_workbook(path: Path, content: bytes) -> Iterator[Line]:
         for number, row in enumerate(rows[above + 1 :], above + 2):
             where = f"line {number}" + f" of the sheet {title!r}" * (len(sheets) > 1)
             if row[label] == "":
-                yield Line("", "", where, _unheaded(rows[above], row, label))
+                yield Line(str(row[name]), "", where, _unheaded(rows[above], row, label))
             elif row != rows[above]:
                 yield Line(_text(path, where, row[name]), _text(path, where, row[label]), where)
     if not has_header:

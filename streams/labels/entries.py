@@ -42,7 +42,7 @@ def tidied(names: Iterable[str]) -> list[str]:
 
 def checked_names(names: Any, what: str = "names") -> list[str]:
     """Return the names or numbers of rows, or of classes, as text."""
-    items = _items(names, what)
+    items = items_of(names, what)
     if not set(map(type, items)) <= {str}:
         for item in items:
             is_whole = isinstance(item, numbers.Real) and float(item).is_integer()
@@ -70,7 +70,7 @@ def checked_classes(classes: Any) -> list[str]:
 
 def checked_answers(names: Sequence[str], targets: Any) -> tuple[list[Answer], bool]:
     """Pair `names` with `targets`, and tell whether those are floats."""
-    items = _items(targets, "targets")
+    items = items_of(targets, "targets")
     if len(items) != len(names):
         raise ValueError(
             f"There are {len(names):,} names and {len(items):,} targets. Give one for each name."
@@ -83,7 +83,13 @@ def checked_answers(names: Sequence[str], targets: Any) -> tuple[list[Answer], b
 
 def checked_probabilities(values: Any, names: Sequence[str], classes: Sequence[str]) -> Array:
     """Return guesses as float32, refusing whatever is not a row of probabilities for each name."""
-    table = np.asarray(_detached(values), np.float32)
+    try:
+        table = np.asarray(_detached(values), np.float32)
+    except (ValueError, TypeError):
+        raise ValueError(
+            "The guesses are not a table of numbers. Give each name a row, with a probability for "
+            "each class. For a class that you are sure of, that is a 1 among zeros."
+        ) from None
     if table.shape != (len(names), len(classes)) and (table.size or names):
         raise ValueError(
             f"The guesses have shape {table.shape}, for {len(names):,} names and {len(classes):,} "
@@ -172,8 +178,10 @@ class _Classes:
         return self.found[label]
 
     def _unknown(self, label: str, where: str) -> str:
-        declare = Option("classes", [label], "LabelBook")
         if (number := number_in(label)) is not None:
+            label = re.sub(r"\.0*$", "", label)
+        declare = Option("classes", [label], "LabelBook")
+        if number is not None:
             # Spreadsheets and pandas write the class 07 as 7, and 3 as 3.0.
             if len(same := self.numbers.get(number, [])) == 1:
                 return same[0]
@@ -191,7 +199,6 @@ class _Classes:
                     "that name with ",
                     declare,
                 )
-            label = re.sub(r"\.0*$", "", label)
         if not is_label(label):
             raise NeedsOption(
                 f"has the label {label!r}, which usually means none. Leave it empty, or declare a "
@@ -200,8 +207,9 @@ class _Classes:
             )
         other, place = self.alike.setdefault(_roughly(label), (label, where))
         if other != label and label.casefold() not in ("true", "false"):  # A sheet writes TRUE.
+            how = "case or spacing" if loosely(label) == loosely(other) else "a full stop"
             raise NeedsOption(
-                f"has the class {label!r}, which differs only in case or spacing from {other!r} in "
+                f"has the class {label!r}, which differs only in {how} from {other!r} in "
                 f"{place}. Spell it alike, or if it is another class, declare it with ",
                 declare,
             )
@@ -230,13 +238,14 @@ def _detached(values: Any) -> Any:
     return values.float() if values.is_floating_point() and values.element_size() < 4 else values
 
 
-def _items(values: Any, what: str) -> list[Any]:
+def items_of(values: Any, what: str) -> list[Any]:
+    """The argument `what`, in any container, as a list with one value for each row."""
     if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
         raise TypeError(f"{what} must be a list, not this {type(values).__name__}. Put one in [].")
     if isinstance(values, list | tuple) and set(map(type, values)) <= {str, int, float, type(None)}:
         return list(values)
     if not hasattr(values, "shape"):
-        return [one for value in values for one in _items(_one_row(value), what)]
+        return [one for value in values for one in items_of(_one_row(value), what)]
     array = values if isinstance(values, np.ndarray) else as_array(_detached(values))
     if not array.ndim or array.size != len(array):
         raise ValueError(

@@ -10,7 +10,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +28,7 @@ _APPLICATION = int.from_bytes(b"stLB", "big")
 _PATIENCE = 120  # Seconds to wait for another process's change.
 _PART_VALUES = 1 << 18
 _PARTS_AT_ONCE = 16
+_NEWEST = 1 << 62
 _TABLES = (
     "book (seed INTEGER NOT NULL)",
     "versions (version INTEGER PRIMARY KEY, time TEXT NOT NULL, change TEXT NOT NULL, holds TEXT)",
@@ -36,7 +37,9 @@ _TABLES = (
     "labels (name TEXT, version INTEGER, label TEXT, PRIMARY KEY (name, version)) WITHOUT ROWID",
     # Two JSON lists, and little-endian float32 with a row for each name.
     "guesses (version INTEGER NOT NULL, classes TEXT, names TEXT, probabilities BLOB)",
-    "numbered (prefix TEXT, rows INTEGER, fingerprint TEXT, PRIMARY KEY (prefix, rows))",
+    # The last two have no versions. They tell what names mean, and when people saw them.
+    "met (prefix TEXT, rows INTEGER, shape TEXT, fingerprint TEXT)",
+    "sheets (name TEXT, sheet TEXT, version INTEGER, PRIMARY KEY (name, sheet)) WITHOUT ROWID",
 )
 
 
@@ -61,6 +64,14 @@ class Guessed(NamedTuple):
     probabilities: Array
 
 
+class Met(NamedTuple):
+    """Data that a book has numbered: so many `rows` of that `shape`, and a hash of them."""
+
+    rows: int
+    shape: str
+    fingerprint: str
+
+
 class Change:
     """The next version, while it is written. It comes to be only if it is `described`."""
 
@@ -75,11 +86,19 @@ class Change:
         """The book's version once the change is stored."""
         return self.version if self.described else self.before.version
 
-    def labels_of(self, names: Iterable[str]) -> dict[str, str | None]:
-        """The present label of each of `names` that ever had one."""
-        query = "SELECT label FROM labels WHERE name = ? ORDER BY version DESC LIMIT 1"
+    def labels_of(self, names: Iterable[str]) -> dict[str, tuple[str | None, int]]:
+        """The present label of each of `names` that ever had one, and the version that gave it."""
+        query = "SELECT label, version FROM labels WHERE name = ? ORDER BY version DESC LIMIT 1"
         found = ((name, self._sql.execute(query, (name,)).fetchone()) for name in names)
-        return {name: row[0] for name, row in found if row}
+        return {name: row for name, row in found if row}
+
+    def sheets_of(self, name: str) -> dict[str, int]:
+        """The sheets that have had `name`, each with the version of its last writing or reading."""
+        return dict(self._sql.execute("SELECT sheet, version FROM sheets WHERE name = ?", (name,)))
+
+    def note_sheet(self, sheet: str, names: Iterable[str]) -> None:
+        """Remember that this version has read `names` from `sheet`."""
+        _note_sheet(self._sql, sheet, names, self.version)
 
     def labels(self) -> dict[str, str]:
         """All present labels."""
@@ -184,7 +203,7 @@ class Ledger:
             f"WHERE rowid < ? AND version <= ? ORDER BY rowid DESC LIMIT {_PARTS_AT_ONCE}"
         )
         with self._connected() as sql:
-            last = 1 << 62
+            last = _NEWEST
             while parts := sql.execute(query, (last, version)).fetchall():
                 last = parts[-1][0]
                 for _, names, classes, values in parts:
@@ -192,19 +211,41 @@ class Ledger:
                     table = np.frombuffer(values, "<f4").reshape(-1, len(columns))
                     yield Guessed(json.loads(names), columns, table)
 
-    def numbered(self, prefix: str) -> dict[int, str]:
-        """The fingerprints, by length, of the data whose rows go by `prefix` and a number."""
-        with self._connected() as sql:
-            query = "SELECT rows, fingerprint FROM numbered WHERE prefix = ?"
-            return dict(sql.execute(query, (prefix,)).fetchall())
+    def names(self) -> Iterator[str]:
+        """Yield every name that has ever had a label, a place in a sheet or a guess."""
+        yield from self.names_seen()
+        for part in self.guesses(_NEWEST):
+            yield from part.names
 
-    def number(self, prefix: str, fingerprints: Mapping[int, str]) -> None:
-        """Replace what `numbered` gives. This makes no version."""
+    def names_seen(self) -> dict[str, bool]:
+        """The names that have been in a sheet or had a label, and whether they have had one."""
         with self._connected() as sql:
-            sql.execute("BEGIN IMMEDIATE")
-            sql.execute("DELETE FROM numbered WHERE prefix = ?", (prefix,))
-            rows = ((prefix, *pair) for pair in fingerprints.items())
-            sql.executemany("INSERT INTO numbered VALUES (?, ?, ?)", rows)
+            query = "SELECT name, 0 FROM sheets UNION ALL SELECT name, 1 FROM labels"
+            return dict(sql.execute(query).fetchall())
+
+    def note_sheet(self, sheet: str, names: Iterable[str], version: int) -> None:
+        """Remember that `names` were written to `sheet` at `version`."""
+        with self._noting() as sql:
+            _note_sheet(sql, sheet, names, version)
+
+    def met(self, prefix: str) -> set[Met]:
+        """The data whose rows go by `prefix` and a number."""
+        with self._connected() as sql:
+            query = "SELECT rows, shape, fingerprint FROM met WHERE prefix = ?"
+            return {Met(*row) for row in sql.execute(query, (prefix,))}
+
+    def note_met(self, prefix: str, met: Iterable[Met]) -> None:
+        """Replace what `met` gives."""
+        with self._noting() as sql:
+            sql.execute("DELETE FROM met WHERE prefix = ?", (prefix,))
+            sql.executemany("INSERT INTO met VALUES (?, ?, ?, ?)", ((prefix, *one) for one in met))
+
+    @contextmanager
+    def _noting(self) -> Iterator[sqlite3.Connection]:
+        """A transaction that makes no version. A book that cannot be written serves without it."""
+        with suppress(PermissionError), self._connected() as sql:
+            sql.execute("BEGIN")
+            yield sql
             sql.execute("COMMIT")
 
     @contextmanager
@@ -267,10 +308,14 @@ def _describe(sql: sqlite3.Connection, version: int, change: str, holds: str | N
     sql.execute("INSERT INTO versions VALUES (?, datetime(), ?, ?)", (version, change, holds))
 
 
+def _note_sheet(sql: sqlite3.Connection, sheet: str, names: Iterable[str], version: int) -> None:
+    sql.executemany("REPLACE INTO sheets VALUES (?, ?, ?)", ((n, sheet, version) for n in names))
+
+
 def _page(sql: sqlite3.Connection, wanted: int | None) -> Page:
     query = "SELECT version, holds FROM versions WHERE version <= ? ORDER BY 1 DESC LIMIT 1"
-    most = 1 << 62
-    version, holds = sql.execute(query, (most if wanted is None else min(wanted, most),)).fetchone()
+    most = _NEWEST if wanted is None else min(wanted, _NEWEST)
+    version, holds = sql.execute(query, (most,)).fetchone()
     classes: Sequence[tuple[str]] = sql.execute(
         "SELECT name FROM classes WHERE since <= ? AND (until IS NULL OR until > ?) ORDER BY rowid",
         (version, version),

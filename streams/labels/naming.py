@@ -1,17 +1,19 @@
 """Finding a label book's names among the rows of a dataset and a second pool."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import os
+from collections.abc import Container, Iterable, Sequence
 from functools import partial
 from itertools import chain, repeat
 
 import numpy as np
 
 from streams.datasets import Dataset, Wrapper, inputs_of
+from streams.datasets.matching import loosely
 from streams.datasets.names import Names
-from streams.labels.entries import tidied
-from streams.labels.ledger import Ledger
+from streams.errors import NeedsOption, Option, warn
+from streams.labels.entries import number_in, tidied
+from streams.labels.ledger import Ledger, Met
 from streams.labels.reading import hash_values
 from streams.spec import Array, Rows
 
@@ -19,6 +21,8 @@ POOL = "pool:"
 """What stands before the number of a second pool's row, to make its name."""
 
 _SAMPLE_ROWS, _SAMPLE_BYTES, _RAGGED_ROWS = 4096, 8 << 20, 32
+_IDS = frozenset([Met(0, "", "ids")])  # What a book has met whose whole numbers are names.
+_ANEW = "export the labels, and add that file to a new book."
 
 
 class ByNumber(Wrapper):
@@ -30,10 +34,6 @@ class ByNumber(Wrapper):
 
     def whole(self, source: str) -> Array:
         return self.base.whole(source)
-
-    def could_have(self, name: str) -> bool:
-        """Whether `name` is of the form that these rows' names have."""
-        return name.startswith(self.prefix) and name.removeprefix(self.prefix).isdecimal()
 
 
 def with_names(dataset: Dataset, prefix: str = "") -> Dataset:
@@ -56,7 +56,12 @@ class RowFinder:
             )
             raise ValueError(
                 f"A label book needs a name of its own for each row, but {name!r} names {one} and "
-                f"{other}. Open the data with names= of a column that tells all rows apart."
+                f"{other}. "
+                + (
+                    "Rename one of the two files or, if one is a copy, take it out of its folder."
+                    if os.path.splitext(name)[1][1:2].isalpha()
+                    else "Open the data with names= of a column that tells all rows apart."
+                )
             )
 
     def find(self, names: Iterable[str]) -> Rows:
@@ -64,30 +69,94 @@ class RowFinder:
         return np.fromiter(map(self._rows.get, names, repeat(-1)), np.int64)
 
 
-def check_numbered(ledger: Ledger, dataset: ByNumber, is_free: bool) -> None:
-    """Refuse rows that go by number, unless they are those that the book first met, or more.
+def roughly(name: str) -> str:
+    """`name` without what a spreadsheet or another system may alter in it."""
+    number = number_in(name)
+    return loosely(name).replace("\\", "/") if number is None else str(number)
 
-    A book that `is_free` has nothing on such rows yet, and takes any.
+
+def note_ids(ledger: Ledger, names: Iterable[object]) -> None:
+    """Until a book has met data, whole numbers that come as text are a dataset's `names`."""
+    if any(isinstance(name, str) and name.isdecimal() for name in names) and not ledger.met(""):
+        ledger.note_met("", _IDS)
+
+
+def meet(ledger: Ledger, dataset: Dataset, elsewhere: Container[str] = ()) -> None:
+    """Refuse `dataset` if the book's whole numbers stand for other rows, or else remember it.
+
+    They are ids, or the numbers of rows that may grow at the end. A book that has none, but for
+    the names of rows `elsewhere`, takes any data.
     """
-    known, length = ledger.numbered(dataset.prefix), len(dataset)
-    shared = max((count for count in known if count <= length), default=0)
-    if known and known.get(shared) != _fingerprint(dataset, shared):
-        if not is_free:
-            raise ValueError(
-                f"The rows of the {'pool' if dataset.prefix else 'dataset'} have no names, so they "
-                f"go by number, but the label book {ledger.path} has numbered other rows: "
-                f"{max(known):,} of them, which these {length:,} don't begin with. Use that data "
-                "in its order, or a new book. Rows opened with names= may come in any order."
-            )
-        known = {}
-    if length > max(known, default=0):
-        with suppress(PermissionError):  # A book that cannot be written still serves.
-            ledger.number(dataset.prefix, known | {length: _fingerprint(dataset, length)})
+    prefix = dataset.prefix if isinstance(dataset, ByNumber) else None
+    if prefix is None and not any(map(str.isdecimal, dataset.names or ())):
+        return
+    met = ledger.met(prefix or "")
+    try:
+        known = (_with_ids if prefix is None else _with_numbers)(ledger, dataset, met)
+    except NeedsOption:
+        own = (n for n in ledger.names() if n.startswith(prefix or "") and n not in elsewhere)
+        if any(name.removeprefix(prefix or "").isdecimal() for name in own):
+            raise
+        known = set(_IDS) if prefix is None else _with_numbers(ledger, dataset, set())
+    if known != met:
+        ledger.note_met(prefix or "", known)
+
+
+def _with_ids(ledger: Ledger, dataset: Dataset, met: set[Met]) -> set[Met]:
+    """What the book has `met`, once it has met a `dataset` with whole numbers among its names."""
+    count, names = max((one.rows for one in met), default=0), dataset.names or ()
+    numbers = _numbers("", min(count, len(names)))
+    if numbers and list(names[:count]) == numbers:  # An experiment's own data has such names.
+        _with_numbers(ledger, dataset, met)
+    elif any(name.isdecimal() and int(name) < count for name in names):
+        raise NeedsOption(
+            f"The label book {ledger.path} goes by row number, and these rows have other numbers "
+            "as names, so its labels would land on other rows. Open the data as before, without ",
+            Option("names"),
+            f". If the book's numbers are these names after all, {_ANEW}",
+        )
+    return met or set(_IDS)
+
+
+def _with_numbers(ledger: Ledger, dataset: Dataset, met: set[Met]) -> set[Met]:
+    """What the book has `met`, once it has met a `dataset` whose rows go by number."""
+    lead = "These rows have no names, so they go by number, but the label book"
+    if met == _IDS:
+        raise NeedsOption(
+            f"{lead} {ledger.path} goes by name, and its ids would land on other rows. Open the "
+            "data with ",
+            Option("names"),
+            f" of the column that has them. If they are row numbers after all, {_ANEW}",
+        )
+    length, shape = len(dataset), str(dataset.spec[_source(dataset)].shape)
+    alike = {one for one in met if one.shape == shape}
+    shared = max((one for one in alike if one.rows <= length), default=None)
+    if shared and shared.fingerprint == _fingerprint(dataset, shared.rows):
+        if length <= max(alike).rows:
+            return met
+    elif met and (alike or length != max(met).rows):
+        raise NeedsOption(
+            f"{lead} {ledger.path} has numbered other rows: {max(met).rows:,} of them, which these "
+            f"{length:,} don't begin with. Use that data in its order and with its features, or a "
+            "new book. Rows opened with ",
+            Option("names"),
+            " may come in any order.",
+        )
+    elif met:
+        warn(
+            f"{lead} {ledger.path} has numbered rows of the shape {max(met).shape}, and these have "
+            f"{shape}. They are as many, and from now on count as the same rows in the same order."
+        )
+    return met | {Met(length, shape, _fingerprint(dataset, length))}
+
+
+def _source(dataset: Dataset) -> str:
+    return "features" if "features" in dataset.spec else [*inputs_of(dataset), "targets"][0]
 
 
 def _fingerprint(dataset: Dataset, length: int) -> str:
     """A hash of a sample of the first `length` rows. Their labels may change, so it has none."""
-    source = "features" if "features" in dataset.spec else [*inputs_of(dataset), "targets"][0]
+    source = _source(dataset)
     shape, digest = dataset.spec[source].shape, hashlib.sha256()
     size = None if None in shape else 4 * int(np.prod(shape))  # type: ignore[arg-type]
     most = _RAGGED_ROWS if size is None else min(_SAMPLE_ROWS, _SAMPLE_BYTES // (size or 1) + 2)

@@ -44,13 +44,15 @@ def view_in(labeled: object) -> BookView | None:
     """The view that `labeled=` stands for, if it is a book, a view, or the path of a book."""
     if isinstance(labeled, Book):
         return labeled.at()
-    if not isinstance(labeled, str | os.PathLike) or not os.path.isfile(
-        os.path.expanduser(labeled)
-    ):
+    if not isinstance(labeled, str | os.PathLike):
         return None
-    with (path := Path(labeled).expanduser().absolute()).open("rb") as file:
-        if file.read(16) != b"SQLite format 3\0":
-            return None
+    path = Path(os.path.expanduser(labeled)).absolute()
+    if os.path.isfile(path):
+        with path.open("rb") as file:
+            if file.read(16) != b"SQLite format 3\0":
+                return None
+    elif path.suffix.lower() not in (".sqlite", ".sqlite3", ".db"):
+        return None
     from streams.labels.ledger import Ledger  # Only a book needs SQLite.
 
     return BookView(path, Ledger(path).page().version)

@@ -37,7 +37,8 @@ class Booked(Recipe):
         origins: The number of each of those rows among the first dataset's and the pool's.
         pool: A second pool, with names, or `None`.
         pool_rows: Its rows that aren't held out.
-        labels: The fields of the `Labels` of `dataset`, in which promoted guesses count.
+        truth: The fields of the `Labels` of `dataset`.
+        labels: The same, in which promoted guesses count.
         targets: The targets with those guesses, if there are any.
         promoted: The rows of `dataset` that they label.
         guesses: A row for each of the first dataset's and the pool's, if the book has any.
@@ -51,6 +52,7 @@ class Booked(Recipe):
     origins: Rows
     pool: Dataset | None
     pool_rows: Rows
+    truth: Mapping[str, Any]
     labels: Mapping[str, Any]
     targets: Array | None
     promoted: Rows

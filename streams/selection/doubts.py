@@ -46,6 +46,12 @@ def label_doubts(
             f"-1 was read as 'no label', but {below} is a class. If -1 is one too, pass "
             "selection=select(..., no_label=None); if not, no_label=-1."
         )
+    # Text that says "no label" is left out in reading, but the name of a code is not.
+    for name in sorted({*reading.words} & {*labels.names}) if reading.markers is None else ():
+        yield (
+            f"The category {name!r} counts as a class, though that text usually means 'no label'. "
+            f"If it does, pass selection=select(..., no_label={name!r}); if not, no_label=None."
+        )
     is_kept = reading.markers is not None and -1 in labels.classes.tolist()
     if is_kept and has_blanks(dataset.stored_column("targets")):
         yield (

@@ -1,6 +1,6 @@
 """One version of a label book, found among the rows of some data."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from streams.datasets import Dataset
-from streams.datasets.matching import loosely
-from streams.errors import listed, warn
+from streams.datasets.matching import matched
+from streams.errors import listed, many, warn
+from streams.formats.folders.store import FolderClasses
 from streams.labels.classes import Labels
 from streams.labels.coding import ClassForm, Form, form_for, refuse_guesses
 from streams.labels.entries import number_in, spelling, tidied
 from streams.labels.guesses import GuessTable
 from streams.labels.ledger import REVEALED, Ledger
-from streams.labels.naming import POOL, ByNumber, RowFinder, check_numbered, with_names
+from streams.labels.naming import POOL, ByNumber, RowFinder, meet, roughly, with_names
 from streams.labels.reading import Reading, read_labels, row_shape
 from streams.labels.values import column_blocks, marked
 from streams.labels.view import BookView
@@ -27,6 +28,22 @@ BY_NUMBER = (
     "are the pool's row numbers, as in_order() gives them, they stand for unrelated rows. Name the "
     "pool's rows with data.pool_dataset.names[rows]."
 )
+
+
+def doubt_folders(dataset: Dataset, classes: Sequence[str], labels: Iterable[str]) -> None:
+    """Warn where folders give classes, and a book with `labels` has several other `classes`."""
+    columns = dataset.stored_column("targets").innermost() if "targets" in dataset.spec else ()
+    if not any(isinstance(column, FolderClasses) for column in columns):
+        return
+    folders, given = dataset.spec["targets"].class_names, set(labels) - {REVEALED}
+    found = matched(classes, folders)
+    others = [name for name in classes if name not in found]
+    if given and given.isdisjoint(found) and others[1:]:
+        warn(
+            f"The folders {listed(folders, 5)} count as classes and label their files, but the "
+            f"label book's labels are all of others: {listed(others, 5)}. If the folders are no "
+            'classes, open the data with sources=["features"], or --source features.'
+        )
 
 
 class Found:
@@ -56,6 +73,7 @@ class Found:
         self.revealed = rows[is_revealed & (rows >= 0)]
         self.given = dict(compress(labels.items(), ~is_revealed & (rows >= 0)))
         self.stored, self.reading = self._own_labels(dataset, labels.values())
+        doubt_folders(dataset, self.page.classes, self.given.values())
         self.form = self._form()
         self.rows = self.finder.find(self.given)
 
@@ -79,12 +97,10 @@ class Found:
                 f"{listed(strangers, 3)}, and the rows are {listed(self.finder.names, 3)}. Open "
                 "the data as it was when it was labeled, with the same folder and names=."
             )
-        is_newest = ledger.page().version == self.view.version
-        for part, own in zip(self.parts, np.split(has_entry, [self.size]), strict=False):
-            if isinstance(part, ByNumber):
-                is_used = own.any() or any(map(part.could_have, strangers))
-                if is_used or is_newest:
-                    check_numbered(ledger, part, is_free=not is_used)
+        is_named = self.pool is not None and not isinstance(self.pool, ByNumber)
+        meet(ledger, self.first, set(self.finder.names[self.size :]) if is_named else ())
+        if isinstance(self.pool, ByNumber):
+            meet(ledger, self.pool)
         if self.strangers:
             self._doubt_strangers(has_entry)
         is_numbered = self.pool is not None and isinstance(self.first, ByNumber)
@@ -92,20 +108,18 @@ class Found:
             warn(BY_NUMBER)
 
     def _doubt_strangers(self, has_entry: Array) -> None:
-        """Warn of a label whose name is almost that of a row, as a spreadsheet may leave it."""
-
-        def rough(name: str) -> str:
-            number = number_in(name)
-            return loosely(name).replace("\\", "/") if number is None else str(number)
-
-        strangers = {rough(name): name for name in self.strangers}
-        alike = [n for n in compress(self.finder.names, ~has_entry) if rough(n) in strangers]
-        if alike:
-            warn(
-                f"The label book has a label for {strangers[rough(alike[0])]!r}, which names no "
-                f"row, but is almost {alike[0]!r} ({len(alike):,} in all). If that row is meant, "
-                "add the label under its name, and remove the other."
-            )
+        """Warn of labels of no row, and first of one that a spreadsheet may have renamed."""
+        strangers = {roughly(name): name for name in self.strangers}
+        bare = compress(self.finder.names, ~has_entry)
+        twin = next((name for name in bare if roughly(name) in strangers), "")
+        name = strangers[roughly(twin)] if twin else self.strangers[0]
+        almost = f", but is almost {twin!r}" * bool(twin)
+        warn(
+            f"Training goes without {many(len(self.strangers), 'label')} of the label book, such "
+            f"as that for {name!r}, which names no row{almost}. If a row has moved or was "
+            "misspelled, add its label under its present name. "
+            "book.remove(names) takes the others out."
+        )
 
     def _own_labels(self, dataset: Dataset, labels: Iterable[str]) -> tuple[Labels | None, Reading]:
         parsed = Stratify.parse(self.options["stratify"], self.options["no_label"], dataset)
@@ -139,7 +153,7 @@ class Found:
             form = form_for(self.first, None, self.reading, holds, classes)
         if isinstance(form, ClassForm):
             form.learn(classes, {*self.given.values(), *self.guesses.used})
-        elif self.guesses.matches:
+        elif self.guesses.table.any():
             raise refuse_guesses(self.page.classes)
         elif self.view.promote is not None:
             raise ValueError("promote= needs targets that are classes. Leave it out.")

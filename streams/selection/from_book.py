@@ -142,7 +142,7 @@ class _Sides:
         marks |= {"test": self.test} if self.test.any() else {}
         rows = [places[mask] for mask in marks.values()]
         origins = np.flatnonzero(self.kept & ~in_first)
-        dataset, labels, targets, guesses = self._labeled_data(origins, places)
+        dataset, truth, labels, targets, guesses = self._labeled_data(origins, places)
         settings, owners = self._settings(), self.owners
         groups = {} if owners is None else {p: len(np.unique(owners[m])) for p, m in marks.items()}
         booked = Booked(
@@ -153,6 +153,7 @@ class _Sides:
             origins,
             found.pool,
             np.flatnonzero(self.in_pool[found.size :]),
+            vars(truth),
             vars(labels),
             targets,
             places[self.promoted],
@@ -171,13 +172,13 @@ class _Sides:
 
     def _labeled_data(
         self, origins: Rows, places: Rows
-    ) -> tuple[Dataset, Labels, Array | None, Array | None]:
-        """The dataset with true labels; its labels and targets with promotions; and all guesses."""
+    ) -> tuple[Dataset, Labels, Labels, Array | None, Array | None]:
+        """The dataset and its true labels; its labels and targets with promotions; all guesses."""
         found, form, dataset = self.found, self.found.form, self._joined(origins)
         length, rows, stored = len(dataset), places[found.rows], found.stored
-        known = (self.known | self.promoted)[self.kept]
+        known = self.known[self.kept]
         known[: found.size] |= stored.known if stored else False
-        labels = Labels(
+        truth = labels = Labels(
             None, np.zeros(0, np.int64), (), known, "", stored.suspects if stored else ()
         )
         digest = hashlib.sha256(
@@ -190,6 +191,8 @@ class _Sides:
             dataset = with_targets(dataset, written, form.traits(written))
         if isinstance(form, ClassForm):
             self._doubt_numbers(form, values)
+            indices = form.indices(length, rows, values)
+            truth = labels = replace(labels, indices=indices, classes=form.values, names=form.names)
             if found.guesses.matches:
                 guesses = found.guesses.in_order(form.places, len(form.names))
                 digest.update(guesses.astype("<f4", copy=False).data)
@@ -197,11 +200,12 @@ class _Sides:
                 rows = np.append(rows, places[self.promoted])
                 values = np.append(values, guesses[self.promoted].argmax(axis=1))
                 targets = form.written(length, rows, values)
-            indices = form.indices(length, rows, values)
-            labels = replace(labels, indices=indices, classes=form.values, names=form.names)
+                indices = form.indices(length, rows, values)
+                labels = replace(labels, indices=indices, known=known | self.promoted[self.kept])
         digest.update(repr(labels.names).encode() + np.packbits(self.promoted).tobytes())
         digest.update(np.packbits(self.in_pool).tobytes() + np.packbits(self.kept).tobytes())
-        return dataset, replace(labels, fingerprint=digest.hexdigest()[:32]), targets, guesses
+        labels = replace(labels, fingerprint=digest.hexdigest()[:32])
+        return dataset, truth, labels, targets, guesses
 
     def _joined(self, origins: Rows) -> Dataset:
         found = self.found

@@ -310,7 +310,9 @@ def test_names_must_be_unique_over_the_dataset_and_the_pool(book):
 def test_names_of_no_row_are_counted_and_a_book_of_none_else_is_refused(book):
     book.add(["r1", "gone"], ANIMALS)
     book.guess(["r2", "x", "y"], [[0, 1]] * 3, classes=ANIMALS)
-    report = semi_supervised(named(3), labeled=book.at(promote=0.9)).report()
+    with pytest.warns(UserWarning, match="without 1 label .* 'gone', which names no row") as heard:
+        report = semi_supervised(named(3), labeled=book.at(promote=0.9)).report()
+    assert str(heard[0].message) in report.warnings
     facts = json.loads(json.dumps(report.to_dict()))["book"]
     assert (facts["version"], facts["labels_of_no_row"], facts["guesses_of_no_row"]) == (2, 1, 2)
     assert [(c["labels"], c["guesses"], c["promoted"]) for c in facts["classes"]] == [
@@ -396,7 +398,8 @@ def test_labels_of_other_data_do_not_stop_a_resume(book):
     book.add(["r1"], ["cat"])
     state = semi_supervised(named(4), labeled=book).train.state_dict()
     book.add(["elsewhere"], ["cat"])
-    loader = semi_supervised(named(4), labeled=book).train
+    with pytest.warns(UserWarning, match="names no row"):
+        loader = semi_supervised(named(4), labeled=book).train
     loader.load_state_dict(state | {"step": 3, "epoch": 3})
     assert loader.step == 3
 

@@ -255,10 +255,12 @@ def test_the_page_shows_each_image_beside_its_name_and_keeps_text_as_text(book):
 def test_the_page_shows_text_tables_and_sounds_too(book):
     book.ask([1], "text.csv", show={"features": ["a", "<b>so</b> good"]})
     assert "<b>so</b> good" in Page("text.html").texts
-    book.ask([0], "table.csv", show={"features": pandas.DataFrame({"age": [3], "mass": [4.5]})})
+    LabelBook("table").ask(
+        [0], "table.csv", show={"features": pandas.DataFrame({"age": [3], "mass": [4.5]})}
+    )
     assert "age = 3, mass = 4.5" in Page("table.html").texts
     sounds = streams.ArrayDataset({"features": np.full((1, 2, 80), 0.5, np.float32)})
-    book.ask([0], "sound.csv", show=Described(sounds, {"features": {"rate": 8000}}))
+    LabelBook("sound").ask([0], "sound.csv", show=Described(sounds, {"features": {"rate": 8000}}))
     with wave.open(Page("sound.html").media[0]) as sound:
         assert (sound.getframerate(), sound.getnframes()) == (8000, 80)
 
