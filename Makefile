@@ -12,7 +12,7 @@ demo: .venv/core
 	$(BIN)/streams preview digits --labeled 100 --batch-size 100 --seed 1
 
 test: demo lint docs
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .

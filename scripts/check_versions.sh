@@ -8,4 +8,5 @@ shift 2
 "$venv/bin/python" -m pip install --quiet --upgrade "$@" --editable '.[test]'
 "$venv/bin/python" -c 'import h5py; print(h5py.version.info)'
 # What is left out needs PyTorch.
-"$venv/bin/python" -m pytest --ignore tests/adapters --ignore tests/scripts --ignore tests/test_docs.py
+"$venv/bin/python" -m pytest --numprocesses 2 --dist worksteal \
+    --ignore tests/adapters --ignore tests/scripts --ignore tests/test_docs.py
