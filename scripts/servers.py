@@ -271,6 +271,8 @@ class Proxy(_Own):
     def _passed_on(self, request: Request, fault: str) -> Reply:
         unknown = fault.removeprefix("no-")
         headers = {name: value for name, value in request.headers.items() if name != unknown}
+        if len(headers) < len(request.headers):  # The signature covers what was taken out.
+            headers.pop("authorization", None)
         if not (connection := vars(self._connections).get("own")):
             connection = self._connections.own = http.client.HTTPConnection(HOST, self.server.port)
         connection.request(request.method, request.target, request.body or None, headers)

@@ -148,6 +148,8 @@ class Service(Recipe):
         if version.etag and not version.etag.startswith("W/"):  # A weak one never matches.
             options["if_match"] = version.etag
         kind, found = self._ask(key, "get", key, options)
+        if kind == "replaced" and self._first_sight(key) is None:  # No ETag matches a deleted one.
+            kind = "missing"
         if not kind and _version(found[0]).mark != version.mark:  # Some servers ignore If-Match.
             kind = "replaced"
         if kind:

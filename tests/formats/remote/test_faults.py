@@ -90,18 +90,24 @@ def test_a_fault_at_any_point_of_opening_hdf5_is_not_taken_for_a_missing_array(b
             bucket.open(address)
 
 
-def test_a_state_resumes_exactly_after_an_outage(bucket, address):
-    def loader():
-        return streams.Loader(streams.Stream(bucket.open(address), streams.Shuffled(200, 20)))
+@pytest.mark.filterwarnings("ignore:.*repack")  # So small a window mixes badly.
+def test_a_state_resumes_exactly_after_an_outage(bucket, tmp_path):
+    address = bucket.upload(write(tmp_path, "npz", FEATURES.repeat(30, axis=1)))
 
-    expected, broken, seen = [batch["features"] for batch in loader()], loader(), []
+    def loader():
+        order = {"unlabeled_sampling": streams.sampling.by_block(1 << 18), "batch_size": 10}
+        return streams.semi_supervised(bucket.open(address), labeled=10, **order).train
+
+    expected, broken, seen = [batch["features_unlabeled"] for batch in loader()], loader(), []
     with pytest.raises(RemoteError):
         for batch in broken:
-            seen.append(batch["features"])
+            seen.append(batch["features_unlabeled"])
             bucket.proxy.faults = lambda request: "reset" if len(seen) >= 3 else None
     bucket.proxy.faults = lambda request: None
     (resumed := loader()).load_state_dict(broken.state_dict())
-    np.testing.assert_array_equal(seen + [batch["features"] for batch in resumed], expected)
+    np.testing.assert_array_equal(
+        seen + [batch["features_unlabeled"] for batch in resumed], expected
+    )
 
 
 @pytest.mark.parametrize(("kind", "fault"), [*((k, None) for k in KINDS), ("npz", "no-if-match")])
