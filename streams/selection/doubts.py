@@ -48,10 +48,7 @@ def label_doubts(
         )
     # Text that says "no label" is left out in reading, but the name of a code is not.
     for name in sorted({*reading.words} & {*labels.names}) if reading.markers is None else ():
-        yield (
-            f"The category {name!r} counts as a class, though that text usually means 'no label'. "
-            f"If it does, pass selection=select(..., no_label={name!r}); if not, no_label=None."
-        )
+        yield marker_as_class(name, labels.counts()[labels.names.index(name)], name)
     is_kept = reading.markers is not None and -1 in labels.classes.tolist()
     if is_kept and has_blanks(dataset.stored_column("targets")):
         yield (
@@ -73,6 +70,14 @@ def label_doubts(
                 f"No labeled row has the tag{'s' * (len(missing) > 1)} {listed(missing, 10)}, "
                 f"which a model then cannot learn. Ask for more labels{advice}."
             )
+
+
+def marker_as_class(name: str, count: int, marker: object) -> str:
+    """The warning for a class of `count` rows that sounds like a `marker` of no label."""
+    return (
+        f"There is a class called {name!r}, with {many(count, 'row')}. If that means 'no label', "
+        f"pass selection=select(..., no_label={marker!r})."
+    )
 
 
 def look_unrelated(new: Overrides, stored: Labels | None) -> bool:

@@ -262,7 +262,7 @@ def test_refusals_name_their_cause(book):
 @pytest.mark.parametrize("name", ["nan", "-1"])
 def test_a_category_that_reads_as_no_label_is_a_class_with_a_warning(name):
     dataset = named(6, [0, 1, 2] * 2, [name, *ANIMALS])
-    with pytest.warns(UserWarning, match=f"category '{name}' counts as a class"):
+    with pytest.warns(UserWarning, match=f"class called '{name}', with 2 rows"):
         assert len(select(dataset, labeled=None).labeled) == 6
     assert len(select(dataset, labeled=None, no_label=name).labeled) == 4
     assert len(select(dataset, labeled=None, no_label=None).labeled) == 6
