@@ -46,12 +46,7 @@ def position_in(state: Mapping[str, Any], settings: Mapping[str, Any], length: L
     if None in (state.get("selection"), settings["selection"]):
         differences.pop("selection", None)
     if state.get("book") and differences.keys() & {"selection", "rows"}:
-        raise ValueError(
-            f"The state was saved at version {state.get('book_version')} of a label book, and this "
-            f"loader has other labels, guesses or rows, from {settings.get('book', 'no book')}. To "
-            f"resume, pass labeled={state['book']}, with the data and the valid= of that run. To "
-            "train on what is new, begin a new round without the state."
-        )
+        raise _other_book(state, settings)
     for field in ("book", "book_version"):  # Another version may say the same of these rows.
         differences.pop(field, None)
     if differences.keys() - {"selection"}:
@@ -86,6 +81,23 @@ def reachable(position: Position) -> Position:
             f"{MOST_STEPS:,} steps: go to an earlier one."
         )
     return position
+
+
+def _other_book(state: Mapping[str, Any], settings: Mapping[str, Any]) -> ValueError:
+    """The refusal of a `state` whose label book gave other labels or rows than it does here."""
+    call, before, now = state["book"], state.get("pool_length"), settings.get("pool_length")
+    cause, way_out = "other rows or held-out labels", "give it"
+    if call != settings.get("book"):
+        cause = f"other labels, guesses or rows, from {settings.get('book', 'no book')}"
+        way_out = f"pass labeled={call}, with"
+    pool = ""
+    if before and now and before != now:
+        pool = f" The pool {'grew' if now > before else 'shrank'} from {before:,} to {now:,} rows."
+    return ValueError(
+        f"The state was saved at version {state.get('book_version')} of a label book, and this "
+        f"loader has {cause}.{pool} To resume, {way_out} the data and the valid= of that run. To "
+        "train on what is new, keep the model, and begin a new round without the loader's state."
+    )
 
 
 def _upgraded(state: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
