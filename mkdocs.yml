@@ -3,34 +3,76 @@ site_description: Reproducible labeled and unlabeled batches for semi-supervised
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [style.css]
+hooks: [scripts/manual_hooks.py]
+markdown_extensions:
+  - pymdownx.highlight: {noclasses: true, pygments_lang_class: true}
+  - pymdownx.superfences
 nav:
-  - index.md
+  - Home: index.md
   - guide.md
-  - selections.md
-  - labels.md
-  - opening.md
-  - data-files.md
-  - tables.md
-  - csv.md
-  - arrays.md
-  - cells.md
-  - shards.md
-  - remote.md
-  - photographs.md
-  - sounds.md
-  - windows.md
-  - builds.md
-  - transforms.md
-  - image-steps.md
-  - masks-and-boxes.md
-  - sampling.md
-  - loading.md
-  - frameworks.md
-  - migrating.md
-  - performance.md
-  - results.md
-  - architecture.md
-  - api.md
+  - Recipes:
+      - All recipes: recipes/index.md
+      - recipes/fixmatch.md
+      - recipes/mean-teacher.md
+      - recipes/paws.md
+      - recipes/gan.md
+      - recipes/imagenet.md
+      - recipes/unimatch.md
+      - recipes/coco.md
+      - recipes/ssl4mis.md
+      - recipes/volumes.md
+      - recipes/scarf.md
+      - recipes/uda.md
+      - recipes/scanvi.md
+      - recipes/speech.md
+      - recipes/speech-by-seconds.md
+      - recipes/sensors.md
+      - recipes/bucket.md
+      - recipes/labeling.md
+      - recipes/noisy-student.md
+      - recipes/mixup.md
+      - recipes/schedule.md
+  - "Reference: an experiment":
+      - experiments.md
+      - batches.md
+      - selections.md
+      - labels.md
+      - sampling.md
+      - report.md
+  - "Reference: your data":
+      - opening.md
+      - matching.md
+      - folders.md
+      - windows.md
+      - remote.md
+      - builds.md
+  - "Reference: formats":
+      - data-files.md
+      - arrays.md
+      - tables.md
+      - csv.md
+      - cells.md
+      - photographs.md
+      - sounds.md
+      - shards.md
+  - "Reference: transforms":
+      - transforms.md
+      - image-steps.md
+      - masks-and-boxes.md
+  - "Reference: running":
+      - loading.md
+      - frameworks.md
+      - by-hand.md
+      - api.md
+  - Coming from:
+      - porting.md
+      - migrating.md
+  - The project:
+      - performance.md
+      - results.md
+      - architecture.md
+      - CONTRIBUTING.md
 validation:
   anchors: warn
   omitted_files: warn

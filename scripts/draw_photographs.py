@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/photographs.md, by running its examples in a temporary folder."""
+"""Draw the pictures of the recipes for photographs, by running each in a temporary folder."""
 
 import os
 import re
@@ -6,23 +6,24 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from stand_ins import STAND_INS
 from streams.report.picture import draw_views
 
-DOCS = Path(__file__).resolve().parent.parent / "docs"
-BLOCK = re.compile(r"^(?:<!-- picture: (\w+) -->\n)?```python\n(.*?)^```", re.M | re.S)
+RECIPES = Path(__file__).resolve().parent.parent / "docs" / "recipes"
+PICTURED = re.compile(r"stand-in: (\w+) -->.*?```python\n(.*?)^```.*?\]\((\S+\.webp)", re.M | re.S)
 
 
 def main() -> None:
-    blocks = BLOCK.findall((DOCS / "photographs.md").read_text(encoding="utf-8"))
-    last = max(number for number, (picture, _) in enumerate(blocks) if picture)
-    names: dict[str, Any] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        for picture, code in blocks[: last + 1]:
-            exec(code, names)
-            if picture:
-                draw_views(names["data"], DOCS / "images" / f"photographs-{picture}.webp", rows=2)
-        os.chdir(DOCS)
+    for page in sorted(RECIPES.glob("*.md")):
+        if found := PICTURED.search(page.read_text(encoding="utf-8")):
+            stand_in, code, picture = found.groups()
+            names: dict[str, Any] = {}
+            with tempfile.TemporaryDirectory() as folder:
+                os.chdir(folder)
+                STAND_INS[stand_in]()
+                exec(code, names)
+                draw_views(names["data"], RECIPES / picture, rows=2)
+                os.chdir(RECIPES)
 
 
 if __name__ == "__main__":
