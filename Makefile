@@ -10,6 +10,7 @@ TORCH := torch==2.13.0
 demo: .venv/core
 	$(BIN)/streams build digits
 	$(BIN)/streams preview digits --labeled 100 --batch-size 100 --seed 1
+	$(BIN)/python scripts/draw_idea.py runs/idea.png
 
 test: demo lint docs
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
