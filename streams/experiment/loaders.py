@@ -180,7 +180,8 @@ class SemiSupervised(Recipe):
 
         `X` has flat rows, transformed as for evaluation. `y` has int64 class indices, and -1 where
         a row shows none of `classes`. Both are in memory. "train" has each labeled row and each
-        row of the pool once, and only the labeled ones show their class.
+        row of the pool once, and only the labeled ones show their class. With a label book's
+        `promote=`, promoted rows are among those, and show their guess.
         """
         splits = ["train", *(name for name in ("valid", "test") if name in self.sides)]
         if split not in splits:

@@ -48,7 +48,8 @@ def gather(data: Experiment, duplicates: bool) -> Facts:
     """Describe `data`."""
     labeled, pool, *others = data.sides.values()
     selection, dataset = data.selection, labeled.dataset
-    labels = selection.labels(dataset)
+    booked = booked_of(selection)
+    labels = Labels(**booked.truth) if booked else selection.labels(dataset)  # With no guesses.
     trained, evaluated = {"labeled": labeled, "pool": pool}, {side.name: side for side in others}
     parts = {"pool": pool, **evaluated}
     datasets = {name: side.dataset for name, side in parts.items() if side.dataset is not dataset}
@@ -74,7 +75,7 @@ def gather(data: Experiment, duplicates: bool) -> Facts:
             if "pool" in datasets
             else _among(selection.labeled, selection.pool),
         },
-        **({"book": dict(booked.facts)} if (booked := booked_of(selection)) else {}),
+        **({"book": dict(booked.facts)} if booked else {}),
         **_classes(data, labels, parts),
         "doubted_classes": [value for value, _ in labels.suspects],
         "steps": _steps(data),
@@ -208,7 +209,8 @@ def _classes(data: Experiment, labels: Labels, parts: dict[str, Side]) -> Facts:
         return {"classes": None, "unseen_classes": {}, "without_a_class": {}}
     selection, classes = data.selection, Classes.of(labels.classes, labels.names)
     reading = reading_of(selection)
-    counts = {"train": labels.counts(), "labeled": labels.counts(selection.labeled)}
+    taught = selection.labels(data.sides["labeled"].dataset) if booked_of(selection) else labels
+    counts = {"train": labels.counts(), "labeled": taught.counts(selection.labeled)}
     unseen, blank = {}, {}
     for name, side in parts.items():
         if side.dataset is data.sides["labeled"].dataset:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from streams.errors import listed, many
 from streams.report.blocks import block_findings
 from streams.report.facts import Facts
+from streams.selection.doubts import marker_as_class
 
 _MARKER_NAME = re.compile(
     r"un(known|k|labell?ed|assigned|annotated|classified|defined|specified)|no[ _-]?label|"
@@ -17,13 +18,15 @@ _MARKER_NAME = re.compile(
 # The -1 of unsigned types, PyTorch's `ignore_index`, and the codes that surveys use.
 _MARKER_VALUES = {255, 65535, 2**32 - 1, 2**64 - 1, -100, -99, -999, -9999, 99, 999, 9999}
 _SKEWED = 3
+_MOST_REPEATS = 0.1
 _SPLITS = {"valid": "validation", "test": "test", "pool": "the pool"}
 
 
 def findings(facts: Facts) -> list[str]:
     """Say what is wrong, worst first."""
     found = [*_lost_labels(facts), *_odd_targets(facts), *_leaks(facts), *_truth(facts)]
-    found += [*_values(facts), *_last_batch(facts), *block_findings(facts["steps"])]
+    found += [*_values(facts), *_last_batch(facts), *_small_budgets(facts["steps"])]
+    found += [*block_findings(facts["steps"])]
     if facts["classes"] is not None:
         found += [*_markers(facts), *_coverage(facts), *_skew(facts)]
     return found
@@ -105,6 +108,27 @@ def _last_batch(facts: Facts) -> Iterator[str]:
         )
 
 
+def _small_budgets(steps: Facts) -> Iterator[str]:
+    ranks = steps["world_size"]
+    for side, order in steps["orders"].items():
+        if "batches_by_rows" not in order:
+            continue
+        sampling, counts = steps[f"{side}_sampling"], list(enumerate(order["batches_by_rows"]))
+        repeated = sum(count * max(ranks - rows, 0) for rows, count in counts)
+        share = repeated / (repeated + sum(count * rows for rows, count in counts))
+        if order["median_length"] > order["budget"]:
+            yield (
+                f"Most {side} rows are longer than the budget of {sampling}, and go alone: half "
+                f"have a length of {order['median_length']:,.6g} or more. A budget counts what the "
+                "source holds, so for sound, multiply seconds by the sample rate."
+            )
+        elif share > _MOST_REPEATS:
+            yield (
+                f"The batches of {sampling} have too few rows for {ranks} ranks, so {share:.0%} of "
+                f"the {side} rows in training are repeats. The budget is for all ranks: raise it."
+            )
+
+
 def _values(facts: Facts) -> Iterator[str]:
     for split, sources in facts["sources"].items():
         for name, source in sources.items():
@@ -128,10 +152,7 @@ def _markers(facts: Facts) -> Iterator[str]:
             apart and len(classes) > 1 and value not in facts["doubted_classes"]
         ):
             marker = value if name == str(value) else name
-            yield (
-                f"There is a class called {name!r}, with {entry['train']:,} rows. If that means "
-                f"'no label', pass selection=select(..., no_label={marker!r})."
-            )
+            yield marker_as_class(name, entry["train"], marker)
     spellings = Counter(entry["name"].casefold() for entry in classes)
     alike = [e["name"] for e in classes if spellings[e["name"].casefold()] > 1]
     if alike := [name for name in alike if len(name) > 1]:  # "a" and "A" are two characters.

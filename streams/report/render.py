@@ -196,7 +196,7 @@ def _batch_rows(facts: Facts) -> Iterator[list[str]]:
             sizes = " to ".join(f"{rows:,}" for rows in dict.fromkeys(order["rows"]))
             yield [
                 f"{side} padding",
-                f"{order['padding']:.1%} of batches of {sizes} rows, "
+                f"{order['padding']:.1%} of batches of {sizes} row{'s' * (sizes != '1')}, "
                 f"and {order['padding_if_shuffled']:.1%} if shuffled",
             ]
     for side, storage in facts["cache"].items():

@@ -149,7 +149,8 @@ def sampling_for(side: str, given: object) -> Sampling:
         return Cycle() if is_pool else _Listed(SAMPLINGS[name])
     if isinstance(given, type) and issubclass(given, Sampling):
         raise TypeError(f"{option}= got {given.__name__} itself. Call it: {given.__name__}(...).")
+    shown = repr(given) if np.isscalar(given) else f"<{type(given).__name__}>"
     raise ValueError(
-        f"{option}={given!r} is unknown. Pass {' or '.join(map(repr, names))}, or an order from "
+        f"{option}={shown} is unknown. Pass {' or '.join(map(repr, names))}, or an order from "
         "streams.sampling, such as weighted(weights) or by_length()."
     )

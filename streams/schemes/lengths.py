@@ -142,6 +142,14 @@ class Budgeted(Banded):
     def frequencies(self) -> tuple[float, float]:
         return (1 / self._steps,) * 2
 
+    def facts(self, key: int, steps: int) -> dict[str, Any]:
+        """Also how the budget suits the lengths, and how many batches have 0, 1, 2... rows."""
+        return super().facts(key, steps) | {
+            "budget": self.budget,
+            "median_length": float(np.median(self.lengths)),
+            "batches_by_rows": np.bincount(np.diff(self._cuts)).tolist(),
+        }
+
     def rows_planned(self, share: Share) -> int:
         return -(-self.size // self._steps)
 
