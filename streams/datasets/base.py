@@ -178,7 +178,8 @@ class Dataset(ABC):
 
     def __repr__(self) -> str:
         sources = "; ".join(f"{source} {spec}" for source, spec in self.spec.items())
-        return f"<{type(self).__name__} of {len(self):,} rows: {sources}>"
+        ours = type(self).__module__.startswith("streams.")  # Its name tells a user nothing.
+        return f"<{'Dataset' if ours else type(self).__name__} of {len(self):,} rows: {sources}>"
 
 
 class SourceColumn(Recipe, Column):
