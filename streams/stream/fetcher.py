@@ -37,6 +37,7 @@ class Fetcher:
         self._route: Route | None = None
         self._crew: _Crew | None = None
         self._blocks: dict[int, _Block] = {}
+        self._arrived: list[dict[int, Any]] = []  # Of each source, the blocks that steps have read.
         self._step: int | None = None
 
     def carried(self, step: int, rows: Rows) -> Carried | Rows:
@@ -49,29 +50,31 @@ class Fetcher:
         former = {} if step == self._step else self._restart(route, step)
         self._step = step + 1
         blocks, places = route.located(rows)
-        needed = dict.fromkeys(blocks.tolist())
-        new = self._admitted(route, step, needed, former)
+        needed = set(blocks.tolist())
+        missing = needed.difference(self._arrived[0])
+        new = self._admitted(route, step, missing, former)
         for block in former.values():
             block.claim.acquire(blocking=False)
         del former
-        waiting = [own for number in needed if (own := self._blocks[number]).rows is None]
-        crew.add(waiting, new)
-        for block in waiting:
-            block.wait()
-        held = {number: self._blocks[number].rows for number in needed}
-        carried = self._supply.carried(rows, blocks, places, held) if held else rows
+        crew.add([self._blocks[number] for number in missing], new)
+        for number in missing:
+            for source, held in zip(self._arrived, self._blocks[number].waited(), strict=True):
+                source[number] = held
+        carried = self._supply.carried(rows, blocks, places, self._arrived) if needed else rows
         while self._ends and self._ends[0][0] <= step:
             last, number = heapq.heappop(self._ends)
             if number in self._blocks and self._blocks[number].last == last:
                 self._blocks.pop(number).claim.acquire(blocking=False)
                 self._nbytes -= route.nbytes.item(number)
+                for source in self._arrived:
+                    source.pop(number, None)
         return carried
 
     def close(self) -> None:
         """Let go of the blocks. A request that is under way ends by itself."""
         if self._crew is not None and self.process == os.getpid():
             self._crew.stop()
-        self._crew, self._blocks, self._step = None, {}, None
+        self._crew, self._blocks, self._arrived, self._step = None, {}, [], None
 
     def _begin(self) -> None:
         supply, route = self._supply, self._supply.route(self._share)
@@ -91,6 +94,7 @@ class Fetcher:
         self._uses: Iterator[Use] = uses
         self._next, self._furthest = next(uses, None), step
         self._ends: list[tuple[float, int]] = []
+        self._arrived = [{} for _ in self._supply.sources]
         former, self._blocks = self._blocks, {}
         return former
 
@@ -132,7 +136,7 @@ class _Block:
     def __init__(self, number: int) -> None:
         self.number = number
         self.last: float = -1
-        self.rows: Any = None
+        self._rows: Any = None
         self.fault: BaseException | None = None
         self.claim, self._done = threading.Lock(), threading.Lock()
         self._done.acquire()
@@ -140,15 +144,16 @@ class _Block:
     def fill(self, fetch: Callable[[int], Any]) -> None:
         if self.claim.acquire(blocking=False):
             try:
-                self.rows = fetch(self.number)
+                self._rows = fetch(self.number)
             except BaseException as error:
                 self.fault = error
             self._done.release()
 
-    def wait(self) -> None:
+    def waited(self) -> Any:
         with self._done:
             if self.fault:
                 raise self.fault
+            return self._rows
 
 
 class _Crew:

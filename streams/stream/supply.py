@@ -47,7 +47,7 @@ class Supply:
 
     def __init__(self, dataset: Dataset, scheme: Scheme, columns: Mapping[str, Column]) -> None:
         self.dataset, self.scheme = dataset, scheme
-        self._sources = {source: _holder_of(column) for source, column in columns.items()}
+        self.sources = {source: _holder_of(column) for source, column in columns.items()}
 
     @classmethod
     def of(cls, dataset: Dataset, scheme: Scheme, sources: Sequence[str]) -> "Supply | None":
@@ -92,19 +92,16 @@ class Supply:
 
     def fetched(self, rows: Rows) -> list[Any]:
         """Fetch a block of ascending `rows`, on any thread."""
-        return [source.held(rows) for source in self._sources.values()]
+        return [source.held(rows) for source in self.sources.values()]
 
-    def carried(self, rows: Rows, blocks: Rows, places: Rows, held: Mapping[int, Any]) -> Carried:
-        """Copy `rows` from their `places` in their `blocks`, which are `held` as fetched."""
-        taken = {
-            name: source.taken({block: own[number] for block, own in held.items()}, blocks, places)
-            for number, (name, source) in enumerate(self._sources.items())
-        }
-        return Carried(rows, taken)
+    def carried(self, rows: Rows, blocks: Rows, places: Rows, held: Sequence[Any]) -> Carried:
+        """Copy `rows` from their `places` in their `blocks`, as `held` for each source."""
+        pairs = zip(self.sources.items(), held, strict=True)
+        return Carried(rows, {name: own.taken(its, blocks, places) for (name, own), its in pairs})
 
     def reader(self, wanted: Mapping[str, str]) -> Reader:
         """As `Dataset.reader`, for rows that may be `Carried`."""
-        own = {name: source for name, source in wanted.items() if source in self._sources}
+        own = {name: source for name, source in wanted.items() if source in self.sources}
         others = {name: source for name, source in wanted.items() if name not in own}
         read_others = self.dataset.reader(others) if others else lambda rows: {}
 
@@ -112,19 +109,19 @@ class Supply:
             rows, carried = (given.rows, given.sources) if type(given) is Carried else (given, {})
             batch = read_others(rows)
             for name, source in own.items():
-                batch[name] = self._sources[source].loaded(rows, carried.get(source))
+                batch[name] = self.sources[source].loaded(rows, carried.get(source))
             return {name: batch[name] for name in wanted}
 
         return read
 
     @cached_property
     def _extents(self) -> Any:
-        return extents_of(self.dataset, self._sources)
+        return extents_of(self.dataset, self.sources)
 
     @cached_property
     def _nbytes(self) -> int:
         """About what the scheme's rows take in memory."""
-        total = sum(source.nbytes for source in self._sources.values())
+        total = sum(source.nbytes for source in self.sources.values())
         return total * min(self.scheme.size, len(self.dataset)) // len(self.dataset)
 
 
@@ -178,10 +175,10 @@ class _Plain(_Holder):
         return block.reshape(-1).view(np.uint8).data
 
     def taken(self, held: Mapping[int, Any], blocks: Rows, places: Rows) -> Array:
-        if len(held) * _ROWS_WORTH_A_GATHER < len(blocks):
+        size, numbers = self._size, blocks.tolist()
+        if len(set(numbers)) * _ROWS_WORTH_A_GATHER < len(numbers):
             return super().taken(held, blocks, places)
-        size, starts = self._size, (places * self._size).tolist()
-        pairs = zip(blocks.tolist(), starts, strict=True)
+        pairs = zip(numbers, (places * size).tolist(), strict=True)
         return self._rows_in(bytearray().join([held[own][at : at + size] for own, at in pairs]))
 
     def _some(self, held: Any, places: Rows) -> Array:
