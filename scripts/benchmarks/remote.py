@@ -118,7 +118,7 @@ def _speed(pool: streams.Dataset, proxy: Proxy, folder: Path) -> Iterator[Result
 
 
 def _litdata(proxy: Proxy, folder: Path) -> Iterator[tuple[str, float]]:
-    """Its rate at several settings, over half a window of rows, since it holds none."""
+    """Its rate at several settings, over half a window of rows, with all the disk it asks for."""
     import litdata
     from litdata.streaming import Cache, downloader
 
@@ -138,7 +138,7 @@ def _litdata(proxy: Proxy, folder: Path) -> Iterator[tuple[str, float]]:
                 address,
                 cache_dir=str(folder / f"kept-{megabytes}-{workers}-{ahead}"),
                 shuffle=True,
-                max_cache_size=WINDOW,
+                max_cache_size="25GB",
                 max_pre_download=ahead,
                 storage_options=keys | {"endpoint_url": proxy.url},
             )
