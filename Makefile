@@ -5,7 +5,7 @@ BIN := .venv/bin
 FRAMEWORKS := .venv-frameworks/bin
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint test-frameworks test-torchvision test-remote test-fuel test-install test-versions experiment bench bench-photographs docs clean
+.PHONY: demo test lint test-frameworks test-torchvision test-remote test-fuel test-install test-versions experiment bench bench-photographs bench-remote docs clean
 
 demo: .venv/core
 	$(BIN)/streams build digits
@@ -60,6 +60,12 @@ bench: .venv-frameworks/installed
 # The section on photographs with all its peers. DALI takes 900 MB, and needs Linux but no GPU.
 bench-photographs: .venv-torchvision/peers
 	.venv-torchvision/bin/python scripts/benchmark.py $(if $(MNIST),--mnist "$(MNIST)") photographs
+
+# The section on object storage. LitData asks for a torchvision that it doesn't need here.
+bench-remote: .venv-frameworks/installed .venv-seaweedfs/bin/weed
+	$(FRAMEWORKS)/python -m pip install --quiet boto3==1.45.8
+	$(FRAMEWORKS)/python -m pip install --quiet --no-deps litdata==0.2.78
+	WEED="$(CURDIR)/.venv-seaweedfs/bin/weed" $(MAKE) bench SECTIONS=remote
 
 clean:
 	rm -rf .venv .venv-* build dist site *.egg-info

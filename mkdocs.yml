@@ -46,6 +46,7 @@ nav:
       - folders.md
       - windows.md
       - remote.md
+      - large-pools.md
       - builds.md
   - "Reference: formats":
       - data-files.md
