@@ -169,6 +169,9 @@ class _AnswerSheet(Sheet):
         super().__init__(path, header)
         self._named, self.one_line = [name], one_line
 
+    def _wrong_width(self, line: int, cells: Sequence[str], named: int) -> ValueError:
+        return super()._wrong_width(line, cells, len(self.header))
+
     def _runs_on(self, cells: Sequence[str]) -> bool:
         own = () if self.one_line is None else cells[self.one_line : self.one_line + 1]
         return "\n" in "".join(own).strip() or super()._runs_on(cells)

@@ -14,7 +14,7 @@ from streams.datasets.names import Names
 from streams.errors import NeedsOption, Option, warn
 from streams.labels.entries import number_in, tidied
 from streams.labels.ledger import Ledger, Met
-from streams.labels.reading import hash_values
+from streams.labels.reading import hash_values, row_shape
 from streams.spec import Array, Rows
 
 POOL = "pool:"
@@ -128,11 +128,11 @@ def _with_numbers(ledger: Ledger, dataset: Dataset, met: set[Met]) -> set[Met]:
             Option("names"),
             f" of the column that has them. If they are row numbers after all, {_ANEW}",
         )
-    length, shape = len(dataset), str(dataset.spec[_source(dataset)].shape)
+    length, shape = len(dataset), str(row_shape(dataset.spec[_source(dataset)]))
     alike = {one for one in met if one.shape == shape}
-    shared = max((one for one in alike if one.rows <= length), default=None)
+    shared = max((one for one in alike or met if one.rows <= length), default=None)
     if shared and shared.fingerprint == _fingerprint(dataset, shared.rows):
-        if length <= max(alike).rows:
+        if length <= max(alike or met).rows:
             return met
     elif met and (alike or length != max(met).rows):
         raise NeedsOption(

@@ -80,6 +80,15 @@ def test_asking_fixes_the_order_of_numbered_rows(book):
     assert labeled(table(ids=False), book) == [1, 2]
 
 
+def test_the_same_values_in_another_shape_are_the_same_rows(book):
+    pictures = np.arange(36.0).reshape(9, 2, 2)
+    book.ask([1], "ask.csv", show={"features": pictures})
+    book.add([1], ["cat"])
+    assert labeled({"features": pictures.reshape(9, 4)}, book) == [4]
+    with pytest.raises(ValueError, match="has numbered other rows"):
+        select({"features": pictures[::-1, None]}, labeled=book)
+
+
 def test_people_may_see_pictures_of_numbered_rows_that_train_as_embeddings(book):
     pictures = {"features": np.zeros((9, 4, 4))}
     book.ask([1], "ask.csv", show=pictures)

@@ -157,7 +157,7 @@ def test_numbers_may_have_either_decimal_mark(book, content):
         ("name,label\na,sea lion\nb,sealion\n", "line 3, .* from 'sea lion' in line 2"),
         ("name,label\na,dog\nb,?\n", r"line 3, has the label '\?', which looks like no answer"),
         ("name,label\na,dog\n,dog\n", "line 3, has the label 'dog' and no name"),
-        ("name,label\na,dog\nb,dog,cat\n", "line 3, has 3 cells"),
+        ("name,label\na,dog\nb,dog,cat\n", "line 3, has 3 cells.* header has 2"),
         ('name,label\na,"dog\nb,dog\n', "from line 2"),
         ('name,label\na,"sea lion\nb,dog"\n', "line 2"),
         ("name,label,label\na,dog,cat\n", "2 columns named 'label'"),
