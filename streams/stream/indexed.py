@@ -66,7 +66,8 @@ class Indexed(Recipe, Origin):
 
     @cached_property
     def _supply(self) -> Supply | None:
-        return Supply.of(self.dataset, self.scheme, self.sources or self.dataset.sources)
+        sources = self.dataset.sources if self.sources is None else self.sources
+        return Supply.of(self.dataset, self.scheme, sources)
 
     def _planned(self, run: Run, step: int, left: float) -> Iterator[Iterator[Request]]:
         order, key = run.key("order"), run.key("rows")

@@ -98,6 +98,59 @@ def test_ranks_fetch_only_their_own_blocks_and_give_the_batches_of_memory(remote
     assert proxy.requests == proxy.nbytes // BLOCK
 
 
+def write_hdf5(path, **layout):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("features", data=ROWS, **layout)
+
+
+def write_parquet(path):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    column = arrow.FixedSizeListArray.from_arrays(ROWS.ravel(), WIDTH)
+    parquet.write_table(arrow.table({"features": column}), path, row_group_size=100)
+
+
+def write_zarr(path):
+    group = pytest.importorskip("zarr").open_group(str(path), mode="w")
+    group.zeros(name="features", shape=ROWS.shape, chunks=(50, WIDTH), dtype="f4")[:] = ROWS
+
+
+WRITERS = {
+    "plain.h5": write_hdf5,
+    "chunks.h5": lambda path: write_hdf5(path, chunks=(50, WIDTH), compression="gzip"),
+    "pool.parquet": write_parquet,
+    "pool.zarr": write_zarr,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_format_gives_the_same_batches_from_a_server_and_from_a_local_copy(
+    remote, proxy, tmp_path, name
+):
+    WRITERS[name](path := tmp_path / name)
+    ours, theirs = experiment(remote(path)), experiment(path)
+    assert rows_of(ours.train) == rows_of(theirs.train) and proxy.requests < 150
+    assert ours.train.state_dict() == theirs.train.state_dict()
+
+
+def test_spawned_workers_mixed_and_a_cache_give_the_rows_of_a_remote_pool(remote, proxy):
+    pool, expected = remote(), rows_of(experiment({"features": ROWS}).train)
+    assert rows_of(experiment(pool, workers=1, processes="spawn").train) == expected
+    assert proxy.requests < 100
+    mixed = np.concatenate([batch["features"][:, 0] for batch in experiment(pool).mixed])
+    assert sorted(mixed) == sorted([*range(20), *range(COUNT)])
+    cached = experiment(pool, cache=True).train
+    settle()
+    proxy.reset()
+    assert rows_of(cached) == expected and not proxy.requests
+
+
+def test_the_report_reads_only_a_sample_of_a_remote_pool(remote, proxy, monkeypatch):
+    monkeypatch.setattr("streams.report.facts._SAMPLE_BYTES", SIZE // 4)
+    facts = experiment(remote()).report().to_dict()
+    low, high = facts["sources"]["pool"]["features"]["range"]
+    assert low < 300 and high > COUNT - 300 and proxy.nbytes < SIZE // 2 and proxy.requests < 100
+
+
 def test_pytorchs_workers_fetch_nothing_themselves(remote, proxy):
     adapter = pytest.importorskip("streams.adapters.torch")
     expected, train = rows_of(experiment({"features": ROWS}).train), experiment(remote()).train
