@@ -178,7 +178,7 @@ def test_a_page_that_cannot_be_drawn_leaves_the_sheet(book):
 
 
 def test_answers_beside_exported_guesses_are_not_written_over(book):
-    Path("guesses.csv").write_text("name,guess,p(cat),label\na,cat,1.0,dog\n")
+    Path("guesses.csv").write_text("name,guess,p(cat),label\na,cat,1.0,dog\n", "utf-8-sig")
     with pytest.raises(FileExistsError, match="1 answer that the book doesn't"):
         book.export("guesses.csv", guesses=True)
 
