@@ -98,6 +98,15 @@ class Server:
         raise NotImplementedError
 
 
+def _keep_to_loopback() -> None:
+    """Forget the user's own endpoints, tokens and proxy, which a client would heed."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        if name != "AWS_EC2_METADATA_DISABLED":
+            del os.environ[name]
+    for name in ("NO_PROXY", "no_proxy"):
+        os.environ[name] = ",".join(filter(None, [HOST, os.environ.get(name)]))
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -158,6 +167,7 @@ class FolderServer(_Own):
     PAGE = 1000
 
     def __init__(self, folder: Path) -> None:
+        _keep_to_loopback()
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
         super().__init__()
@@ -233,8 +243,9 @@ class Proxy(_Own):
 
     Attributes:
         faults: Given a request, what goes wrong with it, if anything: a status such as "503";
-            "reset"; "stall" or "short", each after half of the body; or "no-range", "no-etag" or
-            "no-if-match", as from a server that doesn't know that header.
+            "reset"; "stall" or "short", each after half of the body; "cut", which passes that half
+            off as the whole; "no-range", "no-etag" or "no-if-match", as from a server that doesn't
+            know that header; or "no-version", with neither an ETag nor a time.
         log: The requests. Where the proxy runs `apart`, this and `faults` are out of reach.
     """
 
@@ -278,9 +289,12 @@ class Proxy(_Own):
         connection.request(request.method, request.target, request.body or None, headers)
         reply = connection.getresponse()
         headers = {name.lower(): value for name, value in reply.getheaders()}
-        for name in (unknown, "transfer-encoding", "connection"):
+        body, dropped = reply.read(), {"version": ["etag", "last-modified"]}.get(unknown, [unknown])
+        if fault == "cut":
+            body, dropped = body[: len(body) // 2], ["content-length"]
+        for name in (*dropped, "transfer-encoding", "connection"):
             headers.pop(name, None)
-        return Reply(reply.status, headers, reply.read())
+        return Reply(reply.status, headers, body)
 
 
 class SeaweedFS(Server):
@@ -289,6 +303,7 @@ class SeaweedFS(Server):
     def __init__(self, folder: Path) -> None:
         if not (program := shutil.which(os.environ.get("WEED", "weed"))):
             raise FileNotFoundError("SeaweedFS is not installed. Run: make test-remote")
+        _keep_to_loopback()
         (data := folder.absolute() / "weed").mkdir(parents=True, exist_ok=True)
         keys = [{"accessKey": KEY, "secretKey": SECRET}]
         owner = {"name": "test", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}

@@ -223,8 +223,6 @@ def bucket() -> None:
     for shard in Path().glob("pool-*.tar"):
         server.upload(shard.name, shard)
         shard.unlink()
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        del os.environ[name]
     os.environ.update(AWS_ACCESS_KEY_ID=KEY, AWS_SECRET_ACCESS_KEY=SECRET)
     os.environ.update(AWS_ENDPOINT_URL=server.url, LAB_ENDPOINT=server.url)
 

@@ -91,8 +91,8 @@ def repack(
     """Write every split to `output`, and return the splits that were read.
 
     Rows keep their order, unless a `seed` shuffles them, for 8 bytes of memory each.
-    Chunks that span many rows pass through a temporary copy in the cache folder, and shrunk
-    images through one beside `output`.
+    Chunks that span many rows pass through a temporary copy in the cache folder. Shrunk images,
+    and remote rows that are to be shuffled, pass through one beside `output`.
     """
     asked = {"longest_side": longest_side, "shuffle_seed": seed}
     changes = {name: value for name, value in asked.items() if value is not None}
@@ -126,15 +126,32 @@ def repack(
             output.parent.mkdir(parents=True, exist_ok=True)
             spool = stack.enter_context(tempfile.TemporaryFile(dir=output.parent))
             splits = {name: shrunk(rows, longest_side, spool) for name, rows in splits.items()}
+        near = splits
+        if seed is not None and any(map(is_address, store.paths)):
+            # At random, each batch would fetch nearly every chunk anew.
+            output.parent.mkdir(parents=True, exist_ok=True)
+            folder = stack.enter_context(
+                tempfile.TemporaryDirectory(dir=output.parent, ignore_cleanup_errors=True)
+            )
+            near = _copied(splits, Path(folder, "in-order.hdf5"), room)
         write_hdf5(
             output,
-            {name: Split.of(_shuffled(rows, seed, name)) for name, rows in splits.items()},
+            {name: Split.of(_shuffled(rows, seed, name)) for name, rows in near.items()},
             compress=compress,
             provenance=_record(store, {"compress": compress, **changes, **store.options(sources)}),
             label_column=columns[0] if columns else None,
             notes=_notes(store, splits, in_order=seed is None),
         )
     return splits
+
+
+def _copied(splits: Mapping[str, Dataset], path: Path, room: Room) -> dict[str, Dataset]:
+    write_hdf5(path, {name: Split.of(rows) for name, rows in splits.items()})
+    copy = HDF5Store([path])
+    return {
+        name: copy.dataset(name, SourceMap.of(rows.sources), room=room) if len(rows) else rows
+        for name, rows in splits.items()
+    }
 
 
 def _shuffled(dataset: Dataset, seed: int | None, split: str) -> Dataset:

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 from streams.errors import NeedsOption, Option
 from streams.files import PathLike
 from streams.formats.local import path_of
-from streams.formats.remote import RemoteError
+from streams.formats.remote import RemoteError, is_address, shown
 
 LARGEST_FILE = 1 << 30
 _LONGEST_LINE = 16 << 20
@@ -25,6 +25,8 @@ _GARBLED = re.compile(r"(?<![A-Za-z\xa1-\xff])[\xa1-\xff]{3,}(?![A-Za-z\xa1-\xff
 
 def read_bytes(path: PathLike, what: str) -> bytes:
     """Return the contents of `path`, which is meant to be `what`, such as "a selection"."""
+    if isinstance(path, str) and is_address(path):
+        raise ValueError(f"{shown(path)} is on a server, and {what} needs a path. Download it.")
     try:
         file = path_of(path).expanduser()
         if (size := file.stat().st_size) > LARGEST_FILE:

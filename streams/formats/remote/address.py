@@ -114,7 +114,9 @@ class Address(Recipe, _AsPath):  # type: ignore[misc,valid-type]
     __repr__ = as_posix = __str__
 
     def __bytes__(self) -> bytes:
-        return f"{self.service.place} {self.key}".encode()
+        # A query may pick the object, as `?version=2` does, or may be a signature that is renewed.
+        version = self.service.has_query and self.service.versions.get(self.key)
+        return f"{self.service.place} {self.key}{f' {version.mark}' if version else ''}".encode()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Address) and (self.key, bytes(self)) == (other.key, bytes(other))

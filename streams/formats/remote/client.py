@@ -24,6 +24,7 @@ _KINDS |= {408: "passing", 416: "beyond", 429: "passing", 501: "invalid"}
 _SIGNS = {
     r"RangeNotSupported|NotPartial|NoContentRange": ("whole", ""),
     r"UnexpectedRange": ("passing", "the server sent other bytes than were asked for"),
+    r"ShortReply": ("passing", "the server sent fewer bytes than it announced"),
     r"BareRedirect": ("invalid", "a redirect, which means that the 'region' is another"),
     r"BadScheme": ("invalid", "plain HTTP needs 'allow_http' among the 'client_options'"),
     r"InvalidCertificate": ("invalid", "the server's certificate is not trusted"),
@@ -71,7 +72,10 @@ class Client:
 
     def get(self, store: Any, key: str, options: dict[str, Any]) -> tuple[Any, memoryview]:
         reply = store.get(key, options=options)
-        return reply.meta, memoryview(reply.bytes())
+        meta, (start, stop), data = reply.meta, reply.range, memoryview(reply.bytes())
+        if len(data) != stop - start:  # obstore checks the headers only.
+            raise ValueError("ShortReply")
+        return meta, data
 
     def list(self, store: Any, prefix: str) -> list[tuple[str, int, str, float]]:
         return [

@@ -34,6 +34,11 @@ def in_environment(name: str) -> bool:
     return any(own.upper() in os.environ for own in names)
 
 
+def is_endpoint(name: str) -> bool:
+    """Whether the option `name` says where the objects are."""
+    return _bare(name).removeprefix("storage_").startswith("endpoint")
+
+
 def scrubbed(text: str, options: Mapping[str, Any]) -> str:
     """Return `text` without the value of any key among `options`."""
     for name, value in options.items():

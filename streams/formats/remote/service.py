@@ -93,6 +93,7 @@ class Service(Recipe):
         self._withheld, self._name = [*withheld, *own], ascii([root, sorted(self._public.items())])
         if own:
             _given[self._name] = self._options
+        self.has_query = keys.QUERY in self._withheld
         self.versions: dict[str, Version | None] = {}
         self._listings: dict[str, Listing] = {}
         self._client: Client | None = None
@@ -181,7 +182,12 @@ class Service(Recipe):
             return None if kind == "missing" else Version(0, "", 0)
         if kind:
             raise self._failure(key, kind, found)
-        return _version(found[0])
+        if not ((version := _version(found[0])).etag or version.modified):
+            raise RemoteError(
+                f"The server of {self.title(key)} gives neither an ETag nor a time of change, so a "
+                "new file would pass for the old. Download the file, or use another server."
+            )
+        return version
 
     def _ask(self, key: str, *request: Any) -> tuple[str, Any]:
         """Try until the outcome is not a passing fault. obstore would not count a broken body."""
@@ -225,8 +231,15 @@ class Service(Recipe):
             )
         options = dict(self._options)
         query, client = options.pop(keys.QUERY, ""), options.get("client_options") or {}
-        places = [self.root, *(str(options[name]) for name in options if "endpoint" in name)]
-        places += [os.environ.get(name, "") for name in _ENDPOINTS]
+        given = [str(options[name]) for name in options if keys.is_endpoint(name)]
+        ruling = self.root.startswith("s3") and os.environ.get(_ENDPOINTS[0])
+        if given and ruling and ruling.rstrip("/") != given[0].rstrip("/"):
+            raise NeedsOption(
+                Option("storage_options"),
+                f" gives an endpoint for {self.root}, but obstore would ask the other one in "
+                f"{_ENDPOINTS[0]}. Unset that variable, or rename it {_ENDPOINTS[1]}.",
+            )
+        places = [self.root, *given, *(os.environ.get(name, "") for name in _ENDPOINTS)]
         plain = {"allow_http": True} if any(own.startswith("http:") for own in places) else {}
         options["client_options"] = _CLIENT_OPTIONS | plain | dict(client)
         options["retry_config"] = {"max_retries": 0}

@@ -24,11 +24,6 @@ from streams.settings import cache_folder
 from tests.conftest import ROOT
 
 
-def flags(bucket):
-    options = bucket.proxy.storage_options.items()
-    return [f"--storage-options={name}={value}" for name, value in options if "client" not in name]
-
-
 def shard(path, labels):
     with webdataset.TarWriter(str(path), mtime=0) as writer:
         for row, label in enumerate(labels):
@@ -106,7 +101,7 @@ def test_a_saved_index_spares_another_machine_the_scan(bucket, tmp_path, all_is_
     with pytest.warns(UserWarning, match="fetched whole.*`streams index`"):
         bucket.open(f"{bucket.url}/*")
     named = [f"--source={name}={path}" for name, path in sources.items()]
-    assert not main(["index", bucket.url, *named, *flags(bucket)])
+    assert not main(["index", bucket.url, *named, *bucket.flags])
     assert capsys.readouterr() == (
         f"Indexed 80 rows in 2 shards, as in {bucket.url}/.a.tar.index\n",
         "",
@@ -121,7 +116,7 @@ def test_a_saved_index_spares_another_machine_the_scan(bucket, tmp_path, all_is_
 
 def test_the_index_of_a_replaced_shard_is_passed_over(bucket, tmp_path):
     address = bucket.upload(shard(tmp_path / "a.tar", labels := [0] * 40))
-    assert not main(["index", address, *flags(bucket)])
+    assert not main(["index", address, *bucket.flags])
     labels[20] = 1  # Neither the size nor the ends show it.
     bucket.upload(shard(tmp_path / "a.tar", labels))
     assert bucket.open(address).whole("targets").tolist() == labels
@@ -193,14 +188,14 @@ def test_commands_take_addresses_and_storage_options(bucket, tmp_path, capsys):
         file["X"], file["y"] = np.arange(40.0).reshape(20, 2), np.arange(20) % 2
     np.save(tmp_path / "pool.npy", np.ones((30, 2)))
     address, pool = bucket.upload(tmp_path / "a.h5"), bucket.upload(tmp_path / "pool.npy")
-    assert not main(["inspect", address, *flags(bucket)])
+    assert not main(["inspect", address, *bucket.flags])
     assert "fetched by ranges" in capsys.readouterr().out
     preview = ["preview", address, "--labeled=4", "--batch-size=2", "--unlabeled", pool]
-    assert not main([*preview, *flags(bucket)])
+    assert not main([*preview, *bucket.flags])
     for _ in range(2):
-        assert not main(["repack", address, "--output", f"{tmp_path}/b.h5", *flags(bucket)])
+        assert not main(["repack", address, "--output", f"{tmp_path}/b.h5", *bucket.flags])
     assert streams.open_dataset(tmp_path / "b.h5").read([3])["features"].tolist() == [[6, 7]]
-    assert main(["index", pool, *flags(bucket)])
+    assert main(["index", pool, *bucket.flags])
     assert "is no tar shard" in capsys.readouterr().err
 
 
@@ -208,8 +203,6 @@ def test_the_examples_in_the_manual_run(bucket, tmp_path, monkeypatch, capsys):
     """They name a bucket, and so run here, where the environment leads to the test's server."""
     variables = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
     variables |= dict.fromkeys(["AWS_ENDPOINT_URL", "LAB_ENDPOINT"], bucket.proxy.url)
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
