@@ -3,6 +3,7 @@
 import importlib
 import math
 import numbers
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -170,6 +171,21 @@ def real_number(name: str, value: object, low: float = 0, high: float = math.inf
     if not (low <= float(value) <= high and math.isfinite(value)):
         raise ValueError(f"{name}={value} is out of range. Pass a number that is {allowed}.")
     return float(value)
+
+
+def scheme_in(path: object) -> str | None:
+    """The "s3" or the like of an address, even after `Path` or `abspath` has made a path of it."""
+    found = re.search(r"^([a-z][\w+.-]+)://|(?:^|/)(s3a?|gc?s|az|azure|https?):/", str(path), re.I)
+    return found and (found[1] or found[2])
+
+
+def refuse_address(path: object) -> None:
+    """Raise if `path`, which is to be written, is on a server. Its signature is never shown."""
+    if scheme := scheme_in(path):
+        raise ValueError(
+            f"Cannot write to an address ({scheme}://...). Give a local path, and upload the "
+            "result afterwards."
+        )
 
 
 def require(module: str, purpose: str, package: str | None = None) -> ModuleType:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from streams.errors import refuse_address
 from streams.settings import cache_folder
 
 PathLike = str | os.PathLike[str]
@@ -67,11 +68,13 @@ def scratch_file() -> BinaryIO:
 
 def file_at(path: PathLike, name: str) -> Path:
     """Return `path` or, where it is written as a `folder/`, the file `name` in it."""
+    refuse_address(path)
     return Path(path, name if _ends_as_folder(path) else "").expanduser()
 
 
 def writable(path: PathLike) -> Path:
     """Return where `path` really is, making its folder, or say why it cannot be written."""
+    refuse_address(path)
     target = Path(os.path.realpath(os.path.expanduser(path)))
     is_folder = _ends_as_folder(path) or os.path.isdir(target)
     if is_folder or (os.path.exists(target) and not target.is_file()):

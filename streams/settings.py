@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from streams.errors import scheme_in
+
 DEFAULT_MEMORY_MB = 2048
 
 
@@ -10,14 +12,12 @@ def cache_folder() -> Path:
     """Where downloads and decoded copies go: `$STREAMS_CACHE`, or the user's cache folder."""
     import platformdirs
 
-    return Path(
-        os.environ.get("STREAMS_CACHE") or platformdirs.user_cache_dir("streams")
-    ).expanduser()
+    return Path(_folder("STREAMS_CACHE") or platformdirs.user_cache_dir("streams")).expanduser()
 
 
 def data_folder() -> Path:
     """Where built datasets go: `$STREAMS_DATA`, else `./data` if it exists, else the cache."""
-    if chosen := os.environ.get("STREAMS_DATA"):
+    if chosen := _folder("STREAMS_DATA"):
         return Path(chosen).expanduser()
     return Path("data").absolute() if Path("data").is_dir() else cache_folder()
 
@@ -31,6 +31,12 @@ def memory_budget() -> int:
 def cache_bound() -> int | None:
     """The bytes that decoded copies may take on disk, if `$STREAMS_CACHE_MB` says."""
     return _megabytes("STREAMS_CACHE_MB")
+
+
+def _folder(variable: str) -> str:
+    if scheme_in(text := os.environ.get(variable, "")):
+        raise ValueError(f"{variable} is an address, and cannot be written. Set a local folder.")
+    return text
 
 
 def _megabytes(variable: str) -> int | None:

@@ -194,7 +194,8 @@ class StoredFile(Recipe):
         """Return the error for a file that is no longer the one that was opened."""
         return OSError(
             f"{printable(str(self.path))} has changed since it was opened: it was {how}, so its "
-            "rows may differ. Open the dataset again."
+            "rows may differ. Open the dataset again. If rows have moved, a saved state no longer "
+            "fits."
         )
 
     def _arguments(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A split of some files, which pickles as the way to open it again."""
 
+import hashlib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -138,6 +139,16 @@ def opened_in(dataset: Dataset) -> Opened | None:
     while isinstance(dataset, Wrapper) and not isinstance(dataset, Opened):
         dataset = dataset.base
     return dataset if isinstance(dataset, Opened) else None
+
+
+def objects_of(datasets: Iterable[Dataset]) -> dict[str, Any]:
+    """What a state says of the objects behind `datasets`: where they are, and in which version."""
+    opened = filter(None, map(opened_in, datasets))
+    if not (files := [file for own in opened for file in own._call["files"] if file.is_remote]):
+        return {}
+    facts = {"addresses": [f.path for f in files], "versions": [f.identity.inode for f in files]}
+    hashes = {name: hashlib.sha256(ascii(own).encode()) for name, own in facts.items()}
+    return {"objects": {name: own.hexdigest()[:16] for name, own in hashes.items()}}
 
 
 class ReopenedNames(Recipe, Names):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from streams.errors import listed, many
+from streams.errors import listed, many, scheme_in
 from streams.files import PathLike
 from streams.formats.remote import Address, concurrently, is_address, shown
 
@@ -27,6 +27,11 @@ def expanded(given: PathLike) -> list[Path]:
             "file, use `streams repack`."
         )
     pattern = os.path.expanduser(given)
+    if (scheme := scheme_in(pattern)) and not os.path.lexists(pattern):
+        raise FileNotFoundError(
+            f"This path has {scheme}:/ in it, which is what Path makes of {scheme}://. Pass an "
+            "address as a str, with both slashes."
+        )
     if os.path.lexists(pattern) or not (_WILD.search(pattern) or "{" in pattern):
         return [Path(pattern)]
     names = _spelled(pattern, pattern)

@@ -80,7 +80,9 @@ class Gathered:
             return ArrayColumn(self._values(column.spec))
         if not any(shard.is_gzipped for shard in self.shards):
             column.files = ByteRanges(files, owners, offsets, sizes)
-            column.parts = (column.files,) * column.is_remote()
+            if column.is_remote():
+                column.parts = (column.files,)
+                column.storage += f"; the shards are {column.files.storage}"
             return column
         scan = partial(self._scan, column, owners, offsets, sizes)
         reason = "a gzipped shard can only be read in order"

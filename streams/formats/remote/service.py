@@ -15,6 +15,7 @@ from streams.compat import Recipe
 from streams.errors import NeedsOption, Option, listed, many, printable, require
 from streams.formats.remote import keys
 from streams.formats.remote.client import Client
+from streams.formats.remote.options import check_options
 from streams.spec import Array
 
 RETRIES = 7
@@ -203,6 +204,11 @@ class Service(Recipe):
                     f" doesn't suit {self.root}: {keys.scrubbed(found, self._options).rstrip('.')}"
                     ". Give obstore's settings for that kind of store.",
                 )
+            if kind == "missing" and found.endswith(("NoSuchBucket", "ContainerNotFound")):
+                raise MissingError(
+                    f"The server has no bucket {printable(self.root)}. Check its name, and the "
+                    "endpoint."
+                )
             if kind != "passing":
                 return kind, found
             spent = timedelta(seconds=time.monotonic() - began)
@@ -229,6 +235,7 @@ class Service(Recipe):
                 f"A pickle holds no keys, and this one needs {listed(lacking)} for {self.root}. "
                 "Open a dataset there with the same options first, or set them in the environment."
             )
+        check_options(self.root, self._options)
         options = dict(self._options)
         query, client = options.pop(keys.QUERY, ""), options.get("client_options") or {}
         given = [str(options[name]) for name in options if keys.is_endpoint(name)]
@@ -266,7 +273,8 @@ class Service(Recipe):
         if kind in ("replaced", "beyond"):
             return RemoteError(
                 f"{title} has changed since it was opened: it was replaced, so its rows may "
-                "differ. Open the dataset again."
+                "differ. Open the dataset again. If rows have moved, a saved state or selection no "
+                "longer fits: put the old object back, or start afresh."
             )
         if kind == "whole":
             return RemoteError(

@@ -127,7 +127,7 @@ def test_the_server_is_asked_to_match_the_etag(bucket, address):
 
 
 def test_a_missing_object_is_named(bucket, address):
-    for absent in (f"{bucket.url}/other.npy", f"{bucket.url}/other/", "s3://elsewhere/a.npy"):
+    for absent in (f"{bucket.url}/other.npy", f"{bucket.url}/other/"):
         with pytest.raises(FileNotFoundError, match=f"There is no object {absent.rstrip('/')}"):
             bucket.open(absent)
     with pytest.raises(FileNotFoundError, match=r"No object matches 1 name of .*other\.npz"):
