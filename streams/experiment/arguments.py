@@ -21,7 +21,7 @@ from streams.selection.settings import is_path
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_OPENING = ("split", "join", "index", "names", "one_row_per_file", "row_axis")
+_OPENING = ("split", "join", "index", "names", "one_row_per_file", "row_axis", "storage_options")
 _HELD_OUT = ("valid", "test")
 
 
@@ -45,6 +45,8 @@ def advising(front_door: Callable[P, T]) -> Callable[P, T]:
             raise TypeError(
                 f"{wrong[0][:-3]} is an option of open_dataset(). "
                 f"Write semi_supervised(open_dataset(..., {', '.join(wrong)}), ...)."
+                + " For a pool, write unlabeled=open_dataset(...)."
+                * ("storage_options" in foreign)
             )
         return front_door(*data, **options)
 

@@ -16,6 +16,7 @@ from streams.datasets.computed import SparseTargets, beside, numbered
 from streams.errors import hearing, unknown_name, warn
 from streams.experiment.booked import NoLabelsYet
 from streams.experiment.pipeline import Pipeline
+from streams.formats.opened import objects_of
 from streams.labels.classes import class_indices
 from streams.loader import Loader
 from streams.sampling.base import Cycle, Sampling
@@ -312,6 +313,7 @@ class SemiSupervised(Recipe):
         loader = (Loader if len(self.selection.labeled) else NoLabelsYet)(
             stream, steps_per_epoch=steps_per_epoch, selection=self.selection, **self._loading
         )
+        loader._objects = objects_of([self.dataset, self.pool_dataset])
         return loader if self._shard == (0, 1) else loader.shard(*self._shard)
 
     def _evaluation_loader(self, side: Side) -> Loader:

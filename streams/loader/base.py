@@ -43,8 +43,9 @@ class Loader(Recipe):
         selection: The one that the stream was made from. States then carry its fingerprint.
     """
 
-    _learned = ("_fingerprint", "_book")
+    _learned = ("_fingerprint", "_book", "_objects")
     _book: Mapping[str, Any] | None = None  # What a state says of a label book.
+    _objects: Mapping[str, Any] | None = None  # And of the objects on a server.
     _fingerprint: str | None = None
     _derived = ("stream", "steps_per_epoch", "spec")
 
@@ -215,7 +216,7 @@ class Loader(Recipe):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continue from `state`, under any workers and ranks. Another order is refused.
 
-        Other labels on the same rows give a warning.
+        Other labels on the same rows give a warning, and so does a replaced object on a server.
         """
         self._move(position_in(state, self._settings(), self.length), resuming=True)
 
@@ -267,7 +268,7 @@ class Loader(Recipe):
         own = {"seed": self.seed, "split": self.split, "steps_per_epoch": self.steps_per_epoch}
         return (
             own
-            | {"selection": self._fingerprint, **(self._book or {})}
+            | {"selection": self._fingerprint, **(self._book or {}), **(self._objects or {})}
             | self.stream.origin.settings()
         )
 

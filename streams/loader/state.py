@@ -4,6 +4,7 @@ Beside the position it has a field for each thing that fixes the order, and thes
 is a hash of the rows that are read. `selection` is the selection's fingerprint, if the loader knows
 it. That covers the labels too, which may change without changing the order. With a label book,
 `book_version` is its version and `book` the call that gives it, and other labels are refused.
+With rows on a server, `objects` has a hash of their addresses and one of their versions.
 """
 
 from collections.abc import Mapping
@@ -18,6 +19,10 @@ from streams.stream.origins import Position
 VERSION = 2
 
 _ROWS = "Its selection has other rows or, where the order follows them, other labels or lengths. "
+_REMOTE = (
+    "A pool's default order is 'cycle' on a disk, and by_block() on a server. To move between "
+    "them, give both the same unlabeled_sampling=: 'cycle', or by_block() from the start. "
+)
 
 
 def state_of(position: Position, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,12 +52,14 @@ def position_in(state: Mapping[str, Any], settings: Mapping[str, Any], length: L
         differences.pop("selection", None)
     if state.get("book") and differences.keys() & {"selection", "rows"}:
         raise _other_book(state, settings)
-    for field in ("book", "book_version"):  # Another version may say the same of these rows.
+    for field in ("book", "book_version", "objects"):  # Another version may say the same of them.
         differences.pop(field, None)
     if differences.keys() - {"selection"}:
+        orders = {str(own.get("unlabeled_sampling")).partition("(")[0] for own in (state, settings)}
         raise ValueError(
             f"The state comes from another configuration: {'; '.join(differences.values())}. "
             + _ROWS * ("rows" in differences)
+            + _REMOTE * (orders == {"cycle", "by_block"})
             + "Build the loader as it was when the state was saved, or start afresh."
         )
     numbers = [state.get(field) for field in Position._fields]
@@ -63,6 +70,13 @@ def position_in(state: Mapping[str, Any], settings: Mapping[str, Any], length: L
             "this loader. Load another state, or use seek().".format(*numbers)
         )
     reachable(position)
+    before, now = (own.get("objects") or {} for own in (state, settings))
+    if before != now and before.get("addresses") == now.get("addresses"):
+        warn(
+            "An object on the server has been replaced since the state was saved. If its rows have "
+            "moved, the state no longer fits, and this epoch repeats some rows and misses others. "
+            "Put the old object back, or start afresh."
+        )
     if differences:
         warn(
             f"The {differences['selection']}, so labels or held-out rows have changed since it was "

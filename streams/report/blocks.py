@@ -23,6 +23,8 @@ def block_facts(scheme: ByBlock, key: int, world_size: int, classes: Array | Non
         "mixed_at_once": min(scheme.lanes * scheme.depth, len(scheme.nbytes)),
         "lanes": scheme.lanes,
         "fits": scheme.fits,
+        "window_for_ranks": (window := scheme.window_for(world_size)),
+        "fits_that_window": window >= int(scheme.nbytes.sum()),
         "used_bytes": scheme.used,
         "fetched_bytes": scheme.fetched(key, world_size),
         "mixing": scheme.mixing(key, classes),
@@ -64,11 +66,20 @@ def block_findings(steps: Facts) -> Iterator[str]:
         if _waste(facts) > _WASTEFUL:
             ranks, lanes = steps["world_size"], facts["lanes"]
             yield f"A pass over {name} fetches {_waste(facts):.1f} bytes for each one used, " + (
-                f"since {ranks} ranks share {many(lanes, 'lane')}. Use a batch size with more "
-                "factors of two, a larger window, or the smaller blocks of `streams repack`."
+                f"since {ranks} ranks share {many(lanes, 'lane')}. {_way_to_own_lanes(facts)}"
                 if lanes % ranks
                 else "since its blocks hold other rows too. Store those rows on their own."
             )
+
+
+def _way_to_own_lanes(facts: Facts) -> str:
+    effect = "lanes of its own"
+    if facts["fits_that_window"]:
+        effect = "room for all the rows, which it then fetches once and keeps"
+    return (
+        f"by_block({facts['window_for_ranks'] >> 20} * 2**20) gives each rank {effect}."
+        + " Or try the smaller blocks of `streams repack`." * (facts["block_bytes"] > LARGEST_BLOCK)
+    )
 
 
 def _waste(facts: Facts) -> float:

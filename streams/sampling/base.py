@@ -149,8 +149,10 @@ def sampling_for(side: str, given: object) -> Sampling:
         return Cycle() if is_pool else _Listed(SAMPLINGS[name])
     if isinstance(given, type) and issubclass(given, Sampling):
         raise TypeError(f"{option}= got {given.__name__} itself. Call it: {given.__name__}(...).")
+    if name in (kind.__name__ for kind in Sampling.__subclasses__() if kind.__name__.islower()):
+        raise ValueError(f"{option}={name!r} is text. Pass streams.sampling.{name}(...), a call.")
     shown = repr(given) if np.isscalar(given) else f"<{type(given).__name__}>"
     raise ValueError(
         f"{option}={shown} is unknown. Pass {' or '.join(map(repr, names))}, or an order from "
-        "streams.sampling, such as weighted(weights) or by_length()."
+        "streams.sampling, such as weighted(weights), by_length() or by_block()."
     )

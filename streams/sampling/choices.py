@@ -1,6 +1,7 @@
 """The samplings that users name. They are classes, written as the calls that they look like."""
 
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
 
 from numpy.typing import ArrayLike
 
@@ -129,11 +130,14 @@ class by_block(Sampling):
     window: int | None = None
 
     def __post_init__(self) -> None:
-        if self.window is not None and limited("window", self.window) < SMALLEST_BLOCK:
+        if self.window is None:
+            return
+        if isinstance(self.window, Integral) and self.window < SMALLEST_BLOCK:
             raise ValueError(
                 f"window={self.window} counts bytes, and holds no block. Pass at least "
                 f"{SMALLEST_BLOCK:,}, such as 512 * 2**20 for 512 MiB."
             )
+        limited("window", self.window, SMALLEST_BLOCK)
 
     def _scheme(self, wanted: Wanted) -> Scheme:
         if (extents := extents_of(wanted.dataset)) is None:

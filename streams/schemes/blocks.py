@@ -31,6 +31,7 @@ from streams.spec import Array, Rows
 _TAPES_KEPT = 4  # A loop and its fetcher may be in different passes, on each of two sides.
 _FEWEST_TRACED, _MOST_TRACED = 1 << 12, 1 << 16  # Draws at a time.
 _JUDGED_BATCHES, _JUDGED_PLACES, _JUDGED_ROWS = 32, 8, 1 << 20
+_FEWEST_JUDGED = 32  # Rows. The entropy of a smaller batch is mostly chance.
 _SUPPOSED_CLASSES = 1000
 
 
@@ -246,27 +247,41 @@ class ByBlock(Direct, Route):
         pairs = np.unique(self._found(key, draws).blocks[foreign] * world_size + ranks[foreign])
         return int(self.nbytes[pairs // world_size].sum())
 
-    def mixing(self, key: int, classes: Array | None = None) -> float:
-        """The class entropy of 32 batches in a row, as a share of what a full shuffle gives.
+    def window_for(self, world_size: int) -> int:
+        """A window in whole MiB at which ranks have lanes of their own, or else all blocks fit."""
+        window, whole = (-(-size >> 20) << 20 for size in (self.window, int(self.nbytes.sum())))
+        while window < whole and lanes_for(self.nbytes, self.batch_size, window)[0] % world_size:
+            window *= 2
+        return min(window, whole)
 
-        `classes` has that of every row of the dataset. Without them it takes the worst case: a file
-        that is sorted into 1,000 classes. One batch alone would always look perfect.
+    def mixing(self, key: int, classes: Array | None = None) -> float:
+        """The class entropy of the batches, as a share of what a full shuffle gives.
+
+        It is the worse of two: that of single batches, which shows too few blocks at once, and that
+        of 32 in a row, which shows blocks that last too long. `classes` has that of every row of
+        the dataset. Without them it takes the worst case: a file that is sorted into 1,000 classes.
         """
         if self.fits:
             return 1.0
         count = min(_JUDGED_BATCHES * self.batch_size, self.size, _JUDGED_ROWS)
         steps = (self.size - count) // self.batch_size
-        own = full = 0.0
+        own, full = np.zeros((2, 2))
         for place in range(_JUDGED_PLACES):
             start = steps * (2 * place + 1) // (2 * _JUDGED_PLACES) * self.batch_size
-            own += self._entropy(self.positions(key, start, start + count), classes)
-            full += self._entropy(shuffled(key, self.size, start, start + count), classes)
-        return min(own / full, 1.0) if full else 1.0
+            own += self._entropies(self.positions(key, start, start + count), classes)
+            full += self._entropies(shuffled(key, self.size, start, start + count), classes)
+        return float((own / full).min(initial=1)) if full.all() else 1.0
 
-    def _entropy(self, positions: Rows, classes: Array | None) -> float:
+    def _entropies(self, positions: Rows, classes: Array | None) -> Array:
+        """That of all `positions`, and the sum over their batches."""
         if classes is None:
             drawn = positions * _SUPPOSED_CLASSES // self.size
         else:
             drawn = classes[self._rows_at(positions)]
-        shares = np.unique(drawn, return_counts=True)[1] / len(drawn)
-        return -math.fsum(shares * np.log(shares))
+        batches = np.array_split(drawn, max(len(drawn) // max(self.batch_size, _FEWEST_JUDGED), 1))
+        return np.array([_entropy(drawn), sum(map(_entropy, batches))])
+
+
+def _entropy(classes: Array) -> float:
+    shares = np.unique(classes, return_counts=True)[1] / len(classes)
+    return -math.fsum(shares * np.log(shares))

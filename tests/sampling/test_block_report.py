@@ -55,6 +55,26 @@ def test_wasted_bytes_get_a_warning_with_their_cause(options, cause):
     assert cause in report(rows, labeled=100, **options)[2]
 
 
+SIX = {"features": np.zeros((12_003, 64), "f4"), "targets": np.arange(12_003) * 6 // 12_003}
+
+
+def test_batches_of_one_class_get_a_warning_though_many_together_are_mixed():
+    _, facts, warnings = report(SIX, 1 << 16, labeled=60, unlabeled_batch_size=128)
+    assert facts["mixing"] < 0.2 and "mix only 1 block" in warnings
+    mixed = SIX | {"targets": np.random.default_rng(0).permutation(SIX["targets"])}
+    for size in (1, 2, 128):
+        assert report(mixed, 1 << 16, labeled=60, unlabeled_batch_size=size)[1]["mixing"] > 0.95
+
+
+def test_the_window_that_is_named_for_shared_lanes_ends_the_warning():
+    large = {"features": np.zeros((24_000, 1024), "uint8"), "targets": np.arange(24_000) % 10}
+    for rows, window, named, effect in [(SIX, MIB, 3, "room"), (large, 1 << 17, 1, "lanes")]:
+        options = {"labeled": 60, "unlabeled_batch_size": 128, "world_size": 4}
+        warnings = report(rows, window, **options)[2]
+        assert f"by_block({named} * 2**20) gives each rank {effect}" in warnings
+        assert "repack" not in warnings and not report(rows, named * MIB, **options)[2]
+
+
 def test_a_second_pool_and_its_report_need_no_memory_for_each_row():
     pool = {"features": np.broadcast_to(np.zeros(1024, "uint8"), (10**7, 1024))}
     tracemalloc.start()
