@@ -1,5 +1,7 @@
 """Data whose rows hold their own number, so that a batch shows where it came from."""
 
+import re
+
 import numpy as np
 
 from streams import ArrayDataset, Dataset, Loader, Shuffled, Stream, combine
@@ -47,3 +49,8 @@ class Counting(Dataset):
     def read(self, rows):
         self.asked.extend(np.asarray(rows).tolist())
         return {"features": np.asarray(rows, "float64")[:, None], "targets": np.asarray(rows) % 2}
+
+
+def case_name(value):
+    """A test's id that is the same in every process, as running on several cores needs."""
+    return re.sub(r" at 0x\w+", "", str(value))

@@ -5,8 +5,9 @@ to 4 pixels, normalise). The unlabeled rows get two weak views, or a weak one an
 which adds two of RandAugment's operations and a cutout. Both sides give float32, channels first.
 
 The peer does the same with Pillow, image by image, in two PyTorch DataLoaders, as FixMatch's
-PyTorch code does through torchvision. Each contender runs on one core, without workers. The bare
-gather takes the 960 images from the array and casts them to float32.
+PyTorch code does through torchvision, but collates bytes and normalises a batch at once, which is
+faster. Each contender runs on one core, without workers. The bare gather takes the 960 images from
+the array and casts them to float32.
 """
 
 import random
@@ -114,16 +115,26 @@ class PillowViews:
                 image = operation(image, draw.random())
             left, top = draw.randrange(-8, 24), draw.randrange(-8, 24)
             image.paste(GREY, (left, top, left + 16, top + 16))
-        tensor = self.tensor(np.array(image)).permute(2, 0, 1).contiguous().float()
-        return tensor.sub_(self.mean).div_(self.std)
+        return np.asarray(image)
+
+    def collate(self, rows: list[tuple[Any, ...]]) -> list[Any]:
+        labels, *views = (self.tensor(np.array(column)) for column in zip(*rows, strict=True))
+        planes = (view.permute(0, 3, 1, 2).contiguous().float() for view in views)
+        return [labels, *(view.sub_(self.mean).div_(self.std) for view in planes)]
 
 
 def pillow(images: Array, labels: Array, strong: bool) -> Callable[[], None]:
     from torch.utils.data import DataLoader
 
     few = slice(LABELED * STEPS)
-    labeled = DataLoader(PillowViews(images[few], labels[few], [False]), LABELED, shuffle=True)
-    pool = DataLoader(PillowViews(images, labels, [False, strong]), UNLABELED, shuffle=True)
+    sides = (
+        PillowViews(images[few], labels[few], [False]),
+        PillowViews(images, labels, [False, strong]),
+    )
+    labeled, pool = (
+        DataLoader(side, size, shuffle=True, collate_fn=side.collate)
+        for side, size in zip(sides, (LABELED, UNLABELED), strict=True)
+    )
     return lambda: drain(islice(zip(labeled, pool, strict=True), STEPS))
 
 

@@ -57,6 +57,19 @@ def _torch(features: Array, targets: Array, labeled: Array) -> Iterator[Any]:
     return zip(DataLoader(TensorDataset(x), BATCH, shuffle=True), cycled, strict=False)
 
 
+def _tuned_torch(features: Array, targets: Array, labeled: Array) -> Iterator[Any]:
+    """Each DataLoader reads a batch by one index, and the labeled one never starts again."""
+    import torch
+    from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
+
+    def loader(*arrays: Array) -> Any:
+        rows = TensorDataset(*map(torch.from_numpy, arrays))
+        order = RandomSampler(rows, num_samples=len(features))
+        return DataLoader(rows, None, sampler=BatchSampler(order, BATCH, drop_last=False))
+
+    return zip(loader(features), loader(features[labeled], targets[labeled]), strict=True)
+
+
 def _h5py(path: Path, labeled: Array) -> Iterator[Any]:
     with h5py.File(path) as file:
         features, targets = file["features"], file["targets"]
@@ -77,6 +90,7 @@ def run(folder: Path) -> Iterator[Result]:
         "streams, from memory": lambda: drain(in_memory.train),
         "streams, from a contiguous file": lambda: drain(on_file.train),
         "BatchUp": lambda: drain(_batchup(features, targets, labeled)),
+        "two PyTorch DataLoaders, tuned": lambda: drain(_tuned_torch(features, targets, labeled)),
     }
     slow = {
         "two PyTorch DataLoaders": lambda: drain(
@@ -86,6 +100,7 @@ def run(folder: Path) -> Iterator[Result]:
     }
     for package, peers, name in (
         ("batchup", fast, "BatchUp"),
+        ("torch", fast, "two PyTorch DataLoaders, tuned"),
         ("torch", slow, "two PyTorch DataLoaders"),
     ):
         if importlib.util.find_spec(package) is None:

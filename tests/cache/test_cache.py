@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import streams
 from streams import Cache
 from streams import transforms as T
+from tests.helpers import case_name
 from tests.transforms.helpers import assert_fresh, assert_same, pictures
 
 ROWS = 100
@@ -75,7 +76,7 @@ def test_the_steps_before_the_first_random_one_run_once_for_each_row(form, lazy)
         ({"max_bytes": 1}, 0),
         ({"rate": 0}, 0),
     ],
-    ids=str,
+    ids=case_name,
 )
 def test_the_least_of_the_bounds_holds(bounds, count, lazy):
     tally = Tally()
@@ -136,9 +137,11 @@ def test_nothing_done_to_a_batch_changes_the_cache(form, lazy):
 
 
 @pytest.mark.parametrize(
-    "cache", [True, Cache(lazy=True), Cache(num=10), Cache(max_bytes=9000, lazy=True)], ids=str
+    "cache",
+    [True, Cache(lazy=True), Cache(num=10), Cache(max_bytes=9000, lazy=True)],
+    ids=case_name,
 )
-@pytest.mark.parametrize("options", [{}, {"workers": 2, "processes": "fork"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"workers": 2, "processes": "fork"}], ids=case_name)
 def test_a_cache_changes_no_batch_of_an_experiment(cache, options):
     def experiment(**more):
         return streams.semi_supervised(
@@ -303,7 +306,7 @@ def tokens_of_row(row):
 
 @eager_and_lazy
 @pytest.mark.parametrize(
-    "step", [tokens_of_batch, T.RowFunction(tokens_of_row, ragged="features")], ids=str
+    "step", [tokens_of_batch, T.RowFunction(tokens_of_row, ragged="features")], ids=case_name
 )
 def test_a_ragged_row_computed_alone_is_kept_as_in_a_larger_batch(step, lazy):
     texts = streams.ArrayDataset({"features": ["ab", "c"] * 8 + ["", "def"]})

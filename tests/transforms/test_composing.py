@@ -9,6 +9,7 @@ from scipy import stats
 import streams
 from streams import transforms as T
 from streams.spec import is_ragged, ragged
+from tests.helpers import case_name
 from tests.transforms.helpers import assert_fresh, assert_same, keys, numbered_pixels, pictures, run
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -87,7 +88,7 @@ def copies(batch, step):
 
 @pytest.mark.parametrize("asks", ["before", "after"])
 @pytest.mark.parametrize("is_ragged", [False, True])
-@pytest.mark.parametrize("step", MOVES, ids=str)
+@pytest.mark.parametrize("step", MOVES, ids=case_name)
 def test_masks_inside_and_geometry_follow(step, is_ragged, asks):
     asking = T.Flip(inside=True, geometry=True)
     batch = through([asking, step] if asks == "before" else [step, asking], scenes(is_ragged))
@@ -103,7 +104,7 @@ def test_masks_inside_and_geometry_follow(step, is_ragged, asks):
     assert padded
 
 
-@pytest.mark.parametrize("step", MOVES, ids=str)
+@pytest.mark.parametrize("step", MOVES, ids=case_name)
 def test_boxes_follow_and_leave_with_their_classes(step):
     dataset = scenes(detection=True)
     batch = through([step, T.Flip()], dataset)
@@ -171,7 +172,7 @@ def shrunk(batch):
     return {**batch, "features": batch["features"][..., :5, :5]}
 
 
-@pytest.mark.parametrize("last", [T.CenterCrop(5, move=()), shrunk], ids=str)
+@pytest.mark.parametrize("last", [T.CenterCrop(5, move=()), shrunk], ids=case_name)
 @pytest.mark.parametrize("is_ragged", [False, True])
 def test_multi_crop_through_the_front_door(is_ragged, last):
     def experiment(finish):

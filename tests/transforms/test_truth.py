@@ -12,6 +12,7 @@ from streams import transforms as T
 from streams.transforms.compose import applicable
 from streams.transforms.specs import Specs
 from streams.transforms.statistics import fitted
+from tests.helpers import case_name
 from tests.transforms.helpers import pictures, run
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -37,7 +38,7 @@ def hidden_coarse():
 @pytest.mark.parametrize(
     "step",
     [*BY_VALUE, *BY_PLACE, T.Flatten(), T.Pad(9, fill=0), T.OneHot(2, source="features")],
-    ids=str,
+    ids=case_name,
 )
 def test_every_step_carries_the_kind_and_what_is_hidden(step):
     after = step.plan(Specs({"features": Spec((8, 8), "uint8", kind="mask", hidden=True)})).after
@@ -45,12 +46,12 @@ def test_every_step_carries_the_kind_and_what_is_hidden(step):
     assert all(row.hidden for row in after.values())
 
 
-@pytest.mark.parametrize("step", [*BY_VALUE, ZCA, T.Flatten()], ids=str)
+@pytest.mark.parametrize("step", [*BY_VALUE, ZCA, T.Flatten()], ids=case_name)
 def test_columns_keep_their_names_while_they_keep_their_places(step):
     assert step.plan(Specs({"features": TABLE})).after["features"].columns == TABLE.columns
 
 
-@pytest.mark.parametrize("step", [T.Flip(layout="L"), T.Pad(5, fill=0)], ids=str)
+@pytest.mark.parametrize("step", [T.Flip(layout="L"), T.Pad(5, fill=0)], ids=case_name)
 def test_columns_that_move_lose_their_names(step):
     assert step.plan(Specs({"features": TABLE})).after["features"].columns == ()
 
@@ -98,7 +99,7 @@ def everything(arrays, **options):
         ([dict.copy, T.Normalize(0.45, 0.22)], r"Put Scale\(\)"),
         ([T.Scale(), T.ChannelsLast(), T.Normalize(127.5, 127.5)], r"Leave Scale\(\) out"),
     ],
-    ids=str,
+    ids=case_name,
 )
 def test_statistics_in_other_units_than_the_pixels_warn_once_in_each_experiment(steps, message):
     for _ in range(2):
@@ -121,7 +122,7 @@ def scaled(batch):
         T.Normalize(0, 1),
         T.Normalize(),
     ],
-    ids=str,
+    ids=case_name,
 )
 def test_statistics_in_the_right_units_give_no_warning(steps):
     everything(ARRAYS | {"features": pictures(8) // 128}, transform=steps)
