@@ -70,7 +70,8 @@ def _grey(red: Any, green: Any, blue: Any, whole: bool) -> Any:
 def _mean_grey(image: Array, white: Any, whole: bool) -> Any:
     red, green, blue = image[0], image[len(image) // 2], image[-1]
     # A sum of whole numbers is the same in any order.
-    scale, total = np.float32(1 if whole else (1 << 22) / np.float64(white)), 0
+    scale = np.float32(1 if whole else (1 << 22) / np.float64(white))
+    total: Any = 0
     if whole and len(red) < 1 << 23:  # Then int32 holds the sum, and twice as many go at once.
         for i in _places(len(red)):
             total = np.int32(total + _sum(np.int32(_grey(red[i], green[i], blue[i], True))))
