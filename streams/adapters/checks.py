@@ -56,10 +56,18 @@ def check_tensors(
     for key, spec in specs.items():
         if spec.dtype.kind in "USOT":
             if not text:
+                way_out = (
+                    "Turn it into numbers with finish= (for class names, transforms.ClassIndex()), "
+                    + leave_out
+                    if key.startswith(("features", "targets"))
+                    else "If it only serves groups=, name the other sources beside the selection, "
+                    'as in semi_supervised(..., selection=chosen, sources=["features", "targets"]).'
+                    " Otherwise number it, with "
+                    "finish=transforms.ClassIndex(its_values, source=...)."
+                )
                 raise TypeError(
                     f"{key!r} holds text or objects ({spec.dtype.name}), and {framework} has no "
-                    "tensor for those. Turn it into numbers with finish= (for class names, "
-                    f"transforms.ClassIndex()), {leave_out}"
+                    f"tensor for those. {way_out}"
                 )
         elif spec.dtype.kind not in "biufc" or spec.dtype.char in _EXTENDED:
             raise TypeError(
@@ -68,12 +76,12 @@ def check_tensors(
             )
     # A spec cannot tell ragged rows from rows padded to the longest in their batch.
     if varying := [key for key, spec in specs.items() if None in spec.shape[1:] and not lists]:
-        batch = first_batch(loader)
-        as_lists = 'pass ragged="list", ' * (framework == "PyTorch")
+        batch, is_torch = first_batch(loader), framework == "PyTorch"
+        as_lists = 'pass ragged="list", use a batch size of 1, ' * is_torch
         for key in varying:
-            if is_ragged(batch[key]):
+            if is_ragged(batch[key]) and not (is_torch and specs[key].shape[0] in (0, 1)):
                 raise TypeError(
-                    f"The rows of {key!r} differ in shape, so {framework} cannot hold a batch in "
-                    f"one tensor. Pad them with finish=transforms.Pad(), resize them, {as_lists}"
-                    + leave_out
+                    f"The rows of {key!r} differ in shape in the split {loader.split!r}, so "
+                    f"{framework} cannot hold a batch in one tensor. Pad them with "
+                    f"finish=transforms.Pad(), resize them, {as_lists}{leave_out}"
                 )

@@ -20,7 +20,7 @@ from streams.adapters.fit_loop import FitLoop
 from streams.errors import require, whole_number
 from streams.loader import Loader
 from streams.seeding import make_key
-from streams.spec import Array, Batch
+from streams.spec import Array, Batch, is_ragged
 from streams.stream import Stream
 from streams.stream.origins import Load, Request
 
@@ -38,6 +38,7 @@ _DECIDED_BY_THE_LOADER = {
     "sampler": "The loader's scheme fixes the order, and ranks are found without a sampler.",
     "batch_sampler": "The loader's scheme makes the batches and fixes their order.",
     "in_order": "Resuming needs the batches in order.",
+    "workers": "Pass num_workers= for PyTorch's, or workers= to semi_supervised or the Loader.",
 }
 _RUNNING = ("_engine", "_fit_loop")
 
@@ -57,7 +58,8 @@ def dataloader(
         device: Where the tensors arrive, such as `"cuda"`. There they are copied through pinned
             memory, while the step before runs.
         ragged: `"list"` gives rows that differ in shape, such as photographs and their boxes, as a
-            list of tensors. Otherwise they are refused, unless a `transforms.Pad` has stacked them.
+            list of tensors. Otherwise they are refused, unless a `transforms.Pad` has stacked them
+            or every batch has one row.
         **options: Those of `torch.utils.data.DataLoader`, such as `num_workers` (which replace the
             loader's own), `persistent_workers`, `multiprocessing_context` and `pin_memory`. A
             `collate_fn` gets each dict of arrays, ragged ones and text included.
@@ -94,7 +96,7 @@ class DataLoader:
         ranks.follow(loader)
         if options.get("collate_fn") is None:
             check_tensors(loader, loader.spec, "PyTorch", lists=bool(ragged))
-            options["collate_fn"] = _tensors
+            options["collate_fn"] = _tensors if ragged else _stacked
         self.num_workers = whole_number("num_workers", options.get("num_workers", 0))
         self._options = options
         context = self._engine.multiprocessing_context  # PyTorch checks its options here.
@@ -197,6 +199,12 @@ def _tensors(batch: Batch) -> dict[str, Any]:
         key: _listed(array) if array.dtype == object else torch.from_numpy(array)
         for key, array in batch.items()
     }
+
+
+def _stacked(batch: Batch) -> dict[str, Any]:
+    """A lone row has one shape, even in a ragged array."""
+    lone = {key: rows[0][None] for key, rows in batch.items() if is_ragged(rows) and len(rows) == 1}
+    return _tensors(batch | lone)
 
 
 def _listed(rows: Array) -> list["torch.Tensor"]:
