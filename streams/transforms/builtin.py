@@ -16,7 +16,7 @@ from streams.compat import Recipe, changed
 from streams.errors import unknown_name, warn
 from streams.seeding import Keys
 from streams.spec import Array, Batch, Spec, no_rows, ragged
-from streams.transforms.base import AdaptingStep, Step, Transform, missing_keys
+from streams.transforms.base import AdaptingStep, Step, Transform, Writers, missing_keys
 from streams.transforms.specs import Specs, observed
 
 # Arithmetic in several passes takes this many elements at a time, to stay in the processor's cache.
@@ -108,6 +108,9 @@ class Builtin(Recipe, Transform):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+_UNSURE = " or as a function left it"  # Said once for a source.
+
+
 class Arithmetic(Builtin):
     """A built-in that keeps a row's shape. Floats keep their type, and integers become float32."""
 
@@ -150,9 +153,16 @@ class BuiltinStep(AdaptingStep):
     def run(self, batch: Batch, keys: Keys | None) -> Batch:
         return batch | self._made(batch, keys)
 
+    def noted_in(self, writers: Writers) -> Writers:
+        noted = super().noted_in(writers)
+        for name in self.written:
+            if any(note.endswith(_UNSURE) for note in writers.get(name, ())):
+                noted[name] = [*writers[name], noted[name][-1].removesuffix(_UNSURE)]
+        return noted
+
     def _note(self, source: str) -> str:
         layout = self.written and self.transform._layouts_taken(self.before).get(source)
-        unsure = " or as a function left it" * self.before.guessed
+        unsure = _UNSURE * self.before.guessed
         return repr(self.transform) + (f" as {layout}{unsure}" if layout else "")
 
     def _made(self, batch: Batch, keys: Any) -> Batch:

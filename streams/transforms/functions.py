@@ -10,8 +10,8 @@ from streams.compat import Recipe, changed
 from streams.errors import UnknownNameError, listed
 from streams.seeding import Keys, generator
 from streams.spec import Array, Batch, as_array, as_ragged, emptied, is_ragged, ragged, row_count
-from streams.transforms.base import Transform, missing_keys
-from streams.transforms.specs import is_empty, observed, on_stand_in
+from streams.transforms.base import Step, Transform, Writers, missing_keys
+from streams.transforms.specs import Specs, is_empty, observed, on_stand_in
 
 # What a stream adds to the rows that it reads. A function that doesn't return these keeps them.
 _BOOKKEEPING = ("rows", "positions", "is_labeled")
@@ -28,7 +28,7 @@ class Function(Recipe, Transform):
         function: Callable[..., Mapping[str, Any]],
         *,
         random: bool = False,
-        writes: str | Iterable[str] = "features",
+        writes: str | Iterable[str] | None = None,
     ) -> None:
         if not callable(function) or isinstance(function, Transform):
             raise TypeError(
@@ -37,11 +37,19 @@ class Function(Recipe, Transform):
             )
         self.function = function
         self.random = bool(random)
-        self._writes = (writes,) if isinstance(writes, str) else tuple(writes)
+        writes = (writes,) if isinstance(writes, str) else writes
+        self._writes = None if writes is None else tuple(writes)
 
     @property
     def writes(self) -> tuple[str, ...]:
-        return self._writes
+        return ("features",) if self._writes is None else self._writes
+
+    def plan(self, specs: Specs) -> Step:
+        kind = _Undeclared if self._writes is None else Step
+        return kind(self, specs, Specs(specs, exact=False))
+
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"writes": self._writes}
 
     def __call__(self, batch: Batch, keys: Keys | None = None) -> Batch:
         if self.random and keys is None:
@@ -87,6 +95,14 @@ class Function(Recipe, Transform):
         return getattr(self.function, "__name__", type(self.function).__name__)
 
 
+class _Undeclared(Step):
+    """The step of a function that has no `writes=`, and so may change any source."""
+
+    def noted_in(self, writers: Writers) -> Writers:
+        perhaps = {name: [*notes, f"perhaps {self.transform!r}"] for name, notes in writers.items()}
+        return perhaps | {"features": super().noted_in(writers)["features"]}
+
+
 class BatchFunction(Function):
     """Your function of a whole batch: `function(batch)`, or `function(batch, keys)` if `random`.
 
@@ -97,11 +113,21 @@ class BatchFunction(Function):
         function: It must treat each row on its own, or ranks and caches will change its results.
         random: Whether it draws. `keys` then holds a uint64 for each row, from which all the row's
             randomness must come: see `uniform` and `generator`.
-        writes: The sources that it changes or adds.
+        writes: The sources that it changes or adds. By default `features` is assumed.
     """
 
     def _run(self, batch: Batch, keys: Any) -> Batch:
-        result = self._call(batch, keys) if self.random else self._call(batch)
+        try:
+            result = self._call(batch, keys) if self.random else self._call(batch)
+        except ValueError as error:
+            uneven = [name for name, rows in batch.items() if is_ragged(rows)]
+            if uneven and str(error).startswith(("The truth value", "setting an array element")):
+                error.args = (
+                    f"{str(error).rstrip('.')}. {self!r} got {listed(uneven)} ragged, as an array "
+                    "of arrays, since rows may differ in shape. Work on one row at a time, with "
+                    f"RowFunction(function, ragged={uneven!r}).",
+                )
+            raise
         return {name: as_rows(rows) for name, rows in result.items()}
 
 
@@ -115,7 +141,7 @@ class RowFunction(Function):
         function: It must give every row the same sources.
         random: Whether it draws. `rng` is then a NumPy generator for this row in this step, from
             which all its randomness must come.
-        writes: The sources that it changes or adds.
+        writes: The sources that it changes or adds. By default `features` is assumed.
         ragged: The sources whose new rows may differ in shape, and so are never stacked.
     """
 
@@ -124,7 +150,7 @@ class RowFunction(Function):
         function: Callable[..., Mapping[str, Any]],
         *,
         random: bool = False,
-        writes: str | Iterable[str] = "features",
+        writes: str | Iterable[str] | None = None,
         ragged: str | Iterable[str] = (),
     ) -> None:
         super().__init__(function, random=random, writes=writes)
