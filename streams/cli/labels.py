@@ -10,7 +10,7 @@ import numpy as np
 from streams.cli.file_options import add_options, sources_of, store_of
 from streams.datasets import Dataset
 from streams.errors import NeedsOption, many, printable, whole_number
-from streams.experiment.book import LabelBook
+from streams.experiment.book import LabelBook, declare_and_add
 from streams.formats.text import read_bytes, read_text
 from streams.labels.coding import is_whole
 from streams.labels.entries import HOLDS, tidied
@@ -93,8 +93,9 @@ def _show(arguments: argparse.Namespace) -> None:
 
 def _add(arguments: argparse.Namespace) -> None:
     read_bytes(arguments.answers, "a sheet of labels")  # A mistyped one is to make no book.
-    book = LabelBook(arguments.book, classes=arguments.classes, holds=arguments.holds)
-    before, version = book.version, book.add(Path(arguments.answers))
+    book = LabelBook(arguments.book)
+    before = book.version
+    version = declare_and_add(book, Path(arguments.answers), arguments.holds, arguments.classes)
     change = "no new answer" if version == before else Ledger(book.path).history(version)[-1][2]
     print(printable(f"{arguments.book}, version {version}: {change}"))
 

@@ -1,7 +1,7 @@
 """`LabelBook`: labels and guesses by the row's name, apart from the data, in versions."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +21,8 @@ from streams.labels.naming import POOL, RowFinder, meet, note_ids, with_names
 from streams.labels.view import Book, BookView
 from streams.opening import Openable, open_dataset
 from streams.selection.quotas import Budget, checked_budget
+
+Declaration = tuple[str | None, Sequence[str]]  # What a book holds, and some of its classes.
 
 
 class LabelBook(Recipe, Book):
@@ -45,16 +47,12 @@ class LabelBook(Recipe, Book):
         holds: Literal["classes", "numbers", "text"] | None = None,
         seed: int | None = None,
     ) -> None:
-        declared = [] if classes is None else checked_classes(classes)
-        if holds not in (None, *HOLDS) or (declared and holds not in (None, "classes")):
-            raise ValueError(
-                f"holds={holds!r} doesn't fit. Choose from {listed(HOLDS[: 1 if declared else 3])}."
-            )
+        kind, declared = _declaration(holds, classes)
         if seed is not None and whole_number("seed", seed) >> 32:
             raise ValueError(f"seed={seed} is too large. Pass a seed below 2**32.")
         self._remake(path=Path(os.path.abspath(os.path.expanduser(path))))
         self._ledger.begin(int(seed or 0))
-        page, kind = self._ledger.page(), "classes" if declared else holds
+        page = self._ledger.page()
         if seed not in (None, page.seed):
             raise ValueError(
                 f"{self.path} was made with seed={page.seed}, and another would move labels "
@@ -120,9 +118,7 @@ class LabelBook(Recipe, Book):
         if isinstance(names, Mapping) and targets is None:
             names, targets = list(names), list(names.values())
         if isinstance(names, str | os.PathLike) and targets is None:
-            answers = sheets.answers_in(self._ledger, names)
-            sheets.refuse_altered(self._ledger, names, answers)
-            return self._add(answers, names)
+            return self._add_sheet(names)
         names = checked_names(given := items_of(names, "names"))
         if targets is None:
             with self._ledger.changing() as change:
@@ -228,9 +224,22 @@ class LabelBook(Recipe, Book):
     def _page(self, version: int | None) -> Page:
         return self._ledger.page(None if version is None else whole_number("version", version))
 
-    def _add(self, answers: list[Answer], sheet: PathLike | None, are_floats: bool = False) -> int:
+    def _add_sheet(self, sheet: PathLike, declaration: Declaration = (None, ())) -> int:
+        answers = sheets.answers_in(self._ledger, sheet, *declaration)
+        sheets.refuse_altered(self._ledger, sheet, answers)
+        return self._add(answers, sheet, declaration=declaration)
+
+    def _add(
+        self,
+        answers: list[Answer],
+        sheet: PathLike | None,
+        are_floats: bool = False,
+        declaration: Declaration = (None, ()),
+    ) -> int:
         doubts: list[str] = []
         with self._ledger.changing() as change:
+            if declaration[0]:
+                _hold(change, *declaration)
             if answers:
                 given, title = [answer.label for answer in answers], str(sheet or "add()")
                 change.holds = change.holds or entries.likely_holds(given, are_floats)
@@ -277,6 +286,23 @@ class LabelBook(Recipe, Book):
         write_page(path, dataset, rows, names, classes)
 
 
+@plainly()
+def declare_and_add(
+    book: LabelBook, sheet: PathLike, holds: str | None, classes: Iterable[Any] | None
+) -> int:
+    """Declare as `LabelBook` does and add a sheet, in one change. Return the book's version."""
+    return book._add_sheet(sheet, _declaration(holds, classes))
+
+
+def _declaration(holds: str | None, classes: Iterable[Any] | None) -> Declaration:
+    declared = [] if classes is None else checked_classes(classes)
+    if holds not in (None, *HOLDS) or (declared and holds not in (None, "classes")):
+        raise ValueError(
+            f"holds={holds!r} doesn't fit. Choose from {listed(HOLDS[: 1 if declared else 3])}."
+        )
+    return "classes" if declared else holds, declared
+
+
 def _is_page(path: Path) -> bool:
     """Whether `ask` wrote the file at `path`."""
     if not path.is_file():
@@ -310,3 +336,5 @@ def _hold(change: Change, holds: str | None, classes: Iterable[str]) -> None:
         change.described.append(f"holds {holds}")
     if new := change.declare(classes):
         change.described.append(f"new class{'es' * (len(new) > 1)} {listed(new, 5)}")
+    # The rest of this change builds on the declaration.
+    change.before = change.before._replace(holds=holds, classes=(*change.before.classes, *new))

@@ -22,10 +22,12 @@ def title_of(path: PathLike) -> str:
     return tidied([Path(path).stem])[0]
 
 
-def answers_in(ledger: Ledger, path: PathLike) -> list[Answer]:
-    """The answered lines of a sheet."""
+def answers_in(
+    ledger: Ledger, path: PathLike, holds: str | None = None, classes: Sequence[str] = ()
+) -> list[Answer]:
+    """The answered lines of a sheet. `holds` and `classes` are about to be declared."""
     page = ledger.page()
-    lines = read_answers(path, page.holds, page.classes)
+    lines = read_answers(path, holds or page.holds, (*page.classes, *classes))
     return [Answer(tidied([one.name])[0], tidied([one.label])[0], one.where) for one in lines]
 
 
