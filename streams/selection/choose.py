@@ -301,7 +301,14 @@ class _Choice:
         if not (demand := self.settings.demand("labeled", units.name)):
             return allowed
         left = " and are not held out" * bool((held & units.eligible).any())
-        labeled = self.strata.take(demand, order, allowed, f"that have a label{left}")
+        try:
+            labeled = self.strata.take(demand, order, allowed, f"that have a label{left}")
+        except NeedsOption as error:
+            count = demand.budget
+            if units.owners is None or not isinstance(count, int) or count <= allowed.sum():
+                raise
+            by_row = choice("label_by", "row")
+            raise NeedsOption(*error.words, " To count rows, pass ", by_row, ".") from None
         if not labeled.any():
             raise NeedsOption(
                 demand.option,

@@ -92,10 +92,17 @@ class Found:
             has_entry |= self.guesses.is_guessed
         strangers = [*self.strangers, *sorted(self.guesses.strangers)]
         if strangers and not has_entry.any():
+            cut = tuple(f"{name}[" for name in strangers[:20])
+            way_out = (
+                "It labels whole recordings, and these are their windows. Label first, then cut: "
+                "windows(select(recordings, labeled=book).apply(recordings), ...)."
+                if any(str(name).startswith(cut) for name in self.finder.names)
+                else "Open the data as it was when it was labeled, with the same folder and names=."
+            )
             raise ValueError(
                 f"None of the names in the label book {ledger.path} is a row's. It has "
-                f"{listed(strangers, 3)}, and the rows are {listed(self.finder.names, 3)}. Open "
-                "the data as it was when it was labeled, with the same folder and names=."
+                f"{listed(strangers, 3)}, and the rows are {listed(self.finder.names, 3)}. "
+                + way_out
             )
         is_named = self.pool is not None and not isinstance(self.pool, ByNumber)
         meet(ledger, self.first, set(self.finder.names[self.size :]) if is_named else ())
