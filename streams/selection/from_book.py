@@ -243,7 +243,8 @@ class _Sides:
 
     def _settings(self) -> dict[str, Any]:
         found, options = self.found, self.found.options
-        settings: dict[str, Any] = {"labeled": f"<book> {found.view.path.name}.{found.view.call}"}
+        call = f"LabelBook({found.view.path.name!r}).{found.view.call}"
+        settings: dict[str, Any] = {"labeled": call}
         settings |= {name: share for name, share in self.shares.items() if share}
         settings |= {"pool_has_labeled": bool(options["pool_has_labeled"])}
         if (groups := options["groups"]) is not None:
