@@ -13,7 +13,7 @@ from streams.compat import Recipe, changed
 from streams.datasets import Dataset, Subset, inputs_of
 from streams.datasets.alignment import end_to_end
 from streams.datasets.computed import SparseTargets, beside, numbered
-from streams.errors import hearing, unknown_name, warn
+from streams.errors import hearing, many, unknown_name, warn
 from streams.experiment.booked import NoLabelsYet
 from streams.experiment.pipeline import Pipeline
 from streams.formats.opened import objects_of
@@ -222,7 +222,7 @@ class SemiSupervised(Recipe):
         return (
             f"<SemiSupervised {self.name!r}: {len(self.selection.labeled):,} labeled rows, "
             f"a pool of {len(self.sides['unlabeled'].rows):,}, "
-            f"{len(self.train):,} steps an epoch>"
+            f"{many(len(self.train), 'step')} an epoch>"
         )
 
     @property

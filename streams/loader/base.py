@@ -262,7 +262,8 @@ class Loader(Recipe):
 
     def __repr__(self) -> str:
         steps = self.length if isinstance(self.length, int) else self.length.value
-        return f"<Loader of {self.split!r}: {steps} steps an epoch, at step {self._step}>"
+        unit = "step" if steps == 1 else "steps"
+        return f"<Loader of {self.split!r}: {steps} {unit} an epoch, at step {self._step}>"
 
     def _settings(self) -> dict[str, Any]:
         own = {"seed": self.seed, "split": self.split, "steps_per_epoch": self.steps_per_epoch}
