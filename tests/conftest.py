@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,8 @@ def recorded():
 @pytest.fixture(scope="session", params=["own", pytest.param("real", marks=pytest.mark.remote)])
 def server(request, tmp_path_factory):
     """An S3 server on loopback: the tests' own and, in `make test-remote`, SeaweedFS."""
+    if sys.version_info < (3, 11):
+        pytest.skip("obstore needs Python 3.11.")
     kind = servers.FolderServer if request.param == "own" else servers.SeaweedFS
     with kind(tmp_path_factory.mktemp("s3")) as server:
         yield server

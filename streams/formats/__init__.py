@@ -182,9 +182,7 @@ def format_of(path: Path, options: Sequence[str] = ()) -> Format:
     if not path.is_dir():
         kind = next((kind for kind in (*FORMATS, CLIPS, PICTURES) if kind.matches(path)), None)
         if path.suffix.lower() in _WORKBOOKS and not is_hdf5(path):
-            raise ValueError(
-                f"{path} is a workbook. Export its sheet as a CSV file, and pass that."
-            )
+            raise ValueError(f"{path} is a workbook. Save the sheet as CSV, and pass that.")
         # Asking a thousand shards would take long. Only MATLAB gives HDF5 files another's suffix.
         is_trusted = isinstance(path, Address) and path.suffix.lower() != ".mat"
         return kind if kind and (is_trusted or not is_hdf5(path)) else HDF5

@@ -47,7 +47,8 @@ def label_doubts(
             "selection=select(..., no_label=None); if not, no_label=-1."
         )
     # Text that says "no label" is left out in reading, but the name of a code is not.
-    for name in sorted({*reading.words} & {*labels.names}) if reading.markers is None else ():
+    is_open = reading.markers is None and {*labels.names} not in ({"-1", "1"}, {"-1", "+1"})
+    for name in sorted({*reading.words} & {*labels.names}) if is_open else ():
         yield marker_as_class(name, labels.counts()[labels.names.index(name)], name)
     is_kept = reading.markers is not None and -1 in labels.classes.tolist()
     if is_kept and has_blanks(dataset.stored_column("targets")):

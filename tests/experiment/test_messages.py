@@ -56,7 +56,7 @@ def test_a_patient_among_the_features_is_offered_as_a_source():
 
 def test_a_workbook_is_to_be_exported(tmp_path):
     (tmp_path / "visits.XLSX").write_bytes(b"PK\3\4")
-    with pytest.raises(ValueError, match=r"is a workbook\. Export its sheet as a CSV"):
+    with pytest.raises(ValueError, match=r"is a workbook\. Save the sheet as CSV"):
         open_dataset(tmp_path / "visits.XLSX")
 
 

@@ -129,7 +129,8 @@ def test_a_format_gives_the_same_batches_from_a_server_and_from_a_local_copy(
     WRITERS[name](path := tmp_path / name)
     ours, theirs = experiment(remote(path)), experiment(path)
     assert rows_of(ours.train) == rows_of(theirs.train) and proxy.requests < 150
-    assert ours.train.state_dict() == theirs.train.state_dict()
+    state = ours.train.state_dict()
+    assert state.pop("objects") and state == theirs.train.state_dict()
 
 
 def test_spawned_workers_mixed_and_a_cache_give_the_rows_of_a_remote_pool(remote, proxy):

@@ -179,7 +179,8 @@ class Names:
 
     @cached_property
     def _formats(self) -> set[str]:
-        return {*mimetypes.types_map, *(f".{extension}" for extension in _DATA.split())}
+        known = mimetypes.MimeTypes().types_map[True]  # Python's own, whatever the machine adds.
+        return {*known, *(f".{extension}" for extension in _DATA.split())}
 
 
 def stem_of(name: str) -> str:
