@@ -2,8 +2,9 @@
 
     WEED=path/to/weed python scripts/ladder_from_server.py
 
-The server is SeaweedFS on loopback, with 20 ms added to each request. The window holds a fifth of
-the pool. Both runs start from the same weights, and get the same labeled batches.
+The server is SeaweedFS on loopback, with 20 ms added to each request. It is read with the default
+window, and with one that holds a fifth of the rows. All runs of a seed start from the same weights,
+and get the same labeled batches.
 """
 
 import argparse
@@ -38,24 +39,26 @@ def trained_error(dataset: Any, epochs: int, seed: int, **options: Any) -> float
     model = Ladder(WIDTHS, COSTS, NOISE)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     total = epochs * len(data.train)
-    recent: list[torch.Tensor] = []
     for step, batch in zip(range(total), data.train.forever(), strict=False):
         keys = ("features_labeled", "targets_labeled", "features_unlabeled")
         features, targets, pool = (torch.from_numpy(batch[key]) for key in keys)
-        recent = [*recent, pool][-STATISTICS_ROWS // len(pool) :]
         optimizer.param_groups[0]["lr"] = 0.002 * last_third_to_zero(step / total)
         optimizer.zero_grad()
         model(features, targets, pool).backward()
         optimizer.step()
     data.train.close()
     features, targets = map(torch.from_numpy, data.arrays("test"))
+    # The same rows for any order: the last batches of a small window have uneven classes.
+    rows = np.arange(0, len(data.dataset), len(data.dataset) // STATISTICS_ROWS)
+    sample = np.concatenate([batch["features_unlabeled"] for batch in data.in_order(rows)])
     with torch.no_grad():
-        guesses = model.eval().classify(features, model.statistics(torch.cat(recent))).argmax(1)
+        statistics = model.eval().statistics(torch.from_numpy(sample))
+        guesses = model.classify(features, statistics).argmax(1)
     return float((guesses != targets).float().mean())
 
 
 def compare(epochs: int, seeds: list[int], folder: Path) -> None:
-    """Print the two errors for each seed."""
+    """Print the three errors for each seed."""
     mnist = streams.open_dataset("mnist")
     rows = mnist.read(np.argsort(mnist.whole("targets").ravel(), kind="stable"))
     np.savez(path := folder / "sorted.npz", features=rows["features"], targets=rows["targets"])
@@ -64,9 +67,13 @@ def compare(epochs: int, seeds: list[int], folder: Path) -> None:
         address = server.upload(path.name, path)
         remote = streams.open_dataset(address, storage_options=proxy.storage_options)
         for seed in seeds:
-            streamed = trained_error(remote, epochs, seed, unlabeled_sampling=order)
-            local = trained_error(path, epochs, seed)
-            print(f"seed {seed}: {streamed:.2%} from the server, {local:.2%} locally", flush=True)
+            for title, dataset, sampling in (
+                ("shuffled locally", path, None),
+                ("from the server", remote, None),
+                ("from the server, with the small window", remote, order),
+            ):
+                error = trained_error(dataset, epochs, seed, unlabeled_sampling=sampling)
+                print(f"seed {seed}, {title}: {error:.2%}", flush=True)
 
 
 def main() -> int:
