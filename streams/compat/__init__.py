@@ -105,7 +105,9 @@ class Recipe:
         """What `_remake` takes: by default, the attributes named as the constructor's arguments."""
         import inspect
 
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        init = type(self).__init__  # Of the class itself, Python 3.10 may describe `__new__`.
+        names = [] if init is object.__init__ else list(inspect.signature(init).parameters)[1:]
+        return {name: getattr(self, name) for name in names}
 
     def _remake(self, **arguments: Any) -> None:
         type(self).__init__(self, **arguments)

@@ -37,6 +37,8 @@ class Relocating(pickle.Unpickler):
             return lambda *parts: self.files / PurePosixPath(*parts).name
         if np.lib.NumpyVersion(np.__version__) < "2.0.0":
             module = module.replace("numpy._core", "numpy.core")
+            if name == "__randomstate_ctor":
+                pytest.skip("NumPy 1 cannot load the generators that NumPy 2 has pickled.")
         found = super().find_class(module, name)
         if name != "Identity":
             return found
