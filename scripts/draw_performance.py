@@ -17,6 +17,8 @@ def main() -> None:
     names = [f"{work}\nagainst {peer}".replace("`", "") for work, peer, _ in rows]
     bars = axes.barh(names, [float(ratio) - 1 for *_, ratio in rows], 0.6, 1, color="#0072B2")
     axes.bar_label(bars, [ratio for *_, ratio in rows], padding=3)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.1)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", xlabel="times as fast as the peer, at its best settings")
     axes.xaxis.set_major_formatter(ticker.ScalarFormatter())
