@@ -14,9 +14,9 @@ import numpy as np
 import scipy.io
 
 import streams
-from benchmarks.harness import Result, drain, medians, mnist
+from benchmarks.harness import Result, drain, medians, mnist, peak_megabytes
 from benchmarks.step import BATCH, bare_gather
-from benchmarks.storage import BUDGET_MB, _in_new_process, _peak
+from benchmarks.storage import BUDGET_MB, _in_new_process
 from streams.spec import Array
 
 SLOW_STEPS = 5
@@ -107,4 +107,4 @@ def _epoch_peak(path: Path) -> float:
     import zarr  # noqa: F401  # Its own code is no part of the budget.
 
     open_data = streams.semi_supervised
-    return _peak(lambda: drain(open_data(path, labeled=100, seed=1).train))
+    return peak_megabytes(lambda: drain(open_data(path, labeled=100, seed=1).train))

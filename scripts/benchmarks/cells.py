@@ -6,7 +6,6 @@ the same cells from files in one order.
 
 import multiprocessing
 import os
-import threading
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -19,7 +18,7 @@ import numpy as np
 import scipy.sparse
 
 import streams
-from benchmarks.harness import Result, drain, medians, private_bytes
+from benchmarks.harness import Result, drain, medians, peak_megabytes
 from streams.formats.hdf5.writer import Split, write_hdf5
 
 CELLS, GENES, PER_CELL, FILES, BATCH = 40_000, 5_000, 400, 20, 128
@@ -125,17 +124,4 @@ def _beside_scdataset(paths: list[Path]) -> Iterator[Result]:
 def _peak(paths: list[Path], folder: Path) -> float:
     """How many megabytes of private memory opening `paths` and an epoch add at most."""
     os.environ.update(STREAMS_MEMORY_MB=str(BUDGET_MB), STREAMS_CACHE=str(folder / "cache"))
-    sizes, done = [private_bytes()], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.001):
-            sizes.append(private_bytes())
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        drain(_loader(paths))
-    finally:
-        done.set()
-        watcher.join()
-    return (max(sizes) - sizes[0]) / 2**20
+    return peak_megabytes(lambda: drain(_loader(paths)))

@@ -3,6 +3,7 @@
 import gc
 import os
 import statistics
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -56,6 +57,24 @@ def private_bytes() -> int:
     """This process's resident memory, without mapped files. Linux only."""
     status = Path("/proc/self/status").read_text()
     return int(status.split("RssAnon:")[1].split()[0]) << 10
+
+
+def peak_megabytes(work: Callable[[], object]) -> float:
+    """How many megabytes of private memory `work` adds at most."""
+    sizes, done = [private_bytes()], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.001):
+            sizes.append(private_bytes())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        work()
+    finally:
+        done.set()
+        watcher.join()
+    return (max(sizes) - sizes[0]) / 2**20
 
 
 def mnist_folder() -> Path | None:

@@ -12,7 +12,6 @@ import mmap
 import multiprocessing
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -22,7 +21,7 @@ import h5py
 import numpy as np
 
 import streams
-from benchmarks.harness import Result, drain, medians, mnist, private_bytes
+from benchmarks.harness import Result, drain, medians, mnist, peak_megabytes
 from benchmarks.step import bare_gather
 from streams.cli.repack import repack
 from streams.formats.hdf5.store import HDF5Store
@@ -134,31 +133,13 @@ def _with_small_budget(folder: Path) -> None:
     os.environ.update(STREAMS_MEMORY_MB=str(BUDGET_MB), STREAMS_CACHE=str(folder / "cache"))
 
 
-def _peak(work: Callable[[], object]) -> float:
-    """How many megabytes of private memory `work` adds at most."""
-    sizes, done = [private_bytes()], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.001):
-            sizes.append(private_bytes())
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        work()
-    finally:
-        done.set()
-        watcher.join()
-    return (max(sizes) - sizes[0]) / 2**20
-
-
 def _epoch_peak(path: Path) -> float:
     open_data = streams.semi_supervised
-    return _peak(lambda: drain(open_data(path, labeled=100, seed=1).train))
+    return peak_megabytes(lambda: drain(open_data(path, labeled=100, seed=1).train))
 
 
 def _repack_peak(path: Path) -> float:
-    return _peak(lambda: repack(HDF5Store(path), path.with_name("repacked.hdf5")))
+    return peak_megabytes(lambda: repack(HDF5Store(path), path.with_name("repacked.hdf5")))
 
 
 def _fetched(path: Path, plain_map: bool) -> float:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 
-import numpy as np
-
 from streams.compat import Recipe, changed
 from streams.errors import listed
 from streams.seeding import Keys, derive
-from streams.spec import Array, Batch, fresh, is_ragged
+from streams.spec import Batch, fresh
 from streams.transforms.base import AdaptingStep, Step, Transform, TransformLike, Writers
 from streams.transforms.compose import Compose, deterministic
+from streams.transforms.copies import same
 from streams.transforms.images.geometric import starts
 from streams.transforms.names import Viewed
 from streams.transforms.specs import Specs, observed
@@ -158,18 +157,9 @@ def _check_declared(view: str, viewed: tuple[str, ...], before: Batch, after: Ba
                 "Return the other sources too: {**sources, 'features': new_features}."
             )
     for source, array in after.items():
-        if source not in viewed and not (source in before and _same(array, before[source])):
+        if source not in viewed and not (source in before and same(array, before[source])):
             raise ValueError(
                 f"The view {view!r} writes {source!r} without declaring it, so the result has no "
                 f"key. Wrap its function in BatchFunction or RowFunction, with "
                 f"writes=('features', {source!r})."
             )
-
-
-def _same(one: Array, other: Array) -> bool:
-    if one is other:
-        return True
-    if is_ragged(one) or is_ragged(other):
-        return all(map(_same, map(np.asarray, one), map(np.asarray, other)))
-    floats = one.dtype.kind == other.dtype.kind == "f"
-    return np.array_equal(one, other, equal_nan=floats)

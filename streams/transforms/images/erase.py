@@ -9,10 +9,10 @@ import numpy as np
 from streams.errors import real_number
 from streams.seeding import Keys, bits, derive, uniform
 from streams.spec import Array, Spec
-from streams.transforms.images.geometric import Geometric, Moved
+from streams.transforms.images.geometric import Moved
 from streams.transforms.images.planes import packed
 from streams.transforms.images.ranges import checked_range, drawn
-from streams.transforms.names import INSIDE
+from streams.transforms.images.windows import Covering
 from streams.transforms.specs import Specs
 from streams.transforms.values import GaussianNoise
 
@@ -20,7 +20,7 @@ _TRIES = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Erase(Geometric):
+class Erase(Covering):
     """Cover a box of random size and shape with `fill`, in each row with probability `p`.
 
     The box lies within the image. A row in which ten boxes in turn don't fit stays as it is. No
@@ -56,16 +56,6 @@ class Erase(Geometric):
     @property
     def _fills(self) -> Mapping[str, Any]:
         return {} if self._is_noise else super()._fills
-
-    @property
-    def _moves(self) -> bool:
-        return False
-
-    def _companions(self, spec: Specs, sizes: tuple[Any, ...]) -> tuple[str, ...]:
-        return (*(self.move or ()), *([INSIDE] if self.inside else []))
-
-    def _pads(self, sizes: tuple[int | None, ...]) -> bool:
-        return True
 
     def _plan(self, spec: Specs) -> dict[str, Spec]:
         own, layout = spec[self.source], self._layout(spec)

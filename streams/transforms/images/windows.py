@@ -211,8 +211,22 @@ class Crop(CenterCrop):
         return [(min(pair), max(pair)) for pair in ends]
 
 
+class Covering(Geometric):
+    """A step that paints over pixels and moves none, so only what it is told to follows it."""
+
+    @property
+    def _moves(self) -> bool:
+        return False
+
+    def _companions(self, spec: Specs, sizes: tuple[Any, ...]) -> tuple[str, ...]:
+        return (*(self.move or ()), *([INSIDE] if self.inside else []))
+
+    def _pads(self, sizes: tuple[int | None, ...]) -> bool:
+        return True
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Cutout(Geometric):
+class Cutout(Covering):
     """Cover a box of `size` pixels with `fill`, in each row with probability `p`.
 
     The box's centre is uniform over the image, so the border may cut it. No pixel moves, so masks
@@ -229,16 +243,6 @@ class Cutout(Geometric):
     def __post_init__(self) -> None:
         super().__post_init__()
         real_number("p", self.p, 0, 1)
-
-    @property
-    def _moves(self) -> bool:
-        return False
-
-    def _companions(self, spec: Specs, sizes: tuple[Any, ...]) -> tuple[str, ...]:
-        return (*(self.move or ()), *([INSIDE] if self.inside else []))
-
-    def _pads(self, sizes: tuple[int | None, ...]) -> bool:
-        return True
 
     def _draw(self, keys: Keys, sizes: tuple[int, ...]) -> Array:
         return uniform(keys, len(sizes) + 1)
