@@ -155,7 +155,10 @@ class _Sink:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.check()
+        try:
+            self.check()
+        finally:
+            self.failure = None  # Its frames may lead to h5py's hold on this, which is then leaked.
 
 
 def _row_names(splits: Mapping[str, Split], specs: Mapping[str, Spec]) -> dict[str, Sequence[str]]:

@@ -6,6 +6,7 @@ import shutil
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -44,14 +45,22 @@ class RemoteFile(io.RawIOBase):
 
     Attributes:
         lent: Bytes that were fetched ahead, each after its offset.
-        failure: What a request raised, which a library may take for damage, or pass over.
     """
 
     def __init__(self, address: Any, lent: Sequence[tuple[int, memoryview]] = ()) -> None:
         self.address, self.name, self._size = address, str(address), address.version.size
         self.lent = lent
-        self.failure: OSError | None = None
+        self._failure: OSError | None = None
         self._last, self._at, self._streak = (-1, memoryview(b"")), 0, 0
+
+    @property
+    def failure(self) -> OSError | None:
+        """What a request raised, which a library may take for damage, or pass over.
+
+        It is a copy. A traceback that was kept here would lead back to h5py's hold on this file,
+        which Python cannot collect, and over which HDF5 crashes the process as it ends.
+        """
+        return copy(self._failure)
 
     def __repr__(self) -> str:
         return self.name  # h5py takes this for the file's name.
@@ -75,12 +84,12 @@ class RemoteFile(io.RawIOBase):
         out, done = memoryview(buffer).cast("B")[: max(0, self._size - self._at)], 0
         while done < len(out):
             held = (own for own in (*self.lent, self._last) if 0 <= self._at - own[0] < len(own[1]))
-            if self.failure:
-                raise self.failure
+            if self._failure:
+                raise copy(self._failure)
             try:
                 start, data = next(held, None) or self._fetched(len(out) - done)
             except OSError as error:
-                self.failure = error
+                self._failure = copy(error)
                 raise
             part = data[self._at - start :][: len(out) - done]
             out[done : done + len(part)] = part

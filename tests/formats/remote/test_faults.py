@@ -234,3 +234,36 @@ def test_an_unknown_option_is_named(bucket, address):
     bucket.options["regoin"] = "north"
     with pytest.raises(ValueError, match=r"storage_options= doesn't suit s3://bucket.*regoin"):
         bucket.open(address)
+
+
+def ending_of(program):
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=30)
+    return done.returncode, done.stdout.decode().strip(), done.stderr.decode()
+
+
+def test_python_ends_cleanly_after_a_fault_while_hdf5_opens(bucket, tmp_path):
+    bucket.upload(write(tmp_path, "gzip-h5"))
+    bucket.proxy.faults = lambda request: None if request.headers["range"] == "bytes=0-0" else "403"
+    program = f"""
+from streams.formats.hdf5.files import open_file
+from streams.formats.remote import Address
+try:
+    open_file(Address.of({bucket.web + "/rows.h5"!r}, None, {{}}))
+except PermissionError:
+    print("refused")
+"""
+    assert ending_of(program) == (0, "refused", "")
+
+
+def test_python_ends_cleanly_while_h5py_decodes_ahead(bucket, tmp_path):
+    rows = np.random.default_rng(0).integers(9, size=(20_000, 1000), dtype=np.uint8)
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        file.create_dataset("features", data=rows, chunks=(8, 1000), compression="lzf")
+    bucket.upload(tmp_path / "rows.h5")
+    program = f"""
+import streams
+pool = streams.open_dataset({bucket.web + "/rows.h5"!r})
+batches = iter(streams.Loader(streams.Stream(pool, streams.Sequential(len(pool), 1))))
+print(next(batches)["features"].shape)
+"""
+    assert [ending_of(program) for _ in range(3)] == [(0, "(1, 1000)", "")] * 3

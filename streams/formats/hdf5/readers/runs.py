@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from streams.compat import changed
 from streams.datasets import Column, Take
 from streams.datasets.sharing import Once
+from streams.formats.hdf5.files import HOLDS_OFF_EXIT
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.readers.chunks import ChunkIndex, obstacle
 from streams.formats.hdf5.readers.decoded import raw_tiles
@@ -55,7 +57,12 @@ class RunsColumn(StoredColumn):
             own = slice(*bands * math.prod(index.grid[1:]))
             is_written = index.sizes[own] > 0
             lent = array.holder.spans(index.offsets[own][is_written], index.sizes[own][is_written])
-        return partial(read_block, array, array.reopen(lent))
+        return partial(_by_h5py, lambda tile: read_block(array, array.reopen(lent), tile))
 
     def _chunks(self) -> ChunkIndex:
-        return self._index.get(lambda: ChunkIndex.of(self.array, self.window))
+        return self._index.get(partial(_by_h5py, ChunkIndex.of, self.array, self.window))
+
+
+def _by_h5py(work: Callable[..., Any], *arguments: Any) -> Any:
+    with HOLDS_OFF_EXIT:
+        return work(*arguments)
