@@ -4,10 +4,12 @@ It decides nothing of a batch. It is asked for a step's rows, and its route only
 ready. So a seek, or a row that the route didn't foresee, costs time and no more.
 """
 
+import atexit
 import heapq
 import math
 import os
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -26,6 +28,10 @@ _THREADS = 32
 _IN_FLIGHT = 256 << 20  # Fewer threads fetch large blocks, since each holds a second copy a while.
 _ADMITTED_IN_A_STEP = 64  # Beyond those due. Foreseeing a block costs as much as planning its rows.
 _IDLE_SECONDS = 1.0
+_PATIENCE = 5.0  # Seconds that the end of the program waits for the blocks that are being fetched.
+
+_ending = threading.Event()
+_under_way: "dict[_Block, int]" = {}  # With the process that fetches each.
 
 
 class Fetcher:
@@ -143,10 +149,18 @@ class _Block:
 
     def fill(self, fetch: Callable[[int], Any]) -> None:
         if self.claim.acquire(blocking=False):
+            _under_way[self] = os.getpid()
             try:
+                if _ending.is_set():
+                    raise RuntimeError("No block is fetched once the program is ending.")
                 self._rows = fetch(self.number)
             except BaseException as error:
                 self.fault = error
+            del _under_way[self]
+            self._done.release()
+
+    def await_end(self, deadline: float) -> None:
+        if self._done.acquire(timeout=max(deadline - time.monotonic(), 0)):
             self._done.release()
 
     def waited(self) -> Any:
@@ -199,3 +213,13 @@ class _Crew:
             except IndexError:
                 self._free += 1
                 return None
+
+
+@atexit.register
+def _wind_up() -> None:
+    """Python drops daemon threads as it ends, and Arrow aborts the process if one was within it."""
+    _ending.set()
+    deadline = time.monotonic() + _PATIENCE
+    for block, process in _under_way.copy().items():
+        if process == os.getpid():
+            block.await_end(deadline)

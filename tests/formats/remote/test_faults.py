@@ -255,14 +255,17 @@ except PermissionError:
     assert ending_of(program) == (0, "refused", "")
 
 
-def test_python_ends_cleanly_while_h5py_decodes_ahead(bucket, tmp_path):
+@pytest.mark.parametrize("name", ["rows.h5", "rows.parquet"])
+def test_python_ends_cleanly_while_a_library_decodes_ahead(bucket, tmp_path, name):
     rows = np.random.default_rng(0).integers(9, size=(20_000, 1000), dtype=np.uint8)
     with h5py.File(tmp_path / "rows.h5", "w") as file:
         file.create_dataset("features", data=rows, chunks=(8, 1000), compression="lzf")
-    bucket.upload(tmp_path / "rows.h5")
+    table = pa.table({"features": pa.FixedSizeListArray.from_arrays(rows.ravel(), 1000)})
+    pq.write_table(table, tmp_path / "rows.parquet", row_group_size=200)
+    bucket.upload(tmp_path / name)
     program = f"""
 import streams
-pool = streams.open_dataset({bucket.web + "/rows.h5"!r})
+pool = streams.open_dataset({f"{bucket.web}/{name}"!r})
 batches = iter(streams.Loader(streams.Stream(pool, streams.Sequential(len(pool), 1))))
 print(next(batches)["features"].shape)
 """
