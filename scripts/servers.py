@@ -19,6 +19,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from email.utils import formatdate
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -295,6 +296,42 @@ class Proxy(_Own):
         for name in (*dropped, "transfer-encoding", "connection"):
             headers.pop(name, None)
         return Reply(reply.status, headers, body)
+
+
+class Distance(Server):
+    """Puts `delay` seconds before each GET on the way to `server`, for timing.
+
+    It parses nothing and runs apart, so it takes far less of the client's cores than a `Proxy`.
+    """
+
+    def __init__(self, server: Server, delay: float) -> None:
+        self._target, self._delay = (HOST, server.port), delay
+        with socket.create_server((HOST, 0), backlog=512) as listener:
+            self.port = listener.getsockname()[1]
+            fork = multiprocessing.get_context("fork")
+            self._runner = fork.Process(target=self._serve, args=[listener], daemon=True)
+            self._runner.start()
+
+    def _serve(self, listener: socket.socket) -> None:
+        while True:
+            near, far = listener.accept()[0], socket.create_connection(self._target)
+            for way in ((near, far, self._delay), (far, near, 0)):
+                threading.Thread(target=_pass_on, args=way, daemon=True).start()
+
+    def close(self) -> None:
+        self._runner.terminate()
+        self._runner.join()
+
+
+def _pass_on(source: socket.socket, sink: socket.socket, delay: float) -> None:
+    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    buffer = memoryview(bytearray(1 << 20))
+    with suppress(OSError):
+        while size := source.recv_into(buffer):
+            if delay:
+                time.sleep(delay)
+            sink.sendall(buffer[:size])
+        sink.shutdown(socket.SHUT_WR)
 
 
 class SeaweedFS(Server):

@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
+
 from streams.schemes.routes import Route, Use
 from streams.schemes.share import Share
 from streams.spec import Rows
@@ -56,8 +58,7 @@ class Fetcher:
         former = {} if step == self._step else self._restart(route, step)
         self._step = step + 1
         blocks, places = route.located(rows)
-        needed = set(blocks.tolist())
-        missing = needed.difference(self._arrived[0])
+        missing = set(blocks[self._is_awaited[blocks]].tolist())
         new = self._admitted(route, step, missing, former)
         for block in former.values():
             block.claim.acquire(blocking=False)
@@ -66,12 +67,14 @@ class Fetcher:
         for number in missing:
             for source, held in zip(self._arrived, self._blocks[number].waited(), strict=True):
                 source[number] = held
-        carried = self._supply.carried(rows, blocks, places, self._arrived) if needed else rows
+            self._is_awaited[number] = False
+        carried = self._supply.carried(rows, blocks, places, self._arrived) if len(rows) else rows
         while self._ends and self._ends[0][0] <= step:
             last, number = heapq.heappop(self._ends)
             if number in self._blocks and self._blocks[number].last == last:
                 self._blocks.pop(number).claim.acquire(blocking=False)
                 self._nbytes -= route.nbytes.item(number)
+                self._is_awaited[number] = True
                 for source in self._arrived:
                     source.pop(number, None)
         return carried
@@ -101,6 +104,7 @@ class Fetcher:
         self._next, self._furthest = next(uses, None), step
         self._ends: list[tuple[float, int]] = []
         self._arrived = [{} for _ in self._supply.sources]
+        self._is_awaited = np.ones(len(route.nbytes), bool)
         former, self._blocks = self._blocks, {}
         return former
 

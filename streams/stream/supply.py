@@ -175,10 +175,10 @@ class _Plain(_Holder):
         return block.reshape(-1).view(np.uint8).data
 
     def taken(self, held: Mapping[int, Any], blocks: Rows, places: Rows) -> Array:
-        size, numbers = self._size, blocks.tolist()
-        if len(set(numbers)) * _ROWS_WORTH_A_GATHER < len(numbers):
+        size, runs = self._size, np.count_nonzero(blocks[1:] != blocks[:-1]) + 1
+        if min(runs, len(held)) * _ROWS_WORTH_A_GATHER < len(blocks):
             return super().taken(held, blocks, places)
-        pairs = zip(numbers, (places * size).tolist(), strict=True)
+        pairs = zip(blocks.tolist(), (places * size).tolist(), strict=True)
         return self._rows_in(bytearray().join([held[own][at : at + size] for own, at in pairs]))
 
     def _some(self, held: Any, places: Rows) -> Array:

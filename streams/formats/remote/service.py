@@ -152,8 +152,8 @@ class Service(Recipe):
         kind, found = self._ask(key, "get", key, options)
         if kind == "replaced" and self._first_sight(key) is None:  # No ETag matches a deleted one.
             kind = "missing"
-        if not kind and _version(found[0]).mark != version.mark:  # Some servers ignore If-Match.
-            kind = "replaced"
+        if not kind and (sent := _version(found[0])) != version and sent.mark != version.mark:
+            kind = "replaced"  # Some servers ignore If-Match.
         if kind:
             raise self._failure(key, "gone" if kind == "missing" else kind, found)
         return memoryview(found[1])
