@@ -299,7 +299,7 @@ class Proxy(_Own):
 
 
 class Distance(Server):
-    """Puts `delay` seconds before each GET on the way to `server`, for timing.
+    """Holds each request for `delay` seconds on its way to `server`, for timing.
 
     It parses nothing and runs apart, so it takes far less of the client's cores than a `Proxy`.
     """

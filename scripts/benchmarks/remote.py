@@ -1,7 +1,8 @@
 """A pool in object storage: SeaweedFS on loopback, with 20 ms added to each request.
 
-The pool has five windows of rows of 3 KB. At the default window that is 10 GiB, which takes 25 GB
-of disk. `$BENCHMARK_WINDOW_MB` gives a smaller window, and with it smaller blocks.
+The pool has five windows of rows of 3 KB, in `.npy` shards of 64 MiB, as large as LitData's chunks.
+At the default window that is 10 GiB, and the section takes 25 GB of disk. `$BENCHMARK_WINDOW_MB`
+gives a smaller window, and with it smaller blocks. Speeds are medians of three rounds in turn.
 """
 
 import itertools
@@ -11,6 +12,7 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -20,11 +22,12 @@ import numpy as np
 
 import streams
 from benchmarks.harness import Result, drain, medians, private_bytes
-from servers import BUCKET, KEY, SECRET, Proxy, SeaweedFS
+from servers import BUCKET, KEY, SECRET, Distance, Proxy, SeaweedFS, Server
 from streams.sampling import by_block
 
 MIB, ROW, BATCH, CLASSES = 1 << 20, 3072, 256, 1000
 WINDOW = int(os.environ.get("BENCHMARK_WINDOW_MB", 2048)) * MIB
+SHARD, ROUNDS = 64 * MIB, 3
 SMALL_WINDOW = 32 * MIB  # For the many passes that count bytes.
 LABELED = {"features": np.zeros((100, ROW), "uint8"), "targets": np.arange(100) % 10}
 
@@ -35,27 +38,31 @@ def run(folder: Path) -> Iterator[Result]:
         return
     # No client may ask anything but the server: for keys, or for a newer release.
     quiet = {"AWS_EC2_METADATA_DISABLED": "true", "LITDATA_DISABLE_VERSION_CHECK": "1"}
-    pool, small = _pool(folder / "pool.npy", WINDOW), _pool(folder / "small.npy", SMALL_WINDOW)
+    shard, small = _pool(folder / "shard.npy", SHARD), _pool(folder / "small.npy", 5 * SMALL_WINDOW)
     with (
         mock.patch.dict(os.environ, quiet, STREAMS_CACHE=str(folder / "cache")),
         SeaweedFS(folder) as server,
         Proxy(server, delay=0.02, apart=True) as proxy,
+        Distance(server, delay=0.02) as distant,
     ):
+        shards = [server.upload(f"{n}.npy", shard) for n in range(-(-5 * WINDOW // SHARD))]
+        timed = streams.open_dataset(shards, storage_options=distant.storage_options)
+        yield from _speed(timed, len(shards), server, distant, folder)
         remote, few = (
-            streams.open_dataset(server.upload(p.name, p), storage_options=proxy.storage_options)
-            for p in (pool, small)
+            streams.open_dataset(own, storage_options=proxy.storage_options)
+            for own in (shards, server.upload(small.name, small))
         )
-        yield from _speed(remote, proxy, folder)
         yield from _bytes(few, proxy)
         yield from _resume(remote, proxy)
-    yield from _cold(pool)
+    shutil.rmtree(folder / "weed")
+    yield from _cold(_pool(folder / "pool.npy", 5 * WINDOW))
     yield from _entropy(len(remote))
     yield from _billion()
 
 
-def _pool(path: Path, window: int) -> Path:
-    """Five windows of noise, in whole batches, as a `.npy` file."""
-    batches, noise = -(-5 * window // (ROW * BATCH)), np.random.default_rng(0).bytes(ROW * BATCH)
+def _pool(path: Path, size: int) -> Path:
+    """`size` bytes of noise, in whole batches, as a `.npy` file."""
+    batches, noise = -(-size // (ROW * BATCH)), np.random.default_rng(0).bytes(ROW * BATCH)
     with path.open("wb") as file:
         header = {"descr": "|u1", "fortran_order": False, "shape": (batches * BATCH, ROW)}
         np.lib.format.write_array_header_1_0(file, header)
@@ -87,44 +94,74 @@ def _settled(proxy: Proxy) -> int:
     return before
 
 
-def _speed(pool: streams.Dataset, proxy: Proxy, folder: Path) -> Iterator[Result]:
+def _speed(
+    pool: streams.Dataset, shards: int, server: Server, distant: Server, folder: Path
+) -> Iterator[Result]:
     from obstore.store import S3Store
 
     scheme: Any = by_block(WINDOW).scheme(pool, BATCH)
-    block, store = int(scheme.nbytes[0]), S3Store(BUCKET, **proxy.storage_options)
-    starts = np.random.default_rng(0).permutation(len(scheme.nbytes) - 1)[:4096] * block
-    with ThreadPoolExecutor(32) as threads:
-
-        def read(start: int) -> None:
-            store.get_range("pool.npy", start=start, length=block)
-
-        raw = (
-            len(starts) * block / ROW / _seconds(lambda: drain(threads.map(read, starts.tolist())))
-        )
+    block, store = int(scheme.nbytes[0]), S3Store(BUCKET, **distant.storage_options)
+    places = list(itertools.product(range(shards), range(0, SHARD - block, block)))
+    np.random.default_rng(0).shuffle(places)
     before, held = private_bytes(), [0]
-    with _train(pool) as train:
+
+    def read(place: tuple[int, int]) -> None:
+        store.get_range(f"{place[0]}.npy", start=place[1], length=block)
+
+    def raw() -> int:
+        with ThreadPoolExecutor(32) as threads:
+            drain(threads.map(read, places))
+        return len(places) * block // ROW
+
+    def ours() -> int:
+        with _train(pool) as train:
+            for step, _ in enumerate(train):
+                held.extend([private_bytes() - before] if step % 100 == 0 else [])
+        return len(pool)
+
+    def rate(work: Callable[[], int]) -> float:
+        shutil.rmtree(folder / "kept", ignore_errors=True)  # LitData's cache.
+        os.sync()
         began = time.perf_counter()
-        for step, _ in enumerate(train):
-            held += [private_bytes() - before] if step % 100 == 0 else []
-        ours = len(pool) / (time.perf_counter() - began)
-    _settled(proxy)
-    settings, peer = max(_litdata(proxy, folder), key=lambda found: found[1])
+        return work() / (time.perf_counter() - began)
+
+    ours()
+    yield Result(
+        "An epoch", "streams, memory", max(held) / MIB, "MiB", max(held) / WINDOW, "windows"
+    )
+    settings, litdata = max(_litdata(server, distant, folder), key=lambda found: rate(found[1]))
+    rounds = [[rate(work) for work in (raw, litdata, ours)] for _ in range(ROUNDS)]
+    bare, peer, own = np.median(rounds, axis=0).tolist()
     case = f"An epoch of {len(pool):,} rows, in blocks of {block // 1024} KiB"
-    yield Result(case, "raw ranges, 32 at a time", raw, "rows/s")
+    yield Result(case, "raw ranges, 32 at a time", bare, "rows/s")
     yield Result(case, f"LitData, best with {settings}", peer, "rows/s")
-    yield Result(case, "streams", ours, "rows/s", ours / peer, "x LitData", at_least=1.5)
-    yield Result(case, "streams", ours, "rows/s", ours / raw, "x raw ranges", at_least=0.8)
-    yield Result(case, "streams, memory", max(held) / MIB, "MiB", max(held) / WINDOW, "windows")
+    yield Result(case, "streams", own, "rows/s", own / peer, "x LitData", at_least=1.5)
+    yield Result(case, "streams", own, "rows/s", own / bare, "x raw ranges", at_least=0.8)
 
 
-def _litdata(proxy: Proxy, folder: Path) -> Iterator[tuple[str, float]]:
-    """Its rate at several settings, over half a window of rows, with all the disk it asks for."""
+def _litdata(
+    server: Server, distant: Server, folder: Path
+) -> Iterator[tuple[str, Callable[[], int]]]:
+    """A first epoch at several settings, over a window of rows, with all the disk it asks for."""
     import litdata
     from litdata.streaming import Cache, downloader
 
     downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True  # Or it would have to pay for TLS.
-    count, row = max(WINDOW // 2, 256 * MIB) // ROW, np.random.default_rng(0).bytes(ROW)
+    count, row = max(WINDOW, 256 * MIB) // ROW, np.random.default_rng(0).bytes(ROW)
     keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET, "region_name": "us-east-1"}
+
+    def epoch(address: str, workers: int, ahead: int) -> int:
+        dataset = litdata.StreamingDataset(
+            address,
+            cache_dir=str(folder / "kept"),
+            shuffle=True,
+            max_cache_size="25GB",
+            max_pre_download=ahead,
+            storage_options=keys | {"endpoint_url": distant.url},
+        )
+        drain(litdata.StreamingDataLoader(dataset, batch_size=BATCH, num_workers=workers))
+        return count
+
     for megabytes in (4, 64):
         (chunks := folder / f"chunks-{megabytes}").mkdir()
         writer = Cache(str(chunks), chunk_bytes=megabytes * MIB)
@@ -132,19 +169,11 @@ def _litdata(proxy: Proxy, folder: Path) -> Iterator[tuple[str, float]]:
             writer[number] = np.frombuffer(row, "uint8")
         writer.done()
         writer.merge()
-        address = proxy.server.upload(chunks.name, chunks)
+        address = server.upload(chunks.name, chunks)
+        shutil.rmtree(chunks)
         for workers, ahead in ((0, 2), (0, 16), (2, 8)):
-            dataset = litdata.StreamingDataset(
-                address,
-                cache_dir=str(folder / f"kept-{megabytes}-{workers}-{ahead}"),
-                shuffle=True,
-                max_cache_size="25GB",
-                max_pre_download=ahead,
-                storage_options=keys | {"endpoint_url": proxy.url},
-            )
-            loader = litdata.StreamingDataLoader(dataset, batch_size=BATCH, num_workers=workers)
-            rate = count / _seconds(lambda loader=loader: drain(loader))  # type: ignore[misc]
-            yield f"chunks of {megabytes} MiB, {workers} workers, {ahead} ahead", rate
+            settings = f"chunks of {megabytes} MiB, {workers} workers, {ahead} ahead"
+            yield settings, partial(epoch, address, workers, ahead)
 
 
 def _bytes(pool: streams.Dataset, proxy: Proxy) -> Iterator[Result]:
@@ -194,7 +223,7 @@ def _cold(path: Path) -> Iterator[Result]:
             drain(train)
 
     with mock.patch.dict(os.environ, STREAMS_MEMORY_MB=str(WINDOW // MIB)):
-        times = medians({"a sequential read": sequential, "streams": ours}, rounds=1)
+        times = medians({"a sequential read": sequential, "streams": ours}, rounds=ROUNDS)
     case, size = "A local file over the budget, from a cold cache", path.stat().st_size / 1e6
     (name, best), (_, own) = times.items()
     yield Result(case, name, size / best, "MB/s")

@@ -144,6 +144,21 @@ def gathering(array: Array) -> Take:
     return lambda rows: take_bytes(rows, 0).view(dtype).reshape(-1, *row_shape).astype(wanted)
 
 
+class Held:
+    """The take of `rows` that have been fetched, of which the first has the number `start`."""
+
+    def __init__(self, start: int, rows: Array) -> None:
+        self.start, self.rows = start, rows
+
+    def __call__(self, wanted: Rows) -> Array:
+        rows = gathering(self.rows)(wanted - self.start)
+        return fresh(rows) if rows.dtype.hasobject else rows
+
+    def is_just(self, wanted: Rows) -> bool:
+        """Whether it holds those rows, in that order, and no others."""
+        return np.array_equal(wanted, np.arange(self.start, self.start + len(self.rows)))
+
+
 def _headings(table: Any) -> tuple[str, ...]:
     """The names of the columns of a data frame or an Arrow table."""
     return tuple(map(str, getattr(table, "column_names", getattr(table, "columns", ()))))

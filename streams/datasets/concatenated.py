@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from streams.compat import Recipe
+from streams.datasets.arrays import Held
 from streams.datasets.base import Dataset, Reader, SourceColumn
 from streams.datasets.column import Column, Extents, Take
 from streams.datasets.columnar import ColumnDataset
@@ -178,6 +179,8 @@ class ChainedColumn(SourceColumn):
                 takes.append((at, part.fetched(max(start - at, 0), min(stop - at, len(part)))))
         if len(takes) == 1:
             [(at, take)] = takes
+            if isinstance(take, Held):
+                return Held(take.start + at, take.rows)
             return lambda rows: take(rows - at)
 
         def take_of_several(rows: Rows) -> Array:

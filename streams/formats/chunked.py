@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from streams.datasets import Column, Extents, Take
+from streams.datasets.arrays import Held
 from streams.datasets.extents import evenly
 from streams.datasets.scanned import ScannedColumn
 from streams.errors import many
 from streams.files import scratch_file
 from streams.formats.blocks import BLOCK_BYTES, block_rows, budget_share, has_room, require_room
-from streams.formats.ranges import Ranged, held
+from streams.formats.ranges import Ranged
 from streams.spec import Array, Rows, Spec
 
 FEW_ROWS = 8
@@ -139,7 +140,7 @@ class _ByChunk(Column):
         return self.array.extents()
 
     def fetched(self, start: int, stop: int) -> Take:
-        return held(start, self.open()(np.arange(start, stop)))
+        return Held(start, self.open()(np.arange(start, stop)))
 
 
 def places_of(

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from streams.compat import changed
-from streams.datasets import Column, Extents, Take, gathering
+from streams.datasets import Column, Extents, Take
+from streams.datasets.arrays import Held
 from streams.datasets.derived import Derived
 from streams.datasets.extents import of_sizes, runs_of
 from streams.datasets.sharing import Once
@@ -18,7 +19,7 @@ from streams.formats.blocks import budget_share, has_room
 from streams.formats.local import StoredFile
 from streams.formats.remote import concurrently
 from streams.settings import memory_budget
-from streams.spec import Array, Rows, Spec, fresh, no_rows, ragged
+from streams.spec import Array, Rows, Spec, no_rows, ragged
 
 BY_RANGES = "fetched by ranges"
 WORTH_A_WARNING = 64 << 20
@@ -131,7 +132,7 @@ def gathered(column: Column, rows: Rows) -> Array:
     at_once = at_once if is_large.any() else len(runs)
     for start in range(0, len(runs), at_once):
         parts += concurrently(read, runs[start : start + at_once])
-    return held(0, np.concatenate(parts) if parts[1:] else parts[0])(places)
+    return Held(0, np.concatenate(parts) if parts[1:] else parts[0])(places)
 
 
 def _kept_extent(column: Column, start: int, stop: int, size: int) -> Take:
@@ -142,14 +143,6 @@ def _kept_extent(column: Column, start: int, stop: int, size: int) -> Take:
         if (room := room - own) < 0 and number > 1:
             _recent.pop(old, None)
     return entry[1].get(lambda: column.fetched(start, stop))
-
-
-def held(start: int, rows: Array) -> Take:
-    """Return the take of `rows`, of which the first has the number `start`."""
-    take = gathering(rows)
-    if rows.dtype.hasobject:
-        return lambda wanted: fresh(take(wanted - start))
-    return lambda wanted: take(wanted - start)
 
 
 def contiguous(
@@ -165,7 +158,7 @@ def contiguous(
     size = math.prod(row) * dtype.itemsize
     data = file.read(offset + start * size, (stop - start) * size)
     rows = np.ndarray((stop - start, *row), dtype, data)
-    return held(start, rows if field is None else rows[field])
+    return Held(start, rows if field is None else rows[field])
 
 
 class ByteRanges(Column):

@@ -20,6 +20,7 @@ import numpy as np
 
 from streams.schemes.routes import Route, Use
 from streams.schemes.share import Share
+from streams.settings import thread_count
 from streams.spec import Rows
 from streams.stream.supply import Carried, Supply
 
@@ -27,6 +28,7 @@ MOST_AHEAD = 128 << 20
 """A rank reads ahead as many bytes as it has in use, up to this."""
 
 _THREADS = 32
+_LOCAL_THREADS = 4  # At least. Many more than cores only contend for the interpreter's lock.
 _IN_FLIGHT = 256 << 20  # Fewer threads fetch large blocks, since each holds a second copy a while.
 _ADMITTED_IN_A_STEP = 64  # Beyond those due. Foreseeing a block costs as much as planning its rows.
 _IDLE_SECONDS = 1.0
@@ -45,7 +47,7 @@ class Fetcher:
         self._route: Route | None = None
         self._crew: _Crew | None = None
         self._blocks: dict[int, _Block] = {}
-        self._arrived: list[dict[int, Any]] = []  # Of each source, the blocks that steps have read.
+        self._arrived: list[Any] = []  # Of each source, the blocks that steps have read.
         self._step: int | None = None
 
     def carried(self, step: int, rows: Rows) -> Carried | Rows:
@@ -74,9 +76,9 @@ class Fetcher:
             if number in self._blocks and self._blocks[number].last == last:
                 self._blocks.pop(number).claim.acquire(blocking=False)
                 self._nbytes -= route.nbytes.item(number)
+                for source in () if self._is_awaited[number] else self._arrived:
+                    del source[number]
                 self._is_awaited[number] = True
-                for source in self._arrived:
-                    source.pop(number, None)
         return carried
 
     def close(self) -> None:
@@ -89,7 +91,8 @@ class Fetcher:
         supply, route = self._supply, self._supply.route(self._share)
         largest = 1 if route is None else max(int(route.nbytes.max()), 1)
         fetch = route and (lambda number: supply.fetched(route.rows_in(number)))
-        self._route, self._crew = route, _Crew(fetch, min(_IN_FLIGHT // largest + 1, _THREADS))
+        threads = _THREADS if supply.is_remote else max(_LOCAL_THREADS, thread_count())
+        self._route, self._crew = route, _Crew(fetch, min(_IN_FLIGHT // largest + 1, threads))
         weakref.finalize(self, self._crew.stop)
 
     def _restart(self, route: Route, step: int) -> dict[int, "_Block"]:
@@ -103,7 +106,7 @@ class Fetcher:
         self._uses: Iterator[Use] = uses
         self._next, self._furthest = next(uses, None), step
         self._ends: list[tuple[float, int]] = []
-        self._arrived = [{} for _ in self._supply.sources]
+        self._arrived = [own.shelf(len(route.nbytes)) for own in self._supply.sources.values()]
         self._is_awaited = np.ones(len(route.nbytes), bool)
         former, self._blocks = self._blocks, {}
         return former

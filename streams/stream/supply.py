@@ -6,13 +6,14 @@ their files' bytes, so that whoever loads the request decodes them.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from streams.datasets import Column, Dataset, Take
+from streams.datasets.arrays import Held
 from streams.datasets.base import Reader
 from streams.datasets.extents import extents_in, picked
 from streams.errors import warn
@@ -27,8 +28,7 @@ from streams.schemes.routes import Along, Route, Whole
 from streams.schemes.share import Share
 from streams.settings import memory_budget
 from streams.spec import Array, Batch, Rows, known, ragged
-
-_ROWS_WORTH_A_GATHER = 16  # Asking a block for some rows costs as much as copying so many alone.
+from streams.stream.shelf import Shelf
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,10 @@ class Supply:
                 "labeled_sampling=sampling.by_block(), or raise STREAMS_MEMORY_MB."
             )
 
+    @property
+    def is_remote(self) -> bool:
+        return any(source.column.is_remote() for source in self.sources.values())
+
     def fetched(self, rows: Rows) -> list[Any]:
         """Fetch a block of ascending `rows`, on any thread."""
         return [source.held(rows) for source in self.sources.values()]
@@ -135,6 +139,10 @@ class _Holder:
     def nbytes(self) -> int:
         return _nbytes_of(self.column)
 
+    def shelf(self, count: int) -> Any:
+        """What holds, by their numbers, those of `count` blocks that are in use."""
+        return {}
+
     def held(self, rows: Rows) -> Any:
         take = self._fetched(rows)
         return lambda places: take(rows[places])
@@ -143,7 +151,7 @@ class _Holder:
         order = np.argsort(blocks, kind="stable")
         edges = [0, *(np.flatnonzero(np.diff(blocks[order])) + 1).tolist(), len(order)]
         owners, places = blocks[order].tolist(), places[order]
-        parts = [self._some(held[owners[low]], places[low:high]) for low, high in pairwise(edges)]
+        parts = [held[owners[low]](places[low:high]) for low, high in pairwise(edges)]
         rows = np.concatenate(parts) if parts[1:] else parts[0]
         return rows if (order[1:] > order[:-1]).all() else rows[order.argsort()]
 
@@ -154,9 +162,6 @@ class _Holder:
         column = self.column
         return column.open()(rows) if column.is_remote() else gathered(column, rows)
 
-    def _some(self, held: Any, places: Rows) -> Array:
-        return held(places)
-
     def _fetched(self, rows: Rows) -> Take:
         return self.column.fetched(int(rows[0]), int(rows[-1]) + 1)
 
@@ -164,25 +169,17 @@ class _Holder:
 class _Plain(_Holder):
     """Holds rows of one size end to end, since a batch may have each from another block."""
 
-    def __init__(self, column: Column) -> None:
-        super().__init__(column)
-        spec = column.spec
-        self._size = spec.nbytes or 0
-        self._rows_in = partial(_rows_in, spec.dtype, known(spec.shape))
+    def shelf(self, count: int) -> Shelf:
+        return Shelf(count, self.column.spec.nbytes or 0)
 
     def held(self, rows: Rows) -> Any:
-        block = np.ascontiguousarray(self._fetched(rows)(rows), self.column.spec.dtype)
-        return block.reshape(-1).view(np.uint8).data
+        take = self._fetched(rows)
+        block = take.rows if isinstance(take, Held) and take.is_just(rows) else take(rows)
+        return np.ascontiguousarray(block, self.column.spec.dtype).reshape(-1).view(np.uint8)
 
-    def taken(self, held: Mapping[int, Any], blocks: Rows, places: Rows) -> Array:
-        size, runs = self._size, np.count_nonzero(blocks[1:] != blocks[:-1]) + 1
-        if min(runs, len(held)) * _ROWS_WORTH_A_GATHER < len(blocks):
-            return super().taken(held, blocks, places)
-        pairs = zip(blocks.tolist(), (places * size).tolist(), strict=True)
-        return self._rows_in(bytearray().join([held[own][at : at + size] for own, at in pairs]))
-
-    def _some(self, held: Any, places: Rows) -> Array:
-        return self._rows_in(held).take(places, 0)
+    def taken(self, held: Any, blocks: Rows, places: Rows) -> Array:
+        spec = self.column.spec
+        return held.taken(blocks, places).view(spec.dtype).reshape(-1, *known(spec.shape))
 
 
 class _Files(_Holder):
@@ -214,7 +211,3 @@ def _holder_of(column: Column) -> _Holder:
 
 def _nbytes_of(column: Column) -> int:
     return int(extents.nbytes.sum()) if (extents := extents_in(column)) else 0
-
-
-def _rows_in(dtype: np.dtype[Any], shape: tuple[int, ...], data: Any) -> Array:
-    return np.frombuffer(data, dtype).reshape(-1, *shape)

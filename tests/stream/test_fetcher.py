@@ -186,7 +186,7 @@ def test_a_local_file_is_read_by_blocks_within_a_bound_on_memory(local, monkeypa
     for _ in train:
         settle()
         large = tracemalloc.take_snapshot().traces if train.step % 16 == 0 else ()
-        held.append(sum(trace.size == BLOCK for trace in large))
+        held.append(sum(0 <= trace.size - BLOCK < 100 for trace in large))
     tracemalloc.stop()
     assert 4 < max(held) <= WINDOW // BLOCK + 4  # The others are batches, of the same size.
 

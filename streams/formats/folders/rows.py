@@ -9,12 +9,12 @@ import numpy as np
 
 from streams.compat import changed
 from streams.datasets import Column, Extents, Take
+from streams.datasets.arrays import Held
 from streams.datasets.extents import of_sizes
 from streams.datasets.sharing import Once, concurrently
 from streams.formats.encoded import TEXT, Codec, EncodedColumn
 from streams.formats.folders.files import Files
 from streams.formats.local import Identity, StoredFile
-from streams.formats.ranges import held
 from streams.formats.remote import Address
 from streams.progress import tracked
 from streams.spec import Array, Rows, Spec, ragged
@@ -144,4 +144,4 @@ class _Bytes(Column):
         return lambda rows: ragged(each(self.rows.fetch, rows.tolist()))
 
     def fetched(self, start: int, stop: int) -> Take:
-        return held(start, self.open()(np.arange(start, stop)))
+        return Held(start, self.open()(np.arange(start, stop)))

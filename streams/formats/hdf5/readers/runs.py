@@ -9,6 +9,7 @@ import numpy as np
 
 from streams.compat import changed
 from streams.datasets import Column, Take
+from streams.datasets.arrays import Held
 from streams.datasets.sharing import Once
 from streams.formats.hdf5.files import HOLDS_OFF_EXIT
 from streams.formats.hdf5.readers.base import StoredColumn
@@ -17,7 +18,7 @@ from streams.formats.hdf5.readers.decoded import raw_tiles
 from streams.formats.hdf5.readers.library import read_block
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.stored import StoredArray
-from streams.formats.ranges import BY_RANGES, Ranged, gathered, held
+from streams.formats.ranges import BY_RANGES, Ranged, gathered
 from streams.spec import Array
 
 
@@ -42,7 +43,7 @@ class RunsColumn(StoredColumn):
             return MappedColumn(array, self.window, large=True).fetched(start, stop)
         tile = slice(first + start, first + stop), *(slice(0, size) for size in array.shape[1:])
         rows = self._reader(tile[0])(tile)
-        return held(start, np.array(rows, self.spec.dtype, order="C"))
+        return Held(start, np.array(rows, self.spec.dtype, order="C"))
 
     def _reader(self, rows: slice) -> Callable[[tuple[slice, ...]], Array]:
         array, lent = self.array, []
