@@ -4,9 +4,9 @@ Each has a pipe of its own, which carries a step's number and the answer that it
 and batches go through its slots. No slot, lock or queue has a name in shared memory, so the system
 frees all of it, however the processes end.
 
-A batch is copied into its slot and out again, so what arrives is ordinary memory. A copy can take
-half as long as loading, so each has a thread: the worker goes on to its next step meanwhile, and
-the loop finds its batch ready.
+A batch is copied into its slot, and lent from there. The copy can take half as long as loading, so
+a thread makes it while the worker goes on to its next step. Another, in the parent, unpacks the
+batch, so that the loop finds it ready.
 """
 
 import itertools
@@ -25,8 +25,9 @@ from multiprocessing.util import Finalize
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
+from streams.loader.lending import Lender, starting_a_worker
 from streams.loader.slots import Slot
-from streams.loader.threads import AHEAD_PER_WORKER, Submit, collect, naming_the_step
+from streams.loader.threads import Submit, collect, naming_the_step
 from streams.spec import Batch
 from streams.stream import Stream
 from streams.stream.origins import Request
@@ -65,8 +66,8 @@ def process_pool(stream: Stream, count: int, start_method: str) -> Iterator[Subm
     def submit(step: int, request: Request) -> Callable[[], Batch]:
         lap, place = divmod(next(turns), count)
         if not lap:
-            workers.append(_Worker(stream, multiprocessing.get_context(start_method)))
-        return workers[place].submit(step, request, lap % AHEAD_PER_WORKER)
+            workers.append(_Worker(stream, multiprocessing.get_context(start_method), count))
+        return workers[place].submit(step, request)
 
     def stop() -> None:
         for worker in workers:
@@ -85,17 +86,19 @@ def process_pool(stream: Stream, count: int, start_method: str) -> Iterator[Subm
 class _Worker:
     """One process, as its parent sees it."""
 
-    def __init__(self, stream: Stream, context: Any) -> None:
-        self.slots = [Slot() for _ in range(AHEAD_PER_WORKER)]
+    def __init__(self, stream: Stream, context: Any, count: int) -> None:
+        self._lender = Lender(count)
+        self.slots = self._lender.slots
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(stream, theirs, self.slots))
-        with theirs:
+        with theirs, starting_a_worker():
             self.process.start()
         self._due: SimpleQueue[tuple[int, int] | None] = SimpleQueue()
         self._arrived: SimpleQueue[Any] = SimpleQueue()
         self._receiver = threading.Thread(target=self._receive, name="streams-worker", daemon=True)
 
-    def submit(self, step: int, request: Request, slot: int) -> Callable[[], Batch]:
+    def submit(self, step: int, request: Request) -> Callable[[], Batch]:
+        slot = self._lender.taken()
         self.slots[slot].write(request)
         with suppress(ConnectionError):  # A death is told when its step is due.
             self.pipe.send((step, slot))
@@ -103,7 +106,7 @@ class _Worker:
         return self._collect
 
     def _collect(self) -> Batch:
-        if self._receiver.ident is None:  # By now all workers are forked, from a single thread.
+        if self._receiver.ident is None:  # Not before all workers are forked.
             self._receiver.start()
         return collect(self._arrived)
 
@@ -118,7 +121,7 @@ class _Worker:
         death = f"A worker process died before step {step} was loaded. The loader's state names it."
         if failure := answer_of(self.process, self.pipe, death):
             failure.throw()
-        return self.slots[slot].read()
+        return self._lender.read(slot)
 
     def close(self) -> None:
         self.process.join()

@@ -1,7 +1,7 @@
 """Slots: files with no name, through which processes pass arrays.
 
-Arrays are copied in and out through a map of the file, which takes half the time of `write` and
-`read`. NumPy does the copying, since it releases the interpreter's lock meanwhile.
+Arrays are copied in through a map of the file, which takes half the time of `write`.
+NumPy does the copying, since it releases the interpreter's lock meanwhile.
 """
 
 import mmap
@@ -10,7 +10,9 @@ import pickle
 import struct
 import sys
 import tempfile
-from itertools import accumulate, pairwise
+import weakref
+from collections.abc import Callable, Iterable
+from itertools import accumulate
 from multiprocessing import reduction
 from typing import IO, Any
 
@@ -19,10 +21,12 @@ import numpy as np
 from streams.spec import Array
 
 _LENGTH = struct.Struct("Q")
+_ALIGNMENT = 64
+_LEAST_LENT = 1 << 18  # A smaller array is copied, so that keeping it doesn't keep the slot.
 
 
 class Slot:
-    """Room for one value, in `/dev/shm` or else the temporary folder, for one user at a time.
+    """Room for one value, for one user at a time.
 
     Only a process that is being started can be given it.
     """
@@ -30,46 +34,57 @@ class Slot:
     _room: Array = np.empty(0, np.uint8)
 
     def __init__(self) -> None:
-        self._folder = "/dev/shm" if os.access("/dev/shm", os.W_OK) else tempfile.gettempdir()
-        self._file: IO[bytes] = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
+        self._file: IO[bytes]
+        if hasattr(os, "memfd_create"):  # Unlike /dev/shm, it is not limited to 64 MB by Docker.
+            self._file = open(os.memfd_create("streams"), "r+b", buffering=0)  # noqa: SIM115
+        else:
+            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 
     def write(self, value: object) -> None:
         """Replace the value. The file never shrinks, so it keeps its pages from step to step."""
         buffers: list[pickle.PickleBuffer] = []
         frame = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         head = pickle.dumps((frame, [buffer.raw().nbytes for buffer in buffers]))
-        parts: list[bytes | memoryview] = [_LENGTH.pack(len(head)), head]
-        parts += [buffer.raw() for buffer in buffers]
-        ends = list(accumulate(map(len, parts)))
-        self._reserve(ends[-1])
-        room = self._mapped(ends[-1])
-        for part, end in zip(parts, ends, strict=True):
-            room[end - len(part) : end] = np.frombuffer(part, np.uint8)
+        parts = [_LENGTH.pack(len(head)) + head, *(buffer.raw() for buffer in buffers)]
+        for start, part in zip(_starts(map(len, parts)), parts, strict=False):
+            self._put(start, part)
 
-    def read(self) -> Any:
-        """Return the value, with arrays of its own."""
-        start = _LENGTH.size + _LENGTH.unpack_from(self._mapped(_LENGTH.size).data)[0]
-        frame, sizes = pickle.loads(self._mapped(start)[_LENGTH.size : start].data)
-        bounds = list(accumulate(sizes, initial=start))
-        room = self._mapped(bounds[-1])
-        return pickle.loads(frame, buffers=[room[a:b].copy() for a, b in pairwise(bounds)])
+    def read(self, returned: Callable[[], None] | None = None) -> Any:
+        """Return the value, with arrays of its own.
+
+        With `returned`, large arrays are lent in place of that, and it is called once all are gone.
+        """
+        first = _LENGTH.size + _LENGTH.unpack_from(self._mapped(_LENGTH.size).data)[0]
+        frame, sizes = pickle.loads(self._mapped(first)[_LENGTH.size : first].data)
+        spans = list(zip(_starts([first, *sizes])[1:], sizes, strict=False))
+        end = max((start + size for start, size in spans if size), default=0)
+        # Every view of an array over a foreign buffer refers to that array, and so keeps it alive.
+        room = np.frombuffer(self._mapped(end).data, np.uint8)
+        parts = [room[start : start + size] for start, size in spans]
+        if returned:
+            weakref.finalize(room, returned).atexit = False
+        own = [part if returned and len(part) >= _LEAST_LENT else part.copy() for part in parts]
+        return pickle.loads(frame, buffers=own)
 
     def close(self) -> None:
         """Let go of the file. It is gone when every process has, or has ended."""
         self._room = Slot._room
         self._file.close()
 
-    def _reserve(self, size: int) -> None:
-        """Grow the file by writing. Through a map, a full folder would kill with SIGBUS."""
-        if size <= len(self._room):
+    def _put(self, start: int, part: Any) -> None:
+        """The file grows by writing. Through a map, a lack of room would kill with SIGBUS."""
+        end = start + len(part)
+        if end <= len(self._room) or end <= os.fstat(self._file.fileno()).st_size:
+            self._mapped(end)[start:end] = np.frombuffer(part, np.uint8)
             return
         try:
-            while (missing := size - self._file.seek(0, os.SEEK_END)) > 0:
-                self._file.write(bytes(min(missing, 1 << 20)))
+            self._file.seek(start)
+            while len(part):
+                part = part[self._file.write(part) :]
         except OSError as error:
             raise OSError(
-                f"Batches cannot pass through {self._folder}: {error.strerror}. Give it more room "
-                "(for Docker, --shm-size), or use fewer workers or threads."
+                f"Batches cannot pass through shared memory: {error.strerror}. Free some memory "
+                "or, outside Linux, room in the temporary folder; or use fewer workers, or threads."
             ) from error
 
     def _mapped(self, size: int) -> Array:
@@ -78,15 +93,18 @@ class Slot:
             self._room = np.frombuffer(mmap.mmap(self._file.fileno(), 0), np.uint8)
         return self._room
 
-    def __getstate__(self) -> tuple[str, Any]:
+    def __getstate__(self) -> tuple[Any]:
         if sys.platform == "win32":  # There the file has a name, until its last handle closes.
-            return self._folder, self._file.name
-        return self._folder, reduction.DupFd(self._file.fileno())
+            return (self._file.name,)
+        return (reduction.DupFd(self._file.fileno()),)
 
-    def __setstate__(self, state: tuple[str, Any]) -> None:
-        self._folder, shared = state
+    def __setstate__(self, state: tuple[Any]) -> None:
         if sys.platform == "win32":
-            descriptor = os.open(shared, os.O_RDWR | os.O_BINARY | os.O_TEMPORARY)
+            descriptor = os.open(state[0], os.O_RDWR | os.O_BINARY | os.O_TEMPORARY)
         else:
-            descriptor = shared.detach()
+            descriptor = state[0].detach()
         self._file = open(descriptor, "r+b", buffering=0)  # noqa: SIM115
+
+
+def _starts(sizes: Iterable[int]) -> list[int]:
+    return list(accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0))

@@ -1,7 +1,8 @@
-"""Batches that come from another process are the user's own, and are copied in the background."""
+"""Batches that come from another process are the user's own, whether they are lent or copied."""
 
 import gc
 import itertools
+import multiprocessing
 import os
 import resource
 import sys
@@ -18,7 +19,20 @@ from streams.spec import ragged
 ROWS = 60
 DENSE = np.arange(ROWS, dtype="float32")[:, None] + np.zeros((1, 20_000), "float32")
 PHOTOGRAPHS = ragged(np.full((3, 40 + row * 7 % 90, 90), row, "uint8") for row in range(ROWS))
+LARGE = np.arange(ROWS, dtype="float32")[:, None] + np.zeros((1, 70_001), "float32")  # It is lent.
+LONG = ragged(LARGE[row, row:] for row in range(ROWS))
 both_shapes = pytest.mark.parametrize("rows", [DENSE, PHOTOGRAPHS], ids=["dense", "ragged"])
+linux = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
+
+
+def descriptors():
+    return len(os.listdir("/proc/self/fd"))
+
+
+def is_lent(array):
+    with open("/proc/self/maps") as maps:
+        spans = [line.split()[0].split("-") for line in maps if "memfd:streams" in line]
+    return any(int(low, 16) <= array.ctypes.data < int(high, 16) for low, high in spans)
 
 
 def loader_of(rows, **options):
@@ -26,7 +40,7 @@ def loader_of(rows, **options):
     return Loader(stream, **{"workers": 1, "processes": "fork"} | options)
 
 
-@both_shapes
+@pytest.mark.parametrize("rows", [DENSE, PHOTOGRAPHS, LARGE, LONG])
 @pytest.mark.parametrize("workers", [1, 3])
 def test_batches_can_be_kept_and_changed_and_outlive_the_loader(rows, workers):
     kept = []
@@ -38,12 +52,59 @@ def test_batches_can_be_kept_and_changed_and_outlive_the_loader(rows, workers):
     assert all(np.array_equal(found, row + 1) for found, row in zip(kept, rows, strict=True))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
-@both_shapes
-def test_batches_hold_no_descriptor_and_dropped_ones_no_memory(rows):
-    def descriptors():
-        return len(os.listdir("/proc/self/fd"))
+@linux
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_large_batches_are_lent_and_a_kept_view_holds_its_slot(method):
+    next(iter(loader_of(DENSE, processes=method)))  # Spawning first starts a tracker.
+    gc.collect()
+    before, kept = descriptors(), {}
+    for step, batch in enumerate(loader_of(LARGE, processes=method)):
+        rows = batch["features"]
+        assert np.array_equal(rows, LARGE[2 * step : 2 * step + 2]) and rows.flags.aligned
+        assert is_lent(rows) or step > 10
+        if step >= 10 and step % 2:
+            kept[step] = rows[1, 5:9]
+    assert all((view == 2 * step + 1).all() for step, view in kept.items())
+    del batch, rows, kept
+    gc.collect()
+    assert descriptors() == before
 
+
+@linux
+def test_batches_kept_from_many_loops_hold_few_descriptors(monkeypatch):
+    monkeypatch.setattr("streams.loader.lending._MOST_LOANS", 3)
+    gc.collect()
+    before, loader = descriptors(), loader_of(LARGE)
+    kept = [next(iter(loader))["features"] for _ in range(6)]
+    loader.close()
+    assert descriptors() <= before + 3 and all(np.array_equal(own, LARGE[:2]) for own in kept)
+
+
+@linux
+def test_a_forked_child_keeps_its_batch_but_other_workers_end_no_loan():
+    fork, batches = multiprocessing.get_context("fork"), loader_of(LARGE).forever()
+    gone_on = fork.Event()
+
+    def check(rows):
+        gone_on.wait(30)
+        os._exit(0 if np.array_equal(rows, LARGE[:2]) else 1)
+
+    child = fork.Process(target=check, args=[next(batches)["features"]])
+    child.start()
+    for _ in itertools.islice(batches, 20):
+        pass
+    gone_on.set()
+    child.join()
+    assert child.exitcode == 0
+
+    for batch in itertools.islice(loader_of(LARGE).forever(), 8):
+        next(iter(loader_of(DENSE)))
+        assert is_lent(batch["features"])
+
+
+@linux
+@both_shapes
+def test_small_batches_hold_no_descriptor_and_dropped_ones_no_memory(rows):
     gc.collect()
     before, loader = descriptors(), loader_of(rows)
     kept = list(loader)
@@ -72,9 +133,9 @@ def test_a_function_may_fill_the_same_array_at_every_step():
     assert all((batch["features"] == step).all() for step, batch in enumerate(loader))
 
 
-def test_the_next_batch_is_copied_out_while_the_loop_trains(monkeypatch):
+def test_the_next_batch_is_unpacked_while_the_loop_trains(monkeypatch):
     copied, read = threading.Semaphore(0), Slot.read
-    monkeypatch.setattr(Slot, "read", lambda slot: (read(slot), copied.release())[0])
+    monkeypatch.setattr(Slot, "read", lambda *given: (read(*given), copied.release())[0])
     for _ in loader_of(DENSE):
         assert all(copied.acquire(timeout=30) for _ in range(3))
         break
@@ -106,5 +167,5 @@ def test_a_batch_with_no_room_is_an_error_with_the_way_out():
         return batch
 
     stream = loader_of(DENSE).stream.map(with_little_room)
-    with pytest.raises(OSError, match=r"cannot pass through .*--shm-size"):
+    with pytest.raises(OSError, match=r"cannot pass through .*fewer workers"):
         list(Loader(stream, workers=1, processes="fork"))
