@@ -17,7 +17,7 @@ from streams.formats import HDF5, format_of, resolved, store_of_object
 from streams.formats.opened import opened_in
 from streams.formats.parts import Parts, is_path
 from streams.formats.patterns import addresses, expanded
-from streams.formats.remote import is_address
+from streams.formats.remote import is_address, shown
 from streams.formats.several import ListStore
 from streams.formats.sources import ALL, SourceMap, Sources
 from streams.formats.store import DatasetStore, Store
@@ -68,6 +68,8 @@ def open_dataset(
 
 def open_split(store: Store, split: str | Sequence[str], sources: SourceMap) -> Dataset:
     """Return a split of `store`, with what `sources` declare and with the warnings that it gave."""
+    if is_address(split):
+        raise ValueError(f"{shown(split)} is no split. To open several objects, pass one list.")
     with hearing() as doubts:
         dataset = store.dataset(split, sources)
     return Described(dataset, sources.traits, doubts) if sources.traits or doubts else dataset

@@ -49,7 +49,7 @@ def addresses(text: str, options: Mapping[str, Any] | None, services: dict[Any, 
     """Like `expanded`, for objects. A glob lists its folder, and any other name is asked for."""
     pattern = Address.of(text, options, services)
     if "{" not in pattern.key and not _WILD.search(pattern.key):
-        if not (len(pattern.listing.keys) if text.endswith("/") else pattern.exists()):
+        if not (len(pattern.listing.keys) if text.rstrip().endswith("/") else pattern.exists()):
             raise pattern.service.missing(pattern.key)
         return [pattern]
     names = [Address(pattern.service, key) for key in _spelled(pattern.key, pattern)]

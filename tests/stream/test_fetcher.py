@@ -362,7 +362,7 @@ def test_sparse_rows_stay_sparse_until_their_step(tmp_path, monkeypatch):
 
 
 def test_a_fit_reads_a_fixed_sample_that_a_local_copy_shares(remote, proxy, local, monkeypatch):
-    monkeypatch.setattr(streams.experiment.loaders, "_FITTED_BYTES", SIZE // 4)
+    monkeypatch.setattr("streams.experiment.loaders._FITTED_BYTES", SIZE // 4)
     fits = [
         experiment(pool, transform=transforms.Normalize(), rank=rank, world_size=2, seed=rank)
         for rank, pool in enumerate([remote(), local])

@@ -21,7 +21,7 @@ from streams.formats.remote.service import Listing, Service, Version
 
 _SCHEMES = ("s3", "gs", "az", "https", "http")
 _ALIASES = {"s3a": "s3", "gcs": "gs", "azure": "az"}
-_ADDRESS = re.compile(r"([A-Za-z][\w+.-]+)://([^/?#]*)(.*)", re.DOTALL)
+_ADDRESS = re.compile(r"\s*([A-Za-z][\w+.-]+)://([^/?#]*)(.*?)[\r\n]*\Z", re.DOTALL)
 _LARGEST_REQUEST = 8 << 20
 
 # It passes for a Path in annotations only. The system must never take it for a file here.

@@ -179,10 +179,14 @@ def test_no_key_is_in_a_report_a_state_a_pickle_a_cache_or_a_message(
     texts += [(p, p.read_bytes()) for p in (tmp_path / "out").iterdir()]
     for fault in ("403", "404", "400", "503", "reset", "no-range"):
         bucket.proxy.faults = lambda request, fault=fault: fault
-        for given in (address, signed, signed.replace("//", f"//user:{SECRET}@")):
+        for given in (address, signed, f" {signed}\n", signed.replace("//", f"//user:{SECRET}@")):
             with pytest.raises(OSError) as caught:
                 bucket.open(given)
             texts.append("".join(traceback.format_exception(caught.value)))
+    bucket.proxy.faults = lambda request: None
+    with pytest.raises(ValueError, match="is no split") as caught:
+        bucket.open(address, signed)
+    texts.append(caught.value)
     for wrong in (f"s3://{KEY}:{SECRET}@bucket/a.npy", f"ftp://a:{SECRET}@127.0.0.1/a.npy"):
         assert main(["inspect", wrong]) and main(["build", "--from", wrong, "--output", "a.h5"])
     for text in map(str, [*texts, capsys.readouterr()]):
