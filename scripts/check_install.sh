@@ -1,5 +1,6 @@
 #!/bin/sh
 # Install the last commit from a wheel and from a git URL, and use each outside the checkout.
+# Then install each extra of the formats alone, and use it.
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -22,4 +23,11 @@ for way in wheel git; do
     "$way/bin/streams" preview digits --labeled 100 --picture "$way.png" > /dev/null
     "$way/bin/python" example.py > /dev/null
     echo "Installed from $way: the command and the example work."
+done
+
+for extra in filters augment tables zarr audio images remote; do
+    "${PYTHON:-python3}" -m venv --clear extra
+    extra/bin/python -m pip install --quiet "$(echo wheels/*.whl)[$extra]"
+    extra/bin/python "$root/scripts/check_extra.py" "$extra"
+    echo "Installed with [$extra] alone: it works."
 done
