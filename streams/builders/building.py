@@ -192,7 +192,9 @@ def convert(
         make = resolved(kind.converter)
         if unused := sorted(given.keys() - inspect.signature(make).parameters.keys()):
             flag = f"--{'no-' * (given[unused[0]] is False)}{unused[0]}"
-            raise ValueError(f"{flag} doesn't apply to {parts[0]}, {kind.title}. Leave it out.")
+            is_column = flag == "--features" and kind.name == "csv"
+            way = "Add --table, or leave it out" if is_column else "Leave it out"
+            raise ValueError(f"{flag} doesn't apply to {parts[0]}, {kind.title}. {way}.")
         store = make(parts, **given)
     else:
         store = Parts(parts, join, settings)

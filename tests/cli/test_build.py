@@ -79,6 +79,7 @@ def test_the_options_for_arrays_reach_them():
         ("--from table.csv --output o --target the kind", "'kind' belongs to no flag"),
         ("--from table.csv --output o --target 2", "pass --no-header"),
         ("--from table.csv --output o --target kind --encoding x", "as in --encoding cp1251"),
+        ("--from table.csv --output o --features kind", "Add --table"),
         ("--from a.npz --output o --no-header", "--no-header doesn't apply"),
         ("digits --no-header", "--no-header is for your own data"),
         ("--from . --output o --size 0x8", "size=0 is too small"),
