@@ -3,6 +3,7 @@
 Loading is FixMatch's step (64 labeled and 448 unlabeled images of 3x32x32, two views with flip,
 shift and normalisation). The training step sleeps for as long as loading takes with no worker, as
 one on a GPU does. What is hidden is 1 minus the wait for batches over the wait with no worker.
+That wait includes starting and ending the worker, which is also given alone.
 
 A batch of photographs is 32 decoded ones of about 3x375x500, each of its own size, flipped and
 jittered in colour.
@@ -22,7 +23,7 @@ import streams
 from benchmarks.harness import Result, drain, private_bytes
 from streams import transforms
 
-STEPS = 300
+STEPS = 1024  # An epoch of FixMatch.
 GOALS = {"one thread": 0.9, "one process": 0.85}
 
 
@@ -58,7 +59,7 @@ def _photographs(**options: Any) -> streams.Loader:
     pixels = [rng.integers(256, size=shape, dtype=np.uint8) for shape in shapes]
     stream = streams.Stream(streams.ArrayDataset({"features": pixels}), streams.Shuffled(64, 32))
     stream = stream.map(transforms.Flip()).map(transforms.ColorJitter(0.4, 0.4, 0.4, 0.1))
-    return streams.Loader(stream, steps_per_epoch=STEPS // 3, **options)
+    return streams.Loader(stream, steps_per_epoch=STEPS // 8, **options)
 
 
 def _waits(case: str, make: Callable[..., streams.Loader]) -> Iterator[Result]:
@@ -81,6 +82,12 @@ def run(folder: Path) -> Iterator[Result]:
     np.empty(31 << 20, np.uint8)  # As in `medians`.
     sizes = {"batch_size": 64, "unlabeled_batch_size": 448, "steps_per_epoch": STEPS}
     yield from _waits("Wait in a step", partial(_loader, 20_000, 32, **sizes))
+    for name, processes in {"one thread": False, "one process": True}.items():
+        short = _loader(
+            20_000, 32, **sizes | {"steps_per_epoch": 1}, workers=1, processes=processes
+        )
+        waits = [_wait_per_step(short, 0) * 1e3 for _ in range(5)]
+        yield Result("A loop of one step", name, statistics.median(waits), "ms")
     yield from _waits("Wait for ragged photographs", _photographs)
 
     batches = _loader(1000, 8, batch_size=4, workers=1).forever()

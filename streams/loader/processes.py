@@ -5,8 +5,8 @@ and batches go through its slots. No slot, lock or queue has a name in shared me
 frees all of it, however the processes end.
 
 A batch is copied into its slot, and lent from there. The copy can take half as long as loading, so
-a thread makes it while the worker goes on to its next step. Another, in the parent, unpacks the
-batch, so that the loop finds it ready.
+a thread makes it while the worker goes on to its next step. Two more, in the parent, pack the
+requests and unpack the batches, so that the loop waits for neither.
 """
 
 import itertools
@@ -19,7 +19,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.util import Finalize
 from queue import SimpleQueue
@@ -93,27 +93,45 @@ class _Worker:
         self.process = context.Process(target=_serve, args=(stream, theirs, self.slots))
         with theirs, starting_a_worker():
             self.process.start()
-        self._due: SimpleQueue[tuple[int, int] | None] = SimpleQueue()
+        self._asked: SimpleQueue[tuple[int, Request] | None] = SimpleQueue()
+        self._due: SimpleQueue[Callable[[], Batch] | None] = SimpleQueue()
         self._arrived: SimpleQueue[Any] = SimpleQueue()
-        self._receiver = threading.Thread(target=self._receive, name="streams-worker", daemon=True)
+        self._threads: list[threading.Thread] = []
 
     def submit(self, step: int, request: Request) -> Callable[[], Batch]:
-        slot = self._lender.taken()
-        self.slots[slot].write(request)
-        with suppress(ConnectionError):  # A death is told when its step is due.
-            self.pipe.send((step, slot))
-        self._due.put((step, slot))
+        if self._threads:
+            self._asked.put((step, request))
+        else:
+            self._pass_on(step, request)
         return self._collect
 
     def _collect(self) -> Batch:
-        if self._receiver.ident is None:  # Not before all workers are forked.
-            self._receiver.start()
+        if not self._threads:  # Not before all workers are forked.
+            for work in (self._ask, self._receive):
+                thread = threading.Thread(target=work, name="streams-worker", daemon=True)
+                thread.start()
+                self._threads.append(thread)
         return collect(self._arrived)
+
+    def _ask(self) -> None:
+        while asked := self._asked.get():
+            self._pass_on(*asked)
+            del asked
+
+    def _pass_on(self, step: int, request: Request) -> None:
+        """Whatever goes wrong here, a death included, is told when the step is due."""
+        slot = self._lender.taken()
+        if failure := _attempt(step, self.slots[slot].write, request):
+            self._due.put(failure.throw)
+            return
+        with suppress(ConnectionError):
+            self.pipe.send((step, slot))
+        self._due.put(partial(self._batch_of, step, slot))
 
     def _receive(self) -> None:
         while due := self._due.get():
             try:
-                self._arrived.put(self._batch_of(*due))
+                self._arrived.put(due())
             except BaseException as error:
                 self._arrived.put(error)
 
@@ -125,9 +143,11 @@ class _Worker:
 
     def close(self) -> None:
         self.process.join()
+        self._asked.put(None)
         self._due.put(None)
-        with suppress(RuntimeError):  # It never started, or is this thread, collecting garbage.
-            self._receiver.join()
+        for thread in self._threads:
+            with suppress(RuntimeError):  # It is this thread, collecting garbage.
+                thread.join()
         for part in (self.process, self.pipe, *self.slots):
             part.close()
 

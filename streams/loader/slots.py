@@ -23,6 +23,10 @@ from streams.spec import Array
 _LENGTH = struct.Struct("Q")
 _ALIGNMENT = 64
 _LEAST_LENT = 1 << 18  # A smaller array is copied, so that keeping it doesn't keep the slot.
+# Mapping all pages at once takes a tenth of the time of a fault for each.
+_AT_ONCE: dict[str, Any] = (
+    {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE} if sys.platform == "linux" else {}
+)
 
 
 class Slot:
@@ -90,7 +94,7 @@ class Slot:
     def _mapped(self, size: int) -> Array:
         """Return the file's bytes, mapped again if either process has grown it to `size`."""
         if size > len(self._room):
-            self._room = np.frombuffer(mmap.mmap(self._file.fileno(), 0), np.uint8)
+            self._room = np.frombuffer(mmap.mmap(self._file.fileno(), 0, **_AT_ONCE), np.uint8)
         return self._room
 
     def __getstate__(self) -> tuple[Any]:

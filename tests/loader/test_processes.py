@@ -4,6 +4,7 @@ import gc
 import itertools
 import multiprocessing
 import os
+import pickle
 import resource
 import sys
 import threading
@@ -12,7 +13,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from streams import ArrayDataset, Loader, Sequential, Stream, from_function
+from streams import ArrayDataset, Loader, Sequential, Stream, from_function, from_generator
 from streams.loader.slots import Slot
 from streams.spec import ragged
 
@@ -169,3 +170,18 @@ def test_a_batch_with_no_room_is_an_error_with_the_way_out():
     stream = loader_of(DENSE).stream.map(with_little_room)
     with pytest.raises(OSError, match=r"cannot pass through .*fewer workers"):
         list(Loader(stream, workers=1, processes="fork"))
+
+
+@pytest.mark.parametrize("bad", [0, 1, 7])
+def test_a_request_that_does_not_pickle_fails_at_its_own_step(bad):
+    class Local:
+        """It can be copied, but not pickled."""
+
+    def elements():
+        return ({"features": ragged([Local() if n == bad else None])} for n in range(10))
+
+    stream = from_generator(elements, spec={"features": ((), object)})
+    loader = Loader(stream, workers=1, processes="fork")
+    with pytest.raises((AttributeError, pickle.PicklingError), match=f"(?s)Local.*step {bad}"):
+        list(loader)
+    assert loader.step == bad
