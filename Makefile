@@ -3,6 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FRAMEWORKS := .venv-frameworks/bin
+AZURITE := $(CURDIR)/.venv-azurite/bin
 TORCH := torch==2.13.0
 
 .PHONY: demo test lint test-frameworks test-torchvision test-remote test-fuel test-install test-versions experiment bench bench-photographs bench-remote docs clean
@@ -32,8 +33,11 @@ test-torchvision: .venv-torchvision/installed
 	.venv-torchvision/bin/python -m pytest -m torchvision tests/transforms
 
 # The same tests of remote data as in `make test`, and more, against a real S3 server on loopback.
-test-remote: .venv/dev .venv-seaweedfs/bin/weed
-	WEED="$(CURDIR)/.venv-seaweedfs/bin/weed" $(BIN)/python -m pytest -m remote
+# Then other kinds of address, against Azurite and WsgiDAV.
+test-remote: .venv/dev .venv-seaweedfs/bin/weed .venv-azurite/installed
+	$(BIN)/python -m pip install --quiet azure-storage-blob cheroot trustme wsgidav
+	PATH="$(AZURITE):$$PATH" WEED="$(CURDIR)/.venv-seaweedfs/bin/weed" \
+		$(BIN)/python -m pytest -m remote
 
 test-fuel: .venv/test
 	$(BIN)/python scripts/install_fuel.py
@@ -92,6 +96,12 @@ clean:
 .venv-seaweedfs/bin/weed:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv-seaweedfs" --override-channels \
 		--channel conda-forge seaweedfs=4.18
+
+.venv-azurite/installed:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv-azurite" --override-channels \
+		--channel conda-forge nodejs=22
+	PATH="$(AZURITE):$$PATH" npm install --silent --global --prefix .venv-azurite azurite@3.35.0
+	touch $@
 
 .venv-torchvision/installed: pyproject.toml
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv-torchvision" --override-channels \

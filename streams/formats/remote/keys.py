@@ -36,7 +36,7 @@ def in_environment(name: str) -> bool:
 
 def is_endpoint(name: str) -> bool:
     """Whether the option `name` says where the objects are."""
-    return _bare(name).removeprefix("storage_").startswith("endpoint")
+    return _bare(name).removeprefix("storage_").startswith(("endpoint", "base_url"))
 
 
 def scrubbed(text: str, options: Mapping[str, Any]) -> str:

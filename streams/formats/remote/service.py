@@ -102,7 +102,8 @@ class Service(Recipe):
     @property
     def place(self) -> str:
         """What tells it from a bucket of the same name elsewhere."""
-        named = (str(v) for name, v in self._public.items() if "endpoint" in name or "name" in name)
+        public = self._public.items()
+        named = (str(value) for name, value in public if keys.is_endpoint(name) or "name" in name)
         variables = (*_ENDPOINTS, "AZURE_STORAGE_ACCOUNT_NAME")
         return f"{self.root} {next(named, None) or list(map(os.environ.get, variables))}"
 
@@ -117,7 +118,7 @@ class Service(Recipe):
     def has(self, key: str) -> bool:
         """Whether there is an object at or below `key`, as far as the server will say."""
         try:
-            return self.version(key) is not None or len(self.listing(f"{key}/").keys) > 0
+            return self.version(key) is not None or self._is_folder(key)
         except (RefusedError, MissingError):
             return False
 
@@ -176,11 +177,19 @@ class Service(Recipe):
         known = self._listings.copy().items()
         return next((own for prefix, own in known if key.startswith(prefix)), None)
 
+    def _is_folder(self, key: str) -> bool:
+        try:
+            return len(self.listing(f"{key}/").keys) > 0
+        except (RefusedError, MissingError):
+            return False
+
     def _first_sight(self, key: str) -> Version | None:
         # An address that is signed for GET refuses HEAD, and this also tries the ranges out.
         kind, found = self._ask(key, "get", key, {"range": (0, 1)})
         if kind in ("missing", "beyond"):
             return None if kind == "missing" else Version(0, "", 0)
+        if kind and self.root.startswith("http") and self._is_folder(key):
+            return None  # A web server shows a folder as a page, or refuses to.
         if kind:
             raise self._failure(key, kind, found)
         if not ((version := _version(found[0])).etag or version.modified):
