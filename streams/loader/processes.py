@@ -9,6 +9,7 @@ a thread makes it while the worker goes on to its next step. Two more, in the pa
 requests and unpack the batches, so that the loop waits for neither.
 """
 
+import errno
 import itertools
 import multiprocessing
 import os
@@ -66,7 +67,8 @@ def process_pool(stream: Stream, count: int, start_method: str) -> Iterator[Subm
     def submit(step: int, request: Request) -> Callable[[], Batch]:
         lap, place = divmod(next(turns), count)
         if not lap:
-            workers.append(_Worker(stream, multiprocessing.get_context(start_method), count))
+            with _explaining_the_limit(count):
+                workers.append(_Worker(stream, multiprocessing.get_context(start_method), count))
         return workers[place].submit(step, request)
 
     def stop() -> None:
@@ -83,6 +85,20 @@ def process_pool(stream: Stream, count: int, start_method: str) -> Iterator[Subm
         finish()
 
 
+@contextmanager
+def _explaining_the_limit(count: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.EMFILE:
+            raise
+        raise OSError(
+            errno.EMFILE,
+            f"With workers={count}, this process would have too many open files. Use fewer "
+            "workers, or raise the limit with `ulimit -n`.",
+        ) from None
+
+
 class _Worker:
     """One process, as its parent sees it."""
 
@@ -91,7 +107,7 @@ class _Worker:
         self.slots = self._lender.slots
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(stream, theirs, self.slots))
-        with theirs, starting_a_worker():
+        with theirs, starting_a_worker() as self._inherited:
             self.process.start()
         self._asked: SimpleQueue[tuple[int, Request] | None] = SimpleQueue()
         self._due: SimpleQueue[Callable[[], Batch] | None] = SimpleQueue()
@@ -120,13 +136,15 @@ class _Worker:
 
     def _pass_on(self, step: int, request: Request) -> None:
         """Whatever goes wrong here, a death included, is told when the step is due."""
-        slot = self._lender.taken()
-        if failure := _attempt(step, self.slots[slot].write, request):
-            self._due.put(failure.throw)
+        try:
+            with naming_the_step(step):
+                self.slots[place := self._lender.taken()].write(request)
+        except Exception as error:  # Not Ctrl-C, for the loop's own thread packs the first ones.
+            self._due.put(Failure(error).throw)
             return
-        with suppress(ConnectionError):
-            self.pipe.send((step, slot))
-        self._due.put(partial(self._batch_of, step, slot))
+        with suppress(OSError):
+            self.pipe.send((step, place))
+        self._due.put(partial(self._batch_of, step, place))
 
     def _receive(self) -> None:
         while due := self._due.get():
@@ -135,11 +153,11 @@ class _Worker:
             except BaseException as error:
                 self._arrived.put(error)
 
-    def _batch_of(self, step: int, slot: int) -> Batch:
+    def _batch_of(self, step: int, place: int) -> Batch:
         death = f"A worker process died before step {step} was loaded. The loader's state names it."
         if failure := answer_of(self.process, self.pipe, death):
             failure.throw()
-        return self._lender.read(slot)
+        return self._lender.read(place)
 
     def close(self) -> None:
         self.process.join()
@@ -148,6 +166,8 @@ class _Worker:
         for thread in self._threads:
             with suppress(RuntimeError):  # It is this thread, collecting garbage.
                 thread.join()
+        # An error that waits there refers to this worker, and so would keep the batches beside it.
+        self._arrived, self._inherited = SimpleQueue(), None
         for part in (self.process, self.pipe, *self.slots):
             part.close()
 

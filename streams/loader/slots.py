@@ -10,7 +10,6 @@ import pickle
 import struct
 import sys
 import tempfile
-import weakref
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 from multiprocessing import reduction
@@ -53,10 +52,10 @@ class Slot:
         for start, part in zip(_starts(map(len, parts)), parts, strict=False):
             self._put(start, part)
 
-    def read(self, returned: Callable[[], None] | None = None) -> Any:
+    def read(self, lend: Callable[[Array], None] | None = None) -> Any:
         """Return the value, with arrays of its own.
 
-        With `returned`, large arrays are lent in place of that, and it is called once all are gone.
+        With `lend`, large arrays stay in the slot. It is given the array that they all keep alive.
         """
         first = _LENGTH.size + _LENGTH.unpack_from(self._mapped(_LENGTH.size).data)[0]
         frame, sizes = pickle.loads(self._mapped(first)[_LENGTH.size : first].data)
@@ -65,9 +64,9 @@ class Slot:
         # Every view of an array over a foreign buffer refers to that array, and so keeps it alive.
         room = np.frombuffer(self._mapped(end).data, np.uint8)
         parts = [room[start : start + size] for start, size in spans]
-        if returned:
-            weakref.finalize(room, returned).atexit = False
-        own = [part if returned and len(part) >= _LEAST_LENT else part.copy() for part in parts]
+        if lend:
+            lend(room)
+        own = [part if lend and len(part) >= _LEAST_LENT else part.copy() for part in parts]
         return pickle.loads(frame, buffers=own)
 
     def close(self) -> None:

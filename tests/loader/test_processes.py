@@ -8,13 +8,16 @@ import pickle
 import resource
 import sys
 import threading
+import time
 import tracemalloc
 
 import numpy as np
 import pytest
 
 from streams import ArrayDataset, Loader, Sequential, Stream, from_function, from_generator
+from streams.loader.lending import Lender
 from streams.loader.slots import Slot
+from streams.loader.threads import AHEAD_PER_WORKER
 from streams.spec import ragged
 
 ROWS = 60
@@ -185,3 +188,77 @@ def test_a_request_that_does_not_pickle_fails_at_its_own_step(bad):
     with pytest.raises((AttributeError, pickle.PicklingError), match=f"(?s)Local.*step {bad}"):
         list(loader)
     assert loader.step == bad
+
+
+def test_a_worker_keeps_the_batch_that_its_transform_had_when_it_began():
+    batches = loader_of(LARGE).forever()
+    held = [next(batches)["features"]]
+    stream = loader_of(DENSE).stream.map(lambda batch: {"features": held[0][:, 0].copy()})
+    for batch in Loader(stream, workers=1, processes="fork"):
+        assert batch["features"].tolist() == [0, 1]
+        held.clear()
+        next(batches)
+
+
+def test_a_slot_may_be_lent_again_before_its_last_loan_is_struck_off():
+    lender, kept = Lender(1), []
+
+    def borrowed():
+        lender.slots[place := lender.taken()].write(LARGE[:1])
+        return lender.read(place)
+
+    class Interrupted(list):
+        def append(self, place):
+            super().append(place)
+            if not kept:
+                kept.append(borrowed())
+
+    lender._free = Interrupted(lender._free)
+    borrowed()
+    kept += [borrowed() for _ in lender.slots]
+    assert len({lender.taken() for _ in range(AHEAD_PER_WORKER)}) == AHEAD_PER_WORKER
+    for slot in lender.slots:
+        slot.close()
+
+
+@linux
+def test_a_break_frees_the_batches_that_were_waiting_without_a_collection():
+    def stuck_at_the_third(batch):
+        threading.Event().wait(60 * (batch["features"][0, 0] == 4))
+        return batch
+
+    loader = Loader(loader_of(LARGE).stream.map(stuck_at_the_third), workers=1, processes="fork")
+    gc.collect()
+    gc.disable()
+    try:
+        before, batches = descriptors(), iter(loader)
+        next(batches)
+        time.sleep(0.2)  # For the second to arrive.
+        del batches
+        assert descriptors() == before
+    finally:
+        gc.enable()
+
+
+def test_ctrl_c_while_the_first_requests_are_packed_comes_at_once(monkeypatch):
+    parent, write, turns = os.getpid(), Slot.write, itertools.count()
+
+    def interrupted(slot, value):
+        if os.getpid() == parent and next(turns) == 1:
+            raise KeyboardInterrupt
+        write(slot, value)
+
+    monkeypatch.setattr(Slot, "write", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        next(iter(loader_of(DENSE)))
+
+
+@linux
+def test_too_many_workers_for_the_limit_on_open_files_are_told_the_way_out():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors() + 20, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"workers=8.*ulimit -n"):
+            list(loader_of(DENSE, workers=8))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
