@@ -156,7 +156,8 @@ class Held:
 
     def is_just(self, wanted: Rows) -> bool:
         """Whether it holds those rows, in that order, and no others."""
-        return np.array_equal(wanted, np.arange(self.start, self.start + len(self.rows)))
+        count = len(self.rows)  # Held labels may be a whole column.
+        return len(wanted) == count and np.array_equal(wanted, self.start + np.arange(count))
 
 
 def _headings(table: Any) -> tuple[str, ...]:

@@ -76,8 +76,9 @@ class Fetcher:
             if number in self._blocks and self._blocks[number].last == last:
                 self._blocks.pop(number).claim.acquire(blocking=False)
                 self._nbytes -= route.nbytes.item(number)
-                for source in () if self._is_awaited[number] else self._arrived:
-                    del source[number]
+                if not self._is_awaited[number]:
+                    for source in self._arrived:
+                        del source[number]
                 self._is_awaited[number] = True
         return carried
 

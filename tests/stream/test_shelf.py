@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from streams.datasets.arrays import Held
 from streams.stream.shelf import Shelf
 
 
@@ -31,3 +32,9 @@ def test_a_row_that_is_not_held_is_never_read(block, place):
     del shelf[1]
     with pytest.raises(IndexError):
         shelf.taken(np.array([0, block]), np.array([0, place]))
+
+
+def test_a_block_is_told_from_a_whole_held_column_without_counting_its_rows():
+    assert not Held(0, np.broadcast_to(np.uint8(1), 10**15)).is_just(np.arange(3))
+    assert Held(5, np.ones(3)).is_just(np.arange(5, 8))
+    assert not Held(5, np.ones(3)).is_just(np.array([5, 7, 6]))

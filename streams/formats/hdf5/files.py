@@ -1,10 +1,7 @@
 """Opening a file with h5py, or saying why it won't open."""
 
-import atexit
 import errno
-import os
 import re
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,18 +42,6 @@ _IMPOSTORS = {
 _NODES_KEPT = 32  # Closing a file takes h5py longer for each array that is open.
 
 _streams: "weakref.WeakValueDictionary[Any, RemoteFile]" = weakref.WeakValueDictionary()
-
-HOLDS_OFF_EXIT = threading.RLock()
-"""A daemon thread holds this for as long as it has a file open. Python drops such a thread when it
-ends, and would then wait for h5py's lock for ever, or crash over the open file."""
-
-atexit.register(HOLDS_OFF_EXIT.acquire)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=HOLDS_OFF_EXIT.acquire,
-        after_in_parent=HOLDS_OFF_EXIT.release,
-        after_in_child=HOLDS_OFF_EXIT.release,
-    )
 
 
 class ExaminedFile(h5py.File):  # type: ignore[misc]

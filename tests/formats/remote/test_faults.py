@@ -274,3 +274,25 @@ batches = iter(streams.Loader(streams.Stream(pool, streams.Sequential(len(pool),
 print(next(batches)["features"].shape)
 """
     assert [ending_of(program) for _ in range(3)] == [(0, "(1, 1000)", "")] * 3
+
+
+def test_a_handler_at_exit_is_not_left_waiting_for_h5py(tmp_path):
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        file.create_dataset(
+            "features", data=np.ones((4000, 500)), chunks=(8, 500), compression="lzf"
+        )
+    program = f"""
+import atexit
+from streams import sampling, semi_supervised
+
+@atexit.register
+def last_words():
+    try:
+        list(data.train)
+    except RuntimeError:
+        print("refused")
+
+labeled, order = {{"features": [[0.0] * 500] * 2, "targets": [0, 1]}}, sampling.by_block(2**20)
+data = semi_supervised(labeled, unlabeled={str(tmp_path / "rows.h5")!r}, unlabeled_sampling=order)
+"""
+    assert ending_of(program) == (0, "refused", "")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,10 +10,10 @@ from streams.compat import changed
 from streams.datasets import Column, Take
 from streams.datasets.arrays import Held
 from streams.datasets.sharing import Once
-from streams.formats.hdf5.files import HOLDS_OFF_EXIT
 from streams.formats.hdf5.readers.base import StoredColumn
 from streams.formats.hdf5.readers.chunks import ChunkIndex, obstacle
 from streams.formats.hdf5.readers.decoded import raw_tiles
+from streams.formats.hdf5.readers.exiting import holding_off_exit
 from streams.formats.hdf5.readers.library import read_block
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.stored import StoredArray
@@ -50,20 +49,13 @@ class RunsColumn(StoredColumn):
         if obstacle(array) is None:
             return raw_tiles(array, self._chunks(), by_runs=True)
         is_listed = array.layout == "chunked" and array.unlimited_axes in ([], [0])
-        if (
-            array.chunks and is_listed and array.holder.is_remote
-        ):  # h5py would ask for each in turn.
+        if array.chunks and is_listed and array.holder.is_remote:  # h5py would ask one by one.
             index, height = self._chunks(), array.chunks[0]
             bands = np.array([rows.start, rows.stop + height - 1]) // height - index.first_band
             own = slice(*bands * math.prod(index.grid[1:]))
             is_written = index.sizes[own] > 0
             lent = array.holder.spans(index.offsets[own][is_written], index.sizes[own][is_written])
-        return partial(_by_h5py, lambda tile: read_block(array, array.reopen(lent), tile))
+        return holding_off_exit()(lambda tile: read_block(array, array.reopen(lent), tile))
 
     def _chunks(self) -> ChunkIndex:
-        return self._index.get(partial(_by_h5py, ChunkIndex.of, self.array, self.window))
-
-
-def _by_h5py(work: Callable[..., Any], *arguments: Any) -> Any:
-    with HOLDS_OFF_EXIT:
-        return work(*arguments)
+        return self._index.get(holding_off_exit()(lambda: ChunkIndex.of(self.array, self.window)))
