@@ -8,11 +8,13 @@ Item = TypeVar("Item")
 
 def progress_bar(description: str, total: int | None, unit: str = "rows") -> Any:
     """Return a tqdm bar that appears only on a terminal, once the work has taken a moment."""
-    from tqdm import tqdm
+    from tqdm.std import TqdmDefaultWriteLock, tqdm  # type: ignore[attr-defined]
 
     class Bar(tqdm):
         monitor_interval = 0  # tqdm's monitor thread would outlive the work.
 
+    # Its lock between processes would be left behind by a worker that is killed.
+    Bar.set_lock(TqdmDefaultWriteLock.th_lock)
     return Bar(
         desc=description,
         total=total,

@@ -81,7 +81,7 @@ def check_tensors(
         for key in varying:
             if is_ragged(batch[key]) and not (is_torch and specs[key].shape[0] in (0, 1)):
                 raise TypeError(
-                    f"The rows of {key!r} differ in shape in the split {loader.split!r}, so "
+                    f"The rows of {key!r} may differ in shape in the split {loader.split!r}, so "
                     f"{framework} cannot hold a batch in one tensor. Pad them with "
                     f"finish=transforms.Pad(), resize them, {as_lists}{leave_out}"
                 )

@@ -8,7 +8,6 @@ import pickle
 import random
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +18,8 @@ from streams.adapters.device import checked_device, delivered
 from streams.adapters.fit_loop import FitLoop
 from streams.errors import require, whole_number
 from streams.loader import Loader
-from streams.seeding import make_key
+from streams.loader.base import worker_keys
+from streams.loader.generators import seed_global_generators
 from streams.spec import Array, Batch, is_ragged
 from streams.stream import Stream
 from streams.stream.origins import Load, Request
@@ -179,12 +179,10 @@ class DataLoader:
         return delivered(self.loader.fetch(requests), device, self._options["collate_fn"])
 
     def _through_workers(self, requests: Iterator[Request]) -> Iterator[Any]:
-        loader = self.loader
-        first = loader.step if loader.split == "train" else loader.offset
-        key_at = partial(make_key, "workers", loader.seed, loader.split, loader.rank)
+        keys = partial(worker_keys, self.loader)
         if self._engine.dataset.reseeds:
-            self._engine.generator.manual_seed(key_at(first))  # Workers start from this one.
-        return self._through_torch(zip(map(key_at, count(first)), requests, strict=False))
+            self._engine.generator.manual_seed(next(keys()))  # Workers start from this one.
+        return self._through_torch(zip(keys(), requests, strict=False))
 
     def _through_torch(self, requests: Iterator[Request]) -> Iterator[Any]:
         engine = self._engine
@@ -241,10 +239,7 @@ class _Loading:
         key, request = keyed
         self.load = self.load or self.stream.open()
         if self.reseeds:
-            random.seed(key)
-            # Two of these given the same 32 bits would draw the same numbers.
-            np.random.seed(key >> 32)  # noqa: NPY002
-            torch.default_generator.manual_seed(key % 2**32)
+            seed_global_generators(key)
         return self.load(request)
 
 

@@ -35,7 +35,8 @@ def told_apart(parts: Sequence[Dataset], files: Sequence[Path | None]) -> Names 
     named = [part.names for part in parts if part.names is not None]
     if len(named) < len(parts):
         return None
-    paths = [Path(os.path.abspath(file)) for file in files if file]
+    # The address of an object only passes for a path, and is whole already.
+    paths = [Path(os.path.abspath(f)) if isinstance(f, os.PathLike) else f for f in files if f]
     return Names(sum(map(len, named)), partial(_told_apart, named, paths))
 
 

@@ -119,6 +119,12 @@ class SemiSupervised(Recipe):
         return self._book.class_names() if self._book and classes is not None else classes
 
     @property
+    def class_names(self) -> tuple[str, ...] | None:
+        """The name of each of `classes`, or its value as text where the data gives no names."""
+        labels = self.selection.labels(self.dataset)
+        return None if labels.indices is None else labels.names
+
+    @property
     def _stored_classes(self) -> Array | None:
         labels = self.selection.labels(self.dataset)
         return None if labels.indices is None else labels.classes

@@ -7,6 +7,7 @@ from typing import Any
 
 from streams.compat import Recipe, changed
 from streams.datasets import Dataset, Wrapper
+from streams.datasets.concatenated import Concatenated
 from streams.datasets.names import ListedNames, Names
 from streams.datasets.sharing import Once
 from streams.datasets.wrappers import Described
@@ -143,12 +144,22 @@ def opened_in(dataset: Dataset) -> Opened | None:
 
 def objects_of(datasets: Iterable[Dataset]) -> dict[str, Any]:
     """What a state says of the objects behind `datasets`: where they are, and in which version."""
-    opened = filter(None, map(opened_in, datasets))
+    opened = _all_opened(datasets)
     if not (files := [file for own in opened for file in own._call["files"] if file.is_remote]):
         return {}
     facts = {"addresses": [f.path for f in files], "versions": [f.identity.inode for f in files]}
     hashes = {name: hashlib.sha256(ascii(own).encode()) for name, own in facts.items()}
     return {"objects": {name: own.hexdigest()[:16] for name, own in hashes.items()}}
+
+
+def _all_opened(datasets: Iterable[Dataset]) -> Iterator[Opened]:
+    for dataset in datasets:
+        if isinstance(dataset, Opened):
+            yield dataset
+        elif isinstance(dataset, Wrapper):
+            yield from _all_opened([dataset.base])
+        elif isinstance(dataset, Concatenated):
+            yield from _all_opened(dataset.parts)
 
 
 class ReopenedNames(Recipe, Names):

@@ -73,15 +73,25 @@ class ShardStore(Store):
             over = paths.get("features", "features") if is_mask and name != "features" else None
             columns[name] = self._column(name, path, hidden=traits.get("hidden", False), over=over)
         if "features" in columns and "cls" not in self._holders:
-            columns["features"].hint = (
-                " Folders within a tar are never labels. If they are the classes, unpack it and "
-                "open the folder."
-            )
+            columns["features"].hint = self._hint(self._members(paths["features"]))
         keys = Names(self._length, lambda: [key for s in self._shards for key in s.keys()])  # noqa: SIM118
         dataset = ColumnDataset(columns, self.title, on_disk=True, names=keys)
         if self._names is None:
             return dataset
         return Named(dataset, self._column("names", self._names, hidden=False))
+
+    def _hint(self, features: Sequence[Member]) -> str:
+        """Where the labels may be, if there is no `cls`."""
+        used = {member.extension for member in features}
+        if others := [extension for extension in self._holders if extension not in used]:
+            return (
+                f" The rows have no member 'cls', but have {listed(others, 8)}. "
+                f"{_note_on_dots(others)}A field within one is named like 'json/label'."
+            )
+        return (
+            " Folders within a tar are never labels. If they are the classes, unpack it and open "
+            "the folder."
+        )
 
     def _paths(self, sources: SourceMap) -> dict[str, Any]:
         for name, path in sources.in_a_file().paths.items():

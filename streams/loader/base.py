@@ -5,6 +5,7 @@ position. A loop asks the stream for the requests from that position on, has the
 workers, and counts a batch when it hands it over.
 """
 
+import itertools
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
@@ -17,6 +18,7 @@ from streams.errors import warn, whole_number
 from streams.loader.prefetch import Workers
 from streams.loader.state import position_in, reachable, state_of
 from streams.schemes.limits import MOST_RANKS, limited
+from streams.seeding import make_key
 from streams.selection import Selection
 from streams.selection.booked import booked_of
 from streams.spec import INFINITE, UNKNOWN, Batch, Length, Spec
@@ -160,7 +162,7 @@ class Loader(Recipe):
 
     def fetch(self, requests: Iterator[Request]) -> Iterator[Batch]:
         """Load `requests` with this loader's workers. An adapter's own `fetch` can build on it."""
-        return self._workers.map(requests, self._step)
+        return self._workers.map(requests, self._step, worker_keys(self))
 
     def batch_at(self, step: int) -> Batch:
         """Return the batch of `step`, and move nothing. A generator is replayed up to it."""
@@ -406,3 +408,9 @@ class Loader(Recipe):
                 "gets the same batches. Pass rank= and world_size=, or use loader.shard(rank, "
                 "world_size)."
             )
+
+
+def worker_keys(loader: Loader) -> Iterator[int]:
+    """For each batch from the next on, the seed of a worker process's global generators."""
+    steps = itertools.count(loader.step if loader.split == "train" else loader.offset)
+    return (make_key("workers", loader.seed, loader.split, loader.rank, step) for step in steps)

@@ -32,16 +32,23 @@ class Workers:
                 )
             self.start_method = checked_start_method(processes, stream)
 
-    def map(self, requests: Iterator[Request], first_step: int) -> Iterator[Batch]:
-        """Yield the batch of each request, loading at most two for each worker ahead."""
+    def map(
+        self, requests: Iterator[Request], first_step: int, keys: Iterator[int]
+    ) -> Iterator[Batch]:
+        """Yield the batch of each request, loading at most two for each worker ahead.
+
+        A process seeds its global generators with each of `keys` in turn.
+        """
         if not self.count:
             return map(self.stream.open(), requests)
-        return self._ahead(requests, first_step)
+        return self._ahead(requests, first_step, keys)
 
-    def _ahead(self, requests: Iterator[Request], first_step: int) -> Iterator[Batch]:
+    def _ahead(
+        self, requests: Iterator[Request], first_step: int, keys: Iterator[int]
+    ) -> Iterator[Batch]:
         waiting: deque[Callable[[], Batch]] = deque()
         fault = None
-        with self._pool() as submit:
+        with self._pool(keys) as submit:
             for step in count(first_step):
                 try:
                     request = next(requests)
@@ -61,9 +68,9 @@ class Workers:
         if fault is not None:
             raise fault
 
-    def _pool(self) -> AbstractContextManager[Submit]:
+    def _pool(self, keys: Iterator[int]) -> AbstractContextManager[Submit]:
         if self.start_method is None:
             return thread_pool(self.stream, self.count)
         from streams.loader.processes import process_pool
 
-        return process_pool(self.stream, self.count, self.start_method)
+        return process_pool(self.stream, self.count, self.start_method, keys)

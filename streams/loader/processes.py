@@ -26,6 +26,7 @@ from multiprocessing.util import Finalize
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
+from streams.loader.generators import seed_global_generators
 from streams.loader.lending import Lender, starting_a_worker
 from streams.loader.slots import Slot
 from streams.loader.threads import Submit, collect, naming_the_step
@@ -57,7 +58,9 @@ def checked_start_method(processes: bool | str, stream: Stream) -> str:
 
 
 @contextmanager
-def process_pool(stream: Stream, count: int, start_method: str) -> Iterator[Submit]:
+def process_pool(
+    stream: Stream, count: int, start_method: str, keys: Iterator[int]
+) -> Iterator[Submit]:
     """Run `count` processes that load `stream`, for the length of the block."""
     if start_method == "fork":
         stream.open()  # What is read or decoded once is then shared by all workers.
@@ -69,7 +72,7 @@ def process_pool(stream: Stream, count: int, start_method: str) -> Iterator[Subm
         if not lap:
             with _explaining_the_limit(count):
                 workers.append(_Worker(stream, multiprocessing.get_context(start_method), count))
-        return workers[place].submit(step, request)
+        return workers[place].submit(step, (next(keys), request))
 
     def stop() -> None:
         for worker in workers:
@@ -222,7 +225,9 @@ def _serve(stream: Stream, pipe: Connection, slots: list[Slot]) -> None:
     opened = cache(stream.open)
 
     def load(slot: Slot) -> Batch:
-        return opened()(slot.read())
+        load_request, (key, request) = opened(), slot.read()
+        seed_global_generators(key)
+        return load_request(request)
 
     with suppress(EOFError, ConnectionError):  # The parent is gone.
         while True:

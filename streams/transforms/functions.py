@@ -1,5 +1,6 @@
 """Users' functions, of a batch or of one row, as transforms."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from streams.transforms.specs import Specs, is_empty, observed, on_stand_in
 
 # What a stream adds to the rows that it reads. A function that doesn't return these keeps them.
 _BOOKKEEPING = ("rows", "positions", "is_labeled")
+_SIDES = ("labeled", "unlabeled")
 
 
 class Function(Recipe, Transform):
@@ -71,7 +73,20 @@ class Function(Recipe, Transform):
     def _call(self, sources: Mapping[str, Any], *randomness: Any) -> Mapping[str, Any]:
         try:
             result = self.function(dict(sources), *randomness)
+        except TypeError as error:
+            is_call = error.__traceback__ is not None and error.__traceback__.tb_next is None
+            if is_call and not self.random and "missing 1 required positional" in str(error):
+                wrapper = type(self).__name__
+                error.args = (f"{error}. If it draws, wrap it in {wrapper}(..., random=True).",)
+            elif re.search(r"\bdict\b", str(error)):
+                error.args = (self._given_a_dict(error, sources),)
+            raise
         except KeyError as error:
+            if any(error.args == (f"{n}_{side}",) for n in sources for side in _SIDES):
+                raise UnknownNameError(
+                    f"{self!r} asked for {error}, but got {listed(sources)}. Keys get their side "
+                    "only after the transforms, so leave it out."
+                ) from error
             absent = [name for name in ("targets", *self._withheld) if name not in sources]
             if not any(error.args == (name,) for name in absent):
                 raise
@@ -83,13 +98,16 @@ class Function(Recipe, Transform):
             ) from error
         except AttributeError as error:
             if type(error.obj) is dict and error.obj.keys() == sources.keys():
-                error.args = (
-                    f"{error}. {self!r} gets a dict of NumPy arrays, {listed(sources)}, and no "
-                    "image. For one row at a time, write RowFunction(lambda row: {**row, "
-                    "'features': f(row['features'])}).",
-                )
+                error.args = (self._given_a_dict(error, sources),)
             raise
         return checked_mapping(self, result)
+
+    def _given_a_dict(self, error: Exception, sources: Iterable[str]) -> str:
+        return (
+            f"{str(error).rstrip('.')}. {self!r} gets a dict of NumPy arrays, {listed(sources)}, "
+            "and no image or bare array. For one row at a time, write "
+            "RowFunction(lambda row: {**row, 'features': f(row['features'])})."
+        )
 
     def __repr__(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)

@@ -141,7 +141,7 @@ def test_a_generators_error_comes_after_the_good_steps():
     ("column", "message"),
     [
         (np.array(list("abcd")), "'odd' holds text.*ClassIndex"),
-        (ragged_rows(), "rows of 'odd' differ in shape.*Pad"),
+        (ragged_rows(), "rows of 'odd' may differ in shape.*Pad"),
         (np.zeros(4, "datetime64[s]"), r"'odd' has dtype datetime64\[s\].*finish="),
         (np.zeros(4, np.longdouble), "'odd' has dtype float.*Cast"),
     ],

@@ -6,6 +6,7 @@ import tarfile
 import h5py
 import numpy as np
 import pytest
+import webdataset
 from PIL import Image
 
 from streams import open_dataset, semi_supervised
@@ -169,3 +170,10 @@ def test_a_missing_file_in_a_list_gets_no_advice_on_patients():
 def test_a_function_of_an_image_is_told_what_it_gets():
     with pytest.raises(AttributeError, match=r"no attribute 'resize'.*RowFunction"):
         semi_supervised("voc", augment=lambda image: image.resize((3, 3))).train.batch_at(0)
+
+
+def test_a_shard_without_cls_names_its_other_members():
+    with webdataset.TarWriter("noted.tar") as shard:
+        shard.write({"__key__": "a", "npy": np.ones(2), "json": {"label": 1}})
+    with pytest.raises(ValueError, match=r"no member 'cls', but have 'json'.*'json/label'"):
+        semi_supervised("noted.tar")

@@ -5,6 +5,7 @@ from collections import Counter
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
@@ -355,3 +356,18 @@ def test_a_pickled_loader_holds_no_rows_and_continues_in_a_new_process(path):
 def test_bad_options_are_refused_at_once(options, message):
     with pytest.raises((ValueError, TypeError, KeyError), match=message):
         experiment(**options)
+
+
+def test_class_names_follow_the_class_indices_where_a_stored_code_is_no_class():
+    kinds = ["B", "Doublet", "NK", "T"] * 5
+    cells = streams.open_dataset(
+        pd.DataFrame({"x": np.arange(20.0), "label": pd.Categorical(kinds)})
+    )
+    chosen = streams.select(cells, labeled=None, no_label="Doublet")
+    options = {"transform": streams.transforms.ClassIndex(), "with_rows": True}
+    data = streams.semi_supervised(cells, selection=chosen, **options)
+    batch = data.train.batch_at(0)
+    found = [data.class_names[index] for index in batch["targets_labeled"].ravel()]
+    assert found == [kinds[row] for row in batch["rows_labeled"]]
+    numbers = {"features": np.ones((4, 2)), "targets": np.linspace(0, 1, 4)}
+    assert streams.semi_supervised(numbers).class_names is None

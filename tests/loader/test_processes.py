@@ -5,6 +5,7 @@ import itertools
 import multiprocessing
 import os
 import pickle
+import random
 import resource
 import sys
 import threading
@@ -262,3 +263,18 @@ def test_too_many_workers_for_the_limit_on_open_files_are_told_the_way_out():
             list(loader_of(DENSE, workers=8))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def with_global_draws(batch):
+    return {"features": np.array([[np.random.rand(), random.random()]] * 2)}  # noqa: NPY002
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_global_generators_draw_anew_in_each_worker_and_epoch(method):
+    def draws(workers):
+        stream = Stream(ArrayDataset({"features": np.zeros(8)}), Sequential(8, 2))
+        loader = Loader(stream.map(with_global_draws), workers=workers, processes=method)
+        return np.array([batch["features"][0] for _ in range(2) for batch in loader])
+
+    assert len(np.unique(draws(2))) == 16
+    assert np.array_equal(draws(1), draws(2))

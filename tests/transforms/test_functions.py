@@ -169,3 +169,20 @@ def test_other_libraries_seeded_by_the_row_give_the_same_with_any_workers(make, 
         assert_same(alone, threaded)
         np.testing.assert_array_equal(alone["features"], alone["mask"])
         assert len(np.unique(alone["features"], axis=0)) > 1
+
+
+@pytest.mark.parametrize(
+    ("function", "kind", "hint"),
+    [
+        (np.log1p, TypeError, "log1p gets a dict of NumPy arrays, 'features'"),
+        (lambda x: x / 255, TypeError, "gets a dict of NumPy arrays"),
+        (T.RowFunction(jitter), TypeError, r"RowFunction\(\.\.\., random=True\)"),
+        (jitter_all, TypeError, r"BatchFunction\(\.\.\., random=True\)"),
+        (lambda batch: batch["features_labeled"], KeyError, "side only after the transforms"),
+        (lambda batch: len(1), TypeError, r"has no len\(\)$"),
+    ],
+)
+def test_common_slips_in_a_function_are_told_the_way_out(function, kind, hint):
+    rows = {"features": np.ones((4, 2)), "targets": np.arange(4) % 2}
+    with pytest.raises(kind, match=hint):
+        streams.semi_supervised(rows, transform=function).train.batch_at(0)

@@ -52,3 +52,18 @@ def test_layout_labels_and_names_are_fetched_once_on_a_machine(written, bucket):
             assert len(dataset.whole("targets")) == ROWS
     # All that is left is to ask for the ETags.
     assert {request.headers.get("range") for request in bucket.proxy.log} <= {None, "bytes=0-0"}
+
+
+@pytest.mark.parametrize("kind", ["h5ad", "npy", "hdf5_gzip", "zarr_chunks", "named_parquet"])
+def test_a_list_of_objects_names_its_rows_as_local_files_do(kind, bucket, tmp_path):
+    for day in ("monday", "friday"):
+        (tmp_path / day).mkdir()
+        name = WRITERS[kind](tmp_path / day)
+    paths = [str(tmp_path / day / name) for day in ("monday", "friday")]
+    addresses = [f"{bucket.upload(tmp_path / day)}/{name}" for day in ("monday", "friday")]
+    local, remote = streams.open_dataset(paths), bucket.open(addresses)
+    assert list(remote.names or ()) == list(local.names or ())
+    mixed, rows = bucket.open([paths[0], addresses[1]]), np.array([2 * ROWS - 1, 5, ROWS])
+    assert len(set(mixed.names or ())) == len(local.names or ())
+    for dataset in (remote, mixed):
+        assert_same(dataset.read(rows), local.read(rows))

@@ -110,3 +110,12 @@ def test_the_report_says_that_shards_are_fetched_by_ranges(bucket, file):
         shard.add(file, "0.npy")
     pool = bucket.open(bucket.upload(file.with_suffix(".tar")))
     assert "the shards are fetched by ranges" in pool.storage("features")
+
+
+def test_a_state_warns_of_a_replaced_object_in_a_list_of_opened_datasets(bucket, file):
+    addresses = [bucket.upload(file, name) for name in ("a.npy", "b.npy")]
+    state = train([bucket.open(address) for address in addresses]).state_dict()
+    np.save(file, ROWS[::-1])
+    bucket.upload(file, "b.npy")
+    with pytest.warns(UserWarning, match="replaced since the state was saved"):
+        train([bucket.open(address) for address in addresses]).load_state_dict(state)

@@ -132,6 +132,15 @@ def parquet(folder):
     return "*.parquet"
 
 
+@writer
+def named_parquet(folder):
+    frame = pd.DataFrame({"features": list(FEATURES), "label": TARGETS})
+    frame.rename(index="row {}".format).to_parquet(
+        folder / "rows.parquet", row_group_size=15, use_dictionary=False
+    )
+    return "rows.parquet"
+
+
 def in_zarr(folder, **layout):
     group = zarr.open_group(folder / "rows.zarr", mode="w")
     create = getattr(group, "create_array", None) or group.create_dataset
