@@ -12,7 +12,6 @@ import os
 import re
 import shutil
 import socket
-import ssl
 import struct
 import subprocess
 import threading
@@ -52,11 +51,10 @@ class Server:
     """Speaks S3 at `url`, where `BUCKET` exists. Anyone may also read `url/BUCKET/name`."""
 
     port: int
-    scheme = "http"
 
     @property
     def url(self) -> str:
-        return f"{self.scheme}://{HOST}:{self.port}"
+        return f"http://{HOST}:{self.port}"
 
     @property
     def storage_options(self) -> dict[str, Any]:
@@ -144,11 +142,9 @@ class _Listener(ThreadingHTTPServer):
 class _Own(Server):
     """Serves `answer` on a thread or, if `apart`, in a process of its own."""
 
-    def __init__(self, *, apart: bool = False, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, *, apart: bool = False) -> None:
         self._listener = listener = _Listener((HOST, 0), _Handler)
         listener.answer, self.port = self.answer, listener.server_port
-        if tls:
-            listener.socket, self.scheme = tls.wrap_socket(listener.socket, True, False), "https"
         kind: Any = multiprocessing.get_context("fork").Process if apart else threading.Thread
         self._runner = kind(target=listener.serve_forever, args=[0.01], daemon=True)
         self._runner.start()

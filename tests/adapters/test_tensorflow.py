@@ -115,7 +115,7 @@ def test_text_becomes_strings(dtype):
 
 def test_ragged_rows_are_refused_until_they_are_padded():
     loader = in_order({"features": ragged_rows()})
-    with pytest.raises(TypeError, match=r"rows of 'features' differ in shape.*Pad"):
+    with pytest.raises(TypeError, match=r"rows of 'features' may differ in shape.*Pad"):
         dataset(loader)
     padded = dataset(streams.Loader(loader.stream.map(transforms.Pad())))
     assert [batch["features"].shape for batch in padded] == [(2, 2), (2, 4)]
