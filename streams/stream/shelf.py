@@ -41,4 +41,6 @@ class Shelf:
         lowest = addresses.argmin()
         offsets = (addresses - addresses[lowest]).view(np.int64)
         first = self._blocks[blocks.item(lowest)][places.item(lowest) :]
-        return as_strided(first, (offsets.max() + 1,), (1,), writeable=False)[offsets]
+        # With one axis, NumPy would hold the interpreter's lock for up to 500 rows.
+        shape = offsets.max() + 1, self._size
+        return as_strided(first.view(np.uint8), shape, (1, 1), writeable=False)[offsets]
