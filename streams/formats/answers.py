@@ -7,6 +7,7 @@ cell is written with an apostrophe before it, which is taken off again in readin
 import io
 import itertools
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -216,10 +217,12 @@ def _of_workbook(path: Path, content: bytes) -> Iterator[Line]:
     calamine = require("python_calamine", f"Reading {path}", "python-calamine")
     try:
         workbook = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {
-            title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
-            for title in workbook.sheet_names
-        }
+        with warnings.catch_warnings():  # Either default serves, and older releases have no choice.
+            warnings.filterwarnings("ignore", ".*load_merged_cells", DeprecationWarning)
+            sheets = {
+                title: workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
+                for title in workbook.sheet_names
+            }
     except calamine.CalamineError as error:
         raise ValueError(f"{path} cannot be read ({error}). Save it again, or as CSV.") from None
     has_header = False
