@@ -64,6 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
         print_written(output, splits)
         if left_out := unread(store, splits.values()) or store.unused(sources_of(arguments)):
             print(f"Not copied as sources: {listed(left_out)}")
+        if arguments.shuffle and any(rows.names is None for rows in splits.values()):
+            print("The rows have no names, and new numbers: a list of the old ones won't fit.")
 
 
 def unread(store: Store, splits: Iterable[Dataset]) -> list[str]:

@@ -78,6 +78,13 @@ def cached_copy(
     return _used(path)
 
 
+def forget(folder: Path, array: Stored) -> None:
+    """Remove all copies of `array`."""
+    for path in folder.glob(f"{copy_path(folder, array, '').name.partition('-')[0]}-*"):
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
 def _failure(folder: Path, array: Stored, size: int | None, error: OSError) -> OSError:
     for file in array.files:
         file.check()

@@ -56,6 +56,9 @@ class ListStore(Store):
             return changed(rows, names=told_apart(parts, files))
         return rows
 
+    def unused(self, sources: SourceMap) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.unused(sources)))
+
     def files(self) -> Iterable[Path]:
         return [file for part in self.parts for file in part.files()]
 

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from streams.errors import warn
-from streams.formats.disk_cache import cached_copy
+from streams.formats.disk_cache import cached_copy, forget
 from streams.formats.encoded import Codec
 from streams.formats.local import StoredFile
 from streams.formats.members import Member, spec_of
@@ -25,7 +25,7 @@ from streams.formats.ranges import WORTH_A_WARNING
 from streams.formats.remote import Address, RemoteError, concurrently
 from streams.formats.saved_index import save_index, saved_index
 from streams.formats.store import title_of
-from streams.formats.tars import Members, is_gzipped, listing, unzipped
+from streams.formats.tars import BUFFER, Members, is_gzipped, listing, unzipped
 from streams.progress import progress_bar
 from streams.settings import cache_folder
 from streams.spec import Array, Spec, known
@@ -95,15 +95,23 @@ class Survey(NamedTuple):
 class ShardIndex:
     """The rows of the shard at `path`. The first scan also surveys the usual sources.
 
-    Each scan happens within a block of `scanning`.
+    Each scan happens within a block of `scanning`. `afresh`, it forgets what the cache has, which
+    may have come from another shard's index, and takes a saved one only by its ETag.
     """
 
     path = "index"
 
-    def __init__(self, path: Path, scanning: Callable[[], Any] = nullcontext) -> None:
-        self._scanning = scanning
+    def __init__(
+        self, path: Path, scanning: Callable[[], Any] = nullcontext, afresh: bool = False
+    ) -> None:
+        self._scanning, self._afresh = scanning, afresh
         self.title, self.file = str(path), StoredFile(path)
         self.files = [self.file]
+        # Writing a copy lists its folder, so thousands are spread over several.
+        digits = f"{zlib.crc32(bytes(self.file.path.resolve())) % 256:02x}"
+        self._folder = cache_folder() / "shards" / digits
+        if afresh:
+            forget(self._folder, self)
         found = self._remembered("members", lambda: self._saved or self._scanned())
         self.length: int = found["length"]
         self.is_gzipped: bool = found["gzipped"]
@@ -155,7 +163,7 @@ class ShardIndex:
 
     @cached_property
     def _saved(self) -> Any:
-        text = saved_index(self.file)
+        text = saved_index(self.file, by_etag=self._afresh)
         return text and json.loads(text, object_hook=_restored)
 
     @contextmanager
@@ -217,11 +225,8 @@ class ShardIndex:
         def fill(file: BinaryIO) -> None:
             file.write(packed())
 
-        # Writing a copy lists its folder, so thousands are spread over several.
-        digits = f"{zlib.crc32(bytes(self.file.path.resolve())) % 256:02x}"
-        folder = cache_folder() / "shards" / digits
         try:
-            path = cached_copy(folder, self, f"{part} {_VERSION}", None, fill)
+            path = cached_copy(self._folder, self, f"{part} {_VERSION}", None, fill)
             with suppress(zlib.error):
                 return _unpacked(path.read_bytes())
             path.unlink()
@@ -234,7 +239,7 @@ class ShardIndex:
 
 def _opened(tar: tarfile.TarFile, offset: int, size: int) -> Any:
     """Open a member as a file, so that the header of a large one can be read alone."""
-    if size <= io.DEFAULT_BUFFER_SIZE:
+    if size <= BUFFER:
         tar.fileobj.seek(offset)  # type: ignore[union-attr]
         return io.BytesIO(tar.fileobj.read(size))  # type: ignore[union-attr]
     member = tarfile.TarInfo()
@@ -259,7 +264,7 @@ def _unpacked(data: bytes) -> Any:
     return json.loads(zlib.decompress(data), object_hook=_restored)
 
 
-def indexes_of(paths: Sequence[Path]) -> list[ShardIndex]:
+def indexes_of(paths: Sequence[Path], afresh: bool = False) -> list[ShardIndex]:
     """Open shards. Ranks that start together share the scanning, since each goes its own way."""
     remote = [path for path in paths if isinstance(path, Address)]
     size, is_first = sum(path.version.size for path in remote), threading.Lock()
@@ -275,7 +280,7 @@ def indexes_of(paths: Sequence[Path]) -> list[ShardIndex]:
         return room
 
     def opened(path: Path) -> tuple[Path, ShardIndex]:
-        index = ShardIndex(path, scanning if path in is_remote else nullcontext)
+        index = ShardIndex(path, scanning if path in is_remote else nullcontext, afresh)
         bar.update()
         return path, index
 

@@ -22,6 +22,8 @@ _NO_ROW = re.compile(
 )
 _DOTS_IN_FRONT = re.compile(r"^(\.{0,2}/)+")
 _MOST_PADDING = 1 << 20  # tar fills up its last record, of 10 KB by default.
+BUFFER = 8 << 10  # Python's own is far larger from 3.14 on, and would read rows with their headers.
+
 _COPIED_AT_ONCE = 32 << 20  # Several requests, side by side.
 
 
@@ -48,7 +50,7 @@ def is_gzipped(file: StoredFile) -> bool:
 def unzipped(file: StoredFile) -> Iterator[BinaryIO]:
     """Open a shard, or a temporary plain copy of a gzipped or a remote one, to seek at will."""
     if not (is_gzipped(file) or file.is_remote):
-        with reading(file.path), file.path.open("rb") as stream:
+        with reading(file.path), file.path.open("rb", BUFFER) as stream:
             yield stream
         return
     with scratch_file() as copy, reading(file.path), file.path.open("rb") as stream:

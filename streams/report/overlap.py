@@ -2,19 +2,25 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from streams.datasets import Dataset, Subset, checked_rows, inputs_of
+from streams.datasets import Column, Dataset, Subset, checked_rows, inputs_of
+from streams.datasets.concatenated import ChainedColumn
+from streams.datasets.derived import Derived, Picked
 from streams.datasets.names import spelled
+from streams.datasets.sparse import Chained, PickedRows, Reordered
 from streams.datasets.windows import PARENT, Spans, spans
+from streams.formats.kept import KeptColumn
 from streams.formats.lists.names import stem_of
 from streams.formats.opened import opened_in
+from streams.formats.ranges import Ranged
 from streams.labels.reading import row_shape
 from streams.labels.values import BLOCK, as_text, marked
 from streams.progress import progress_bar
-from streams.spec import Array, is_ragged
+from streams.spec import Array, Rows, is_ragged
 from streams.stream.side import Side
 
 Sides = Mapping[str, Side]
@@ -44,11 +50,33 @@ def _shared(trained: Side, held: Side) -> int:
     if ours is not None and theirs is not None and are_ids and not _spans(held):
         names = {ours[row] for row in trained.rows}
         return sum(theirs[row] in names for row in held.rows)
-    address, other = (s.dataset.stored_column(_source(s.dataset)).address for s in (trained, held))
-    if address(held.rows[:0])[0] != other(held.rows[:0])[0]:
-        return 0
-    blocks = (trained.rows[start : start + BLOCK] for start in range(0, len(trained.rows), BLOCK))
-    return _count_among(other(held.rows)[1], (address(checked_rows(block))[1] for block in blocks))
+    column, other = (s.dataset.stored_column(_source(s.dataset)) for s in (trained, held))
+    stores, wanted = {store for store, _ in _addresses(column, np.arange(0))}, defaultdict(list)
+    for store, places in _addresses(other, held.row_numbers()):
+        if store in stores:
+            wanted[store].append(places)
+    found = {store: _Tally(np.concatenate(parts)) for store, parts in wanted.items()}
+    for start in range(0, len(trained.rows) if found else 0, BLOCK):
+        for store, places in _addresses(column, checked_rows(trained.rows[start : start + BLOCK])):
+            if store in found:
+                found[store].meet(places)
+    return sum(tally.count() for tally in found.values())
+
+
+def _addresses(column: Column, rows: Rows) -> Iterator[tuple[Hashable, Rows]]:
+    """Yield the `address` of those `rows` that lie in each of the files or arrays of `column`."""
+    if isinstance(column, ChainedColumn | Chained):
+        rows, start = np.sort(rows), 0
+        for part in column.parts:
+            low, high = rows.searchsorted([start, start + len(part)])
+            yield from _addresses(part, rows[low:high] - start)
+            start += len(part)
+    elif isinstance(column, Picked | PickedRows):
+        yield from _addresses(column.parts[0], column.rows[rows])
+    elif isinstance(column, Derived | Reordered | KeptColumn | Ranged) and column.parts:
+        yield from _addresses(column.parts[0], rows)
+    else:
+        yield column.address(rows)
 
 
 def _share_ids(*datasets: Dataset) -> bool:
@@ -140,19 +168,26 @@ def identical_rows(trained: Sides, evaluated: Sides) -> Counts:
     sides = {**trained, **evaluated} if evaluated else {}
     hashes = {name: _hashes(Subset(side.dataset, side.rows)) for name, side in sides.items()}
     return {
-        split: {name: _count_among(hashes[split], [hashes[name]]) for name in trained}
+        split: {name: _Tally(hashes[split]).meet(hashes[name]).count() for name in trained}
         for split in evaluated
     }
 
 
-def _count_among(values: Array, blocks: Iterable[Array]) -> int:
-    """How many of `values` occur in any of the `blocks`."""
-    distinct, repeats = np.unique(values, return_counts=True)
-    found = np.zeros(len(distinct), bool)
-    for block in blocks if len(values) else ():
-        places = np.searchsorted(distinct[:-1], block)
-        found[places[distinct[places] == block]] = True
-    return int(repeats[found].sum())
+class _Tally:
+    """Counts how many of `values` occur in any of the blocks that it meets."""
+
+    def __init__(self, values: Array) -> None:
+        self._distinct, self._repeats = np.unique(values, return_counts=True)
+        self._found = np.zeros(len(self._distinct), bool)
+
+    def meet(self, block: Array) -> "_Tally":
+        if len(self._distinct):
+            places = np.searchsorted(self._distinct[:-1], block)
+            self._found[places[self._distinct[places] == block]] = True
+        return self
+
+    def count(self) -> int:
+        return int(self._repeats[self._found].sum())
 
 
 def _source(dataset: Dataset) -> str:

@@ -1,9 +1,11 @@
 """`streams repack --shuffle`."""
 
+import re
 import tracemalloc
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -79,3 +81,13 @@ def test_memory_does_not_grow_with_the_rows_bytes(tmp_path):
 def test_a_seed_that_would_do_nothing_is_refused(tmp_path, capsys, words, message):
     assert main(["repack", "digits", *words, "--output", str(tmp_path / "out.hdf5")])
     assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_a_table_is_told_of_its_lost_columns_and_row_numbers(tmp_path, capsys):
+    rows = {"features": list(np.eye(6)), "label": [0, 1] * 3, "id": list("abcdef")}
+    pd.DataFrame(rows).to_parquet(path := tmp_path / "rows.parquet")
+    command = ["repack", str(path), "--shuffle", f"--output={tmp_path / 'out.hdf5'}"]
+    assert not main(command)
+    assert "Not copied as sources: 'id'\nThe rows have no names" in capsys.readouterr().out
+    assert not main([*command, "--names", "id"])
+    assert not re.search("Not copied|no names", capsys.readouterr().out)

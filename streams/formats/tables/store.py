@@ -74,6 +74,10 @@ class TableStore(Store):
         choices = self._choices(split, sources)
         return end_to_end([_dataset(choice, self._mode) for choice in choices], self._join)
 
+    def unused(self, sources: SourceMap) -> list[str]:
+        choices = (self._choices(split, sources)[0] for split in self.tables)
+        return list(dict.fromkeys(column for choice in choices for column in choice.unnamed()))
+
     def _choices(self, split: str, sources: SourceMap) -> list[Choice]:
         survey = self._surveys[split]
         return [Choice(table, survey, sources, self._names) for table in self.tables[split]]

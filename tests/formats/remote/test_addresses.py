@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import time
 import zlib
 
 import h5py
@@ -214,3 +215,21 @@ def test_the_examples_in_the_manual_run(bucket, tmp_path, monkeypatch, capsys):
     assert len(names["pool"]) == 400
     [(command, output)] = re.findall(r"^\$ streams (.*)\n(.*\n)", page, re.M)
     assert not main(shlex.split(command)) and capsys.readouterr().out == output
+
+
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_a_stale_index_is_told_by_the_etag_or_mended_by_the_command(bucket, tmp_path, is_stale):
+    path = shard(tmp_path / "a.tar", labels := [0] * 40)
+    assert not main(["index", str(path)])
+    labels[20] = int(is_stale)  # Neither the size nor the ends show it.
+    address = bucket.upload(shard(path, labels) if is_stale else path)
+    time.sleep(1.1)
+    bucket.upload(tmp_path / ".a.tar.index")
+    found = bucket.open(address).whole("targets").tolist()
+    if not hasattr(bucket.proxy.server, "folder"):  # Its ETags are S3's.
+        assert found == labels
+        assert (bucket.proxy.nbytes > path.stat().st_size) == is_stale
+    assert not main(["index", address, *bucket.flags])
+    for _ in range(2):
+        assert bucket.open(address).whole("targets").tolist() == labels
+        shutil.rmtree(cache_folder())
