@@ -235,6 +235,12 @@ def _etag(path: Path) -> str:
     return f'"{status.st_size:x}-{status.st_mtime_ns:x}"'
 
 
+class _Connection(http.client.HTTPConnection):
+    def __del__(self) -> None:
+        """It ends with its thread. Unclosed, it would give a warning in whatever test runs then."""
+        self.close()
+
+
 class Proxy(_Own):
     """Passes requests on to `server` after `delay` seconds, and counts them.
 
@@ -282,7 +288,7 @@ class Proxy(_Own):
         if len(headers) < len(request.headers):  # The signature covers what was taken out.
             headers.pop("authorization", None)
         if not (connection := vars(self._connections).get("own")):
-            connection = self._connections.own = http.client.HTTPConnection(HOST, self.server.port)
+            connection = self._connections.own = _Connection(HOST, self.server.port)
         connection.request(request.method, request.target, request.body or None, headers)
         reply = connection.getresponse()
         headers = {name.lower(): value for name, value in reply.getheaders()}

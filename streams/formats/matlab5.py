@@ -231,7 +231,8 @@ def _texts(value: Array) -> Array | None:
 
 
 def _through_scipy(read: Callable[..., Any], path: Path, **options: Any) -> Any:
-    with path.open("rb") as file:
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*spmatrix", DeprecationWarning)  # Either kind serves.
         try:
             return read(file, **options)
         except Exception as error:  # A damaged file can raise nearly anything.

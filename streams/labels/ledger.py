@@ -254,7 +254,7 @@ class Ledger:
         address = f"{self.path.as_uri()}?mode={mode}"
         try:
             with closing(
-                sqlite3.connect(address, _PATIENCE, isolation_level=None, uri=True)
+                sqlite3.connect(address, timeout=_PATIENCE, isolation_level=None, uri=True)
             ) as sql:
                 if checked:
                     self._check(sql)

@@ -62,6 +62,11 @@ def process_pool(
     stream: Stream, count: int, start_method: str, keys: Iterator[int]
 ) -> Iterator[Submit]:
     """Run `count` processes that load `stream`, for the length of the block."""
+    if multiprocessing.current_process().daemon:
+        raise ValueError(
+            "This loader runs within a worker process, which cannot start others. Give it threads "
+            "(processes=False), or no workers."
+        )
     if start_method == "fork":
         stream.open()  # What is read or decoded once is then shared by all workers.
     workers: list[_Worker] = []

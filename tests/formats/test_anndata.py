@@ -141,6 +141,6 @@ def test_a_list_matches_genes_and_classes_and_may_hold_cells_without_labels(tmp_
 
 def test_a_sparse_store_that_lacks_a_chunk_gives_a_warning(tmp_path):
     path = zarr_store(cells(scipy.sparse.csr_matrix), tmp_path)
-    (path / "X" / "data" / "0").unlink()
+    next((path / "X" / "data").rglob("0")).unlink()
     with pytest.warns(UserWarning, match="'X/data' in .* lacks chunks"):
         open_dataset(path)

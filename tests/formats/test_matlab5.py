@@ -1,5 +1,6 @@
 """MATLAB files before v7.3, as SciPy writes them and as MATLAB wrote those that SciPy ships."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -142,7 +143,9 @@ def test_a_cut_off_file_is_refused_when_it_opens(saved, compressed, kept):
     ],
 )
 def test_matlabs_own_files_keep_their_classes(version, file, path, dtype):
-    value = scipy.io.loadmat(own := MATLABS_OWN / f"{file}_{version}.mat")[file]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*spmatrix")
+        value = scipy.io.loadmat(own := MATLABS_OWN / f"{file}_{version}.mat")[file]
     value = value[0, 0][path.partition("/")[2]].reshape(-1, 1) if "/" in path else value
     rows = open_dataset(own, sources={"features": path}, row_axis="first").whole("features")
     assert rows.dtype == dtype

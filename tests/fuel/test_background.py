@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+import streams
+from streams.fuel import as_stream
 from streams.fuel.schemes import ShuffledScheme
 from streams.fuel.transformers import Mapping, MultiProcessing
 from tests.fuel.helpers import batches_of, column
@@ -58,3 +60,11 @@ def test_the_process_ends_when_the_stream_is_closed_or_dropped():
     assert set(multiprocessing.active_children()) <= before
     with pytest.raises(ValueError, match="closed"):
         column(closed)
+
+
+def test_a_loader_with_processes_of_its_own_is_told_the_way_out():
+    data = streams.semi_supervised("digits", labeled=10, workers=1, processes="fork")
+    stream = MultiProcessing(as_stream(data.train))
+    with pytest.raises(ValueError, match=r"within a worker process.*processes=False"):
+        next(stream.get_epoch_iterator())
+    stream.close()

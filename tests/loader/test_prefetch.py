@@ -144,7 +144,8 @@ def test_a_killed_run_leaves_no_worker_and_nothing_in_shared_memory(method, kill
         held = {int(line.split()[4]) for line in lines if "/dev/shm/" in line}
         files = Path(f"/proc/{child.pid}/fd").iterdir()
         held |= {file.stat().st_ino for file in files if "/dev/shm/" in os.readlink(file)}
-        assert any("/memfd:streams" in line for line in lines)  # Slots never have a name.
+        if hasattr(os, "memfd_create"):  # Some builds of Python lack it.
+            assert any("/memfd:streams" in line for line in lines)  # Slots never have a name.
         getattr(os, kill)(child.pid, getattr(signal, how))
         assert has_ended(child)
     entries = list(os.scandir("/dev/shm"))

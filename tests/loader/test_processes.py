@@ -36,7 +36,7 @@ def descriptors():
 
 def is_lent(array):
     with open("/proc/self/maps") as maps:
-        spans = [line.split()[0].split("-") for line in maps if "memfd:streams" in line]
+        spans = [line.split()[0].split("-") for line in maps if line.endswith("(deleted)\n")]
     return any(int(low, 16) <= array.ctypes.data < int(high, 16) for low, high in spans)
 
 

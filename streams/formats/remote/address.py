@@ -16,7 +16,7 @@ from streams.compat import Recipe, changed
 from streams.datasets.sharing import concurrently
 from streams.errors import listed
 from streams.formats.remote import keys
-from streams.formats.remote.files import RemoteFile, remembered
+from streams.formats.remote.files import PAGE, RemoteFile, remembered
 from streams.formats.remote.service import Listing, Service, Version
 
 _SCHEMES = ("s3", "gs", "az", "https", "http")
@@ -245,7 +245,7 @@ class Address(Recipe, _AsPath):  # type: ignore[misc,valid-type]
 
     def open(self, mode: str = "rb", buffering: int = -1) -> Any:  # type: ignore[override]
         assert mode == "rb"
-        return io.BufferedReader(RemoteFile(self)) if buffering else RemoteFile(self)
+        return io.BufferedReader(RemoteFile(self), PAGE) if buffering else RemoteFile(self)
 
     @property
     def _prefix(self) -> str:

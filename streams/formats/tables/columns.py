@@ -273,7 +273,7 @@ def _holding_gaps(dtype: np.dtype[Any], is_marked: bool) -> np.dtype[Any]:
 
 
 def _gap(spec: Spec) -> Any:
-    return spec.dtype.type("NaT") if spec.dtype.kind in "mM" else no_label(spec.dtype)
+    return np.array("NaT", spec.dtype)[()] if spec.dtype.kind in "mM" else no_label(spec.dtype)
 
 
 def _filled(dtype: np.dtype[Any], values: Any) -> Array:

@@ -6,6 +6,7 @@ value, or with the stream itself for a pickle. So it is never further ahead than
 
 import multiprocessing
 import pickle
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -83,9 +84,10 @@ class _Reader:
 
     def __init__(self, stream: Any, epoch: Iterator[Any] | None) -> None:
         self.pipe, theirs = multiprocessing.Pipe()
-        self.process = multiprocessing.Process(
-            target=_serve, args=(stream, epoch, theirs), daemon=True
-        )
+        # Fuel's users map lambdas, which only a fork can pass on. Python 3.14 no longer picks one.
+        usual = "fork" if sys.platform == "linux" else None
+        context: Any = multiprocessing.get_context(multiprocessing.get_start_method(True) or usual)
+        self.process = context.Process(target=_serve, args=(stream, epoch, theirs), daemon=True)
         with theirs:
             self.process.start()
         self.stop = Finalize(self, _stop, (self.process, self.pipe), exitpriority=0)

@@ -1,6 +1,7 @@
 """Every form in which a pandas frame reaches the library, each written by its own package."""
 
 import itertools
+import warnings
 
 import pytest
 
@@ -18,7 +19,9 @@ def saved(tmp_path):
         if form == "pandas":
             return frame
         if form == "pandas on arrow":
-            return frame.convert_dtypes(dtype_backend="pyarrow", convert_integer=False)
+            with warnings.catch_warnings():  # pandas 3.1 would rather make whole floats integers.
+                warnings.filterwarnings("ignore", "The convert_integer keyword")
+                return frame.convert_dtypes(dtype_backend="pyarrow", convert_integer=False)
         if form == "polars":
             return pl.from_pandas(frame)
         table = None if form.startswith("jsonl") else pa.Table.from_pandas(frame)
