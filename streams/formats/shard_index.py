@@ -244,7 +244,7 @@ def _opened(tar: tarfile.TarFile, offset: int, size: int) -> Any:
         return io.BytesIO(tar.fileobj.read(size))  # type: ignore[union-attr]
     member = tarfile.TarInfo()
     member.offset_data, member.size = offset, size
-    return tar.extractfile(member)
+    return io.BufferedReader(tar.extractfile(member).detach(), BUFFER)  # type: ignore[union-attr]
 
 
 def _as_json(array: Array) -> Any:
