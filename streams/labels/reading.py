@@ -308,7 +308,7 @@ def _read_values(dataset: Dataset, reading: Reading) -> Labels:
         if data.dtype.kind == "U":
             markers = np.isin(data, reading.words)
         else:
-            markers = np.isin(data, reading.numbers)
+            markers = np.isin(data, reading.numbers, kind="sort")  # NumPy 1.24 fails on uint64.
             absent = missing | markers
             rest = data[~absent]
             suspects.add(start, data, absent, rest)

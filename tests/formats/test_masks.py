@@ -176,7 +176,7 @@ def test_masks_that_are_jpegs_are_warned_of(root):
 
 def test_values_beyond_the_first_masks_dtype_are_refused(root):
     numbered(root, "images/a.png", "images/b.png", "masks/a.png", size=(4, 6))
-    put(root, "masks/b.png", CLASSES * np.uint16(100))
+    put(root, "masks/b.png", CLASSES.astype(np.uint16) * 100)
     with pytest.raises(ValueError, match=r"b\.png has values beyond the uint8"):
         open_dataset(root).read([1])
 

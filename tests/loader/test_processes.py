@@ -223,6 +223,7 @@ def test_a_slot_may_be_lent_again_before_its_last_loan_is_struck_off():
 
 
 @linux
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="a closed generator leaves a cycle there")
 def test_a_break_frees_the_batches_that_were_waiting_without_a_collection():
     def stuck_at_the_third(batch):
         threading.Event().wait(60 * (batch["features"][0, 0] == 4))

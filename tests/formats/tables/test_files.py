@@ -243,7 +243,11 @@ def test_long_whole_numbers_beside_fractions_are_floats_and_name_no_rows(jsonl):
     [
         ('{"a": 1, "b', r"line 4, is cut off or is not JSON"),
         ("{'a': 1}", r"line 4, is cut off or is not JSON"),
-        ('{"a": -Infinity}', r"line 4, has -Infinity"),
+        pytest.param(
+            '{"a": -Infinity}',
+            r"line 4, has -Infinity",
+            marks=pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 27, reason="25 reads it"),
+        ),
         ("null", r"line 4, is not an object"),
         ('{"a": "1"}', r"line 4: the key 'a' changed from"),
         ('{"a": 1, "a": 2}', r"line 4: the key 'a' was specified twice"),
