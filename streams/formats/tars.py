@@ -93,7 +93,7 @@ def listing(tar: tarfile.TarFile, title: object) -> tuple[list[str], dict[str, M
 def _files(tar: tarfile.TarFile, title: object) -> Iterator[tuple[str, tuple[int, int]]]:
     """Yield the name of each file, and the offset and the size of its bytes."""
     places: dict[str, tuple[int, int]] = {}
-    for member in iter(tar.next, None):
+    for member in iter(tar.next, None) if tar.offset else ():  # Python 3.10 fails on an empty one.
         tar.members.clear()  # type: ignore[attr-defined]
         name = _DOTS_IN_FRONT.sub("", member.name)
         if member.size < 0:
