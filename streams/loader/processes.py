@@ -77,7 +77,7 @@ def process_pool(
         if not lap:
             with _explaining_the_limit(count):
                 workers.append(_Worker(stream, multiprocessing.get_context(start_method), count))
-        return workers[place].submit(step, (next(keys), request))
+        return workers[place].submit(step, next(keys), request)
 
     def stop() -> None:
         for worker in workers:
@@ -117,16 +117,16 @@ class _Worker:
         self.process = context.Process(target=_serve, args=(stream, theirs, self.slots))
         with theirs, starting_a_worker() as self._inherited:
             self.process.start()
-        self._asked: SimpleQueue[tuple[int, Request] | None] = SimpleQueue()
+        self._asked: SimpleQueue[tuple[int, int, Request] | None] = SimpleQueue()
         self._due: SimpleQueue[Callable[[], Batch] | None] = SimpleQueue()
         self._arrived: SimpleQueue[Any] = SimpleQueue()
         self._threads: list[threading.Thread] = []
 
-    def submit(self, step: int, request: Request) -> Callable[[], Batch]:
+    def submit(self, step: int, key: int, request: Request) -> Callable[[], Batch]:
         if self._threads:
-            self._asked.put((step, request))
+            self._asked.put((step, key, request))
         else:
-            self._pass_on(step, request)
+            self._pass_on(step, key, request)
         return self._collect
 
     def _collect(self) -> Batch:
@@ -142,11 +142,11 @@ class _Worker:
             self._pass_on(*asked)
             del asked
 
-    def _pass_on(self, step: int, request: Request) -> None:
+    def _pass_on(self, step: int, key: int, request: Request) -> None:
         """Whatever goes wrong here, a death included, is told when the step is due."""
         try:
             with naming_the_step(step):
-                self.slots[place := self._lender.taken()].write(request)
+                self.slots[place := self._lender.taken()].write((key, request))
         except Exception as error:  # Not Ctrl-C, for the loop's own thread packs the first ones.
             self._due.put(Failure(error).throw)
             return

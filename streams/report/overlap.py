@@ -55,8 +55,10 @@ def _shared(trained: Side, held: Side) -> int:
     for store, places in _addresses(other, held.row_numbers()):
         if store in stores:
             wanted[store].append(places)
+    if not wanted:
+        return 0
     found = {store: _Tally(np.concatenate(parts)) for store, parts in wanted.items()}
-    for start in range(0, len(trained.rows) if found else 0, BLOCK):
+    for start in range(0, len(trained.rows), BLOCK):
         for store, places in _addresses(column, checked_rows(trained.rows[start : start + BLOCK])):
             if store in found:
                 found[store].meet(places)
