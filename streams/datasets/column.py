@@ -72,9 +72,14 @@ class Column(ABC):
         for part in self.parts:
             yield from part.innermost()
 
+    def beneath(self, rows: Rows) -> Rows | None:
+        """The numbers of `rows` in the first of `parts`, if this column only wraps that."""
+        return None
+
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
         """What finally stores `rows`, and where in it, so that two ways to one row can be told."""
-        return id(self), rows
+        own = self.beneath(rows)
+        return (id(self), rows) if own is None else self.parts[0].address(own)
 
     def extents(self) -> Extents | None:
         """Which rows are fetched together, alike for a local copy. Reads no rows."""

@@ -1,7 +1,7 @@
 """Columns made from the rows of other columns."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -30,8 +30,8 @@ class Derived(Column):
         takes, convert = [part.open() for part in self.parts], self.convert
         return lambda rows: convert(*[take(rows) for take in takes])
 
-    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
-        return self.parts[0].address(rows)
+    def beneath(self, rows: Rows) -> Rows:
+        return rows
 
     def extents(self) -> Extents | None:
         return self.parts[0].extents()
@@ -70,8 +70,8 @@ class Picked(Column):
         take, pick = self.parts[0].open(), self.rows.take
         return lambda rows: take(pick(rows))
 
-    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
-        return self.parts[0].address(self.rows[rows])
+    def beneath(self, rows: Rows) -> Rows:
+        return self.rows[rows]
 
     def extents(self) -> Extents | None:
         found = self.parts[0].extents() if _ascend(self.rows) else None

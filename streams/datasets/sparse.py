@@ -111,8 +111,8 @@ class PickedRows(SparseRows):
         take, pick = self.base.matrices(), self.rows.take
         return lambda rows: take(pick(rows))
 
-    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
-        return self.base.address(self.rows[rows])
+    def beneath(self, rows: Rows) -> Rows:
+        return self.rows[rows]
 
 
 class Reordered(SparseRows):
@@ -134,8 +134,8 @@ class Reordered(SparseRows):
         take = self.base.matrices()
         return lambda rows: self._reordered(take(rows))
 
-    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
-        return self.base.address(rows)
+    def beneath(self, rows: Rows) -> Rows:
+        return rows
 
     def blocks(self) -> Iterator[Matrix]:
         return map(self._reordered, self.base.blocks())

@@ -16,11 +16,10 @@ import numpy as np
 from streams.compat import Recipe
 from streams.datasets.base import Dataset, Reader, SourceColumn
 from streams.datasets.column import Column
-from streams.datasets.concatenated import ChainedColumn
 from streams.datasets.cuts import Cut
-from streams.datasets.derived import Derived, Picked
 from streams.datasets.names import Names
 from streams.datasets.timelines import Timeline, annotates
+from streams.datasets.tracing import holders
 from streams.errors import hearing
 from streams.spec import Array, Batch, Rows, Spec, fresh, truth_in
 
@@ -156,17 +155,11 @@ class Spans(NamedTuple):
 
 def spans(column: Column, rows: Rows) -> Iterator[Spans]:
     """Yield the places of those `rows` of `column` that are windows. Reads none."""
-    if isinstance(column, WindowColumn) and column.parts:
-        parents, starts = column.dataset.places(rows)
-        yield Spans(*column.parts[0].address(parents), starts, column.dataset.size or 1)
-    elif isinstance(column, Picked):
-        yield from spans(column.parts[0], column.rows[rows])
-    elif isinstance(column, Derived):
-        yield from spans(column.parts[0], rows)
-    elif isinstance(column, ChainedColumn):
-        for part in column.parts:
-            yield from spans(part, rows[(rows >= 0) & (rows < len(part))])
-            rows = rows - len(part)
+    for windows, own, _ in holders(column, rows):
+        if isinstance(windows, WindowColumn) and windows.parts:
+            parents, starts = windows.dataset.places(own)
+            for stored, places, among in holders(windows.parts[0], parents):
+                yield Spans(*stored.address(places), starts[among], windows.dataset.size or 1)
 
 
 class WindowColumn(SourceColumn):

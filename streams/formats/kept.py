@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import mmap
 import tempfile
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, BinaryIO
@@ -111,8 +111,8 @@ class KeptColumn(Column):
     def open(self) -> Take:
         return self._take.get(self._varying if self.size is None else self._fixed)
 
-    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
-        return self.parts[0].address(rows) if self.parts else super().address(rows)
+    def beneath(self, rows: Rows) -> Rows | None:
+        return rows if self.parts else None
 
     def extents(self) -> Extents | None:
         return self.parts[0].extents() if self._has_runs else None

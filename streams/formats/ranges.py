@@ -57,8 +57,8 @@ class Ranged(Column):
     def is_remote(self) -> bool:
         return True
 
-    def address(self, rows: Rows) -> tuple[Hashable, Rows]:
-        return self.parts[0].address(rows)
+    def beneath(self, rows: Rows) -> Rows:
+        return rows
 
     def extents(self) -> Extents:
         return self._extents.get(self.parts[0].extents)  # type: ignore[arg-type]

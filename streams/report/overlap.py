@@ -8,15 +8,11 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 import numpy as np
 
 from streams.datasets import Column, Dataset, Subset, checked_rows, inputs_of
-from streams.datasets.concatenated import ChainedColumn
-from streams.datasets.derived import Derived, Picked
 from streams.datasets.names import spelled
-from streams.datasets.sparse import Chained, PickedRows, Reordered
+from streams.datasets.tracing import holders
 from streams.datasets.windows import PARENT, Spans, spans
-from streams.formats.kept import KeptColumn
 from streams.formats.lists.names import stem_of
 from streams.formats.opened import opened_in
-from streams.formats.ranges import Ranged
 from streams.labels.reading import row_shape
 from streams.labels.values import BLOCK, as_text, marked
 from streams.progress import progress_bar
@@ -67,18 +63,7 @@ def _shared(trained: Side, held: Side) -> int:
 
 def _addresses(column: Column, rows: Rows) -> Iterator[tuple[Hashable, Rows]]:
     """Yield the `address` of those `rows` that lie in each of the files or arrays of `column`."""
-    if isinstance(column, ChainedColumn | Chained):
-        rows, start = np.sort(rows), 0
-        for part in column.parts:
-            low, high = rows.searchsorted([start, start + len(part)])
-            yield from _addresses(part, rows[low:high] - start)
-            start += len(part)
-    elif isinstance(column, Picked | PickedRows):
-        yield from _addresses(column.parts[0], column.rows[rows])
-    elif isinstance(column, Derived | Reordered | KeptColumn | Ranged) and column.parts:
-        yield from _addresses(column.parts[0], rows)
-    else:
-        yield column.address(rows)
+    return (stored.address(own) for stored, own, _ in holders(column, rows))
 
 
 def _share_ids(*datasets: Dataset) -> bool:
@@ -133,9 +118,12 @@ def shared_recordings(trained: Sides, evaluated: Sides) -> Counts:
     """
     if not any(map(_spans, evaluated.values())):
         return {}
-    found, ours = {}, [span for side in trained.values() for span in _spans(side)]
+    found, ours = {}, defaultdict(list)
+    for side in trained.values():
+        for span in _spans(side):
+            ours[span.store].append(span)
     for split, held in evaluated.items():
-        if counts := [_close(span, ours) for span in _spans(held)]:
+        if counts := [_close(span, ours[span.store]) for span in _spans(held)]:
             found[split] = dict(zip(("parent", "overlap"), np.sum(counts, 0).tolist(), strict=True))
     return found
 
@@ -145,11 +133,11 @@ def _spans(side: Side) -> list[Spans]:
 
 
 def _close(held: Spans, trained: Iterable[Spans]) -> tuple[int, int]:
-    """How many of the `held` windows share a parent with `trained` ones, and how many a place."""
+    """How many `held` windows share a parent with `trained` ones of their store, and a place."""
     parents, numbers = np.unique(held.parents, return_inverse=True)
     related, overlapping = np.zeros((2, len(numbers)), bool)
     for other in trained:
-        if other.store != held.store or not (shared := np.isin(other.parents, parents)).any():
+        if not (shared := np.isin(other.parents, parents)).any():
             continue
         # Lay the parents end to end, so far apart that no window of one reaches another.
         room = int(max(held.starts.max(), other.starts.max())) + held.size + other.size

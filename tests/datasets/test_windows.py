@@ -372,6 +372,27 @@ def test_the_report_follows_parents_into_other_datasets():
     }
 
 
+@pytest.mark.parametrize(
+    ("trained", "held", "count"),
+    [("ab", "b", 8), ("b", "ab", 8), ("ab", "cba", 16), ("ab", "c", 0)],
+)
+def test_the_report_follows_parents_into_lists_of_files(trained, held, count, tmp_path):
+    arrays = {"features": np.zeros((2, 16, 3)), "targets": [0, 1]}
+    files = {name: saved(tmp_path / f"{name}.h5", arrays) for name in "abc"}
+    train, test = (windows([files[name] for name in own], 4) for own in (trained, held))
+    facts, warnings = leaks(semi_supervised(train, test=test))
+    assert facts == {"test": {"parent": count, "overlap": count}}
+    assert len(warnings) == bool(count)
+
+
+def test_windows_keep_their_starts_where_a_subset_reorders_a_list(tmp_path):
+    arrays = {"features": np.zeros((1, 16, 3)), "targets": [0]}
+    both = open_dataset([saved(tmp_path / f"{name}.h5", arrays) for name in "ab"])
+    train = Subset(windows(Subset(both, [1, 0]), 4), [0, 1, 7])  # b[0:8] and a[12:16]
+    test = Subset(windows(tmp_path / "a.h5", 4), [0, 1, 3])
+    assert leaks(semi_supervised(train, test=test))[0] == {"test": {"parent": 3, "overlap": 1}}
+
+
 @pytest.mark.filterwarnings("error")
 def test_windows_of_whole_recordings_give_no_warning():
     cut = windows(ACTIVE, 4, 2)
