@@ -22,6 +22,7 @@ from streams.selection.settings import is_path
 P = ParamSpec("P")
 T = TypeVar("T")
 _OPENING = ("split", "join", "index", "names", "one_row_per_file", "row_axis", "storage_options")
+_OF_PYTORCH = ("num_workers", "pin_memory", "persistent_workers", "collate_fn", "device")
 _HELD_OUT = ("valid", "test")
 
 
@@ -30,7 +31,8 @@ def advising(front_door: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(front_door)
     def checked(*data: P.args, **options: P.kwargs) -> T:
-        foreign = sorted(options.keys() - inspect.signature(front_door).parameters.keys())
+        known = inspect.signature(front_door).parameters.keys()
+        foreign = sorted(options.keys() - known)
         if wrong := [
             f"{name}=..." for name in foreign if name in inspect.signature(select).parameters
         ]:
@@ -48,9 +50,27 @@ def advising(front_door: Callable[P, T]) -> Callable[P, T]:
                 + " For a pool, write unlabeled=open_dataset(...)."
                 * ("storage_options" in foreign)
             )
+        if foreign:
+            raise TypeError(
+                f"semi_supervised() got an unexpected keyword argument {foreign[0]!r}."
+                + _instead(foreign[0], known)
+            )
         return front_door(*data, **options)
 
     return checked
+
+
+def _instead(name: str, known: Collection[str]) -> str:
+    """What to write for the unknown option `name`, as a further sentence, if that can be told."""
+    import difflib
+
+    if name in _OF_PYTORCH:
+        return f" Write dataloader(data.train, {name}=...), from streams.adapters.torch." + (
+            " Without PyTorch, pass workers= here." * (name == "num_workers")
+        )
+    if name == "shuffle":
+        return " Training rows are shuffled anyway, and data.in_order() gives them in order."
+    return "".join(f" Did you mean {one}=?" for one in difflib.get_close_matches(name, known, 1))
 
 
 def _call(given: Mapping[str, Any], rarer: list[str]) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from streams.compat import Recipe
 from streams.errors import warn, whole_number
@@ -144,6 +144,13 @@ class Loader(Recipe):
 
     def __iter__(self) -> Iterator[Batch]:
         return self.drive(self.fetch)
+
+    def __getitems__(self, indices: object) -> NoReturn:
+        """PyTorch's DataLoader calls this on what it takes for a dataset."""
+        raise TypeError(
+            "A loader gives whole batches, so it is no dataset for PyTorch's DataLoader. Write "
+            "dataloader(loader), from streams.adapters.torch, which takes num_workers= too."
+        )
 
     def forever(self) -> Iterator[Batch]:
         """Yield batches without end, from the next undelivered one and across epochs."""

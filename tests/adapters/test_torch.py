@@ -174,6 +174,11 @@ def test_options_that_the_loader_decides_are_refused(option):
         dataloader(experiment().train, **{option: 1})
 
 
+def test_pytorchs_own_dataloader_is_answered_with_the_adapter():
+    with pytest.raises(TypeError, match=r"dataloader\(loader\), from streams.adapters.torch"):
+        next(iter(torch.utils.data.DataLoader(experiment().train)))
+
+
 def test_other_bad_arguments_are_refused_when_it_is_built():
     data = experiment(transform=lambda batch: batch)
     with pytest.raises(TypeError, match=r"not this SemiSupervised.*data\.train"):

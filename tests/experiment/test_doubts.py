@@ -55,7 +55,10 @@ def test_the_report_finds_a_last_batch_of_one_row(rows, options, warns):
         ("groups", r"selection=select\(dataset, labeled=\.\.\., groups="),
         ("no_label", r"selection=select\(dataset, labeled=\.\.\., no_label="),
         ("one_row_per_file", r"semi_supervised\(open_dataset\(\.\.\., one_row_per_file="),
-        ("labelled", "unexpected keyword argument 'labelled'"),
+        ("labelled", "unexpected keyword argument 'labelled'. Did you mean labeled="),
+        ("num_workers", r"dataloader\(data\.train, num_workers=.*pass workers= here"),
+        ("shuffle", r"data\.in_order\(\)"),
+        ("xyz", r"unexpected keyword argument 'xyz'\.$"),
     ],
 )
 def test_an_option_of_another_function_is_answered_with_its_call(option, call):
