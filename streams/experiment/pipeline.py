@@ -9,11 +9,10 @@ from streams.errors import unknown_name
 from streams.spec import Array, Spec
 from streams.transforms.base import Transform, TransformLike
 from streams.transforms.compose import Compose, applicable, deterministic
+from streams.transforms.names import TRAINING_SIDES
 from streams.transforms.specs import Specs
 from streams.transforms.statistics import fitted
 from streams.transforms.views import Views
-
-_SIDES = ("labeled", "unlabeled")
 
 
 class Pipeline(Recipe):
@@ -41,14 +40,16 @@ class Pipeline(Recipe):
         self.transform = deterministic("transform", transform)
         self.eval_transform = deterministic("eval_transform", eval_transform)
         self.finish = deterministic("finish", finish)
-        by_side = augment if isinstance(augment, Mapping) else dict.fromkeys(_SIDES, augment)
+        by_side = (
+            augment if isinstance(augment, Mapping) else dict.fromkeys(TRAINING_SIDES, augment)
+        )
         for side in by_side:
-            if side not in _SIDES:
-                raise unknown_name("side", side, _SIDES, "augment=")
-        self.augment = {side: Compose(by_side.get(side)) for side in _SIDES}
+            if side not in TRAINING_SIDES:
+                raise unknown_name("side", side, TRAINING_SIDES, "augment=")
+        self.augment = {side: Compose(by_side.get(side)) for side in TRAINING_SIDES}
         self.views = {
             side: {} if named is None or named == {} else Views(named).views
-            for side, named in zip(_SIDES, (labeled_views, views), strict=True)
+            for side, named in zip(TRAINING_SIDES, (labeled_views, views), strict=True)
         }
 
     def fitted(

@@ -12,11 +12,11 @@ from streams.errors import UnknownNameError, listed
 from streams.seeding import Keys, generator
 from streams.spec import Array, Batch, as_array, as_ragged, emptied, is_ragged, ragged, row_count
 from streams.transforms.base import Step, Transform, Writers, missing_keys
+from streams.transforms.names import TRAINING_SIDES
 from streams.transforms.specs import Specs, is_empty, observed, on_stand_in
 
 # What a stream adds to the rows that it reads. A function that doesn't return these keeps them.
 _BOOKKEEPING = ("rows", "positions", "is_labeled")
-_SIDES = ("labeled", "unlabeled")
 
 
 class Function(Recipe, Transform):
@@ -82,7 +82,7 @@ class Function(Recipe, Transform):
                 error.args = (self._given_a_dict(error, sources),)
             raise
         except KeyError as error:
-            if any(error.args == (f"{n}_{side}",) for n in sources for side in _SIDES):
+            if any(error.args == (f"{n}_{side}",) for n in sources for side in TRAINING_SIDES):
                 raise UnknownNameError(
                     f"{self!r} asked for {error}, but got {listed(sources)}. Keys get their side "
                     "only after the transforms, so leave it out."

@@ -6,6 +6,7 @@ from typing import Any
 from streams.compat import VERSION, blank
 from streams.spec import Spec
 
+TRAINING_SIDES = ("labeled", "unlabeled")
 INSIDE = "inside"
 GEOMETRY = "geometry"
 
