@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stand_ins import STAND_INS
-from streams.report.picture import draw_views
+from streams.report.views_picture import draw_views
 
 RECIPES = Path(__file__).resolve().parent.parent / "docs" / "recipes"
 PICTURED = re.compile(r"stand-in: (\w+) -->.*?```python\n(.*?)^```.*?\]\((\S+\.webp)", re.M | re.S)

@@ -148,6 +148,8 @@ def test_only_formats_fuel_and_the_picture_import_a_storage_library():
         "streams.report.lettering",
         "streams.report.page",
         "streams.report.picture",
+        "streams.report.tiles",
+        "streams.report.views_picture",
     }
 
 

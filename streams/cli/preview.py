@@ -68,7 +68,8 @@ def run(arguments: argparse.Namespace) -> None:
         data = _experiment(store, arguments)
     report, batch = data.report(duplicates=arguments.duplicates), data.train.batch_at(0)
     if arguments.picture:
-        from streams.report.picture import draw, draw_views
+        from streams.report.picture import draw
+        from streams.report.views_picture import draw_views
 
         if arguments.transforms or any(row.kind == "boxes" for row in data.dataset.spec.values()):
             draw_views(data, arguments.picture)

@@ -12,7 +12,7 @@ from PIL import Image
 from streams.datasets import Dataset, inputs_of
 from streams.errors import listed, printable
 from streams.files import PathLike, replacing
-from streams.report.picture import _image, _plane
+from streams.report.tiles import image_of, plane_of
 from streams.spec import Array, Rows, Spec, text
 
 MOST_ROWS = 10_000
@@ -60,8 +60,8 @@ def _cell(row: Array, spec: Spec) -> str:
         return "\n".join(map(_escaped, "\n".join(map(text, row.ravel().tolist())).splitlines()))
     if spec.rate:
         return _sound(row, spec.rate)
-    image, colour = _image(row, spec.axes)
-    plane = _plane(image, colour)
+    image, colour = image_of(row, spec.axes)
+    plane = plane_of(image, colour)
     if len(plane) > 1 and not spec.columns:
         return _picture(plane, is_bytes=row.dtype == np.uint8 and row.max() > 63)
     values = [f"{value:g}" for value in row.ravel()[:_MOST_VALUES].tolist()]

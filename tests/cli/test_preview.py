@@ -11,7 +11,8 @@ from streams import Source, open_dataset, select, semi_supervised
 from streams import transforms as T
 from streams.cli import main
 from streams.report.lettering import lettering
-from streams.report.picture import draw, draw_views
+from streams.report.picture import draw
+from streams.report.views_picture import draw_views
 
 
 @pytest.fixture(autouse=True)
