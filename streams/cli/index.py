@@ -9,10 +9,6 @@ from streams.formats.saved_index import index_path
 from streams.formats.shards import ShardStore
 
 
-class _Rescanned(ShardStore):
-    afresh = True
-
-
 def configure(parser: argparse.ArgumentParser) -> None:
     add_files(parser, "SHARD")
 
@@ -28,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
                 )
             paths += shards
     with hearing(quiet=True):  # It would advise this very command.
-        store = _Rescanned(paths, arguments.names, arguments.mode)
+        store = ShardStore(paths, arguments.names, arguments.mode)
         rows = len(store.dataset("train", sources_of(arguments)))
     store.save_indexes()
     summary = f"Indexed {many(rows, 'row')} in {many(len(paths), 'shard')}"

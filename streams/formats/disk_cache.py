@@ -31,8 +31,10 @@ class Stored(Protocol):
 
 def copy_path(folder: Path, array: Stored, part: str) -> Path:
     """Where the copy of `part` of `array` is, or would be."""
+    # Copies of an array share a prefix, so that those of its earlier contents can be found.
+    prefix = _digest(*(file.path.resolve() for file in array.files), array.path)
     contents = _digest(*((file.identity, _touched(file)) for file in array.files))
-    return folder / f"{_prefix(array)}-{contents}-{_digest(part)}.v{_VERSION}"
+    return folder / f"{prefix}-{contents}-{_digest(part)}.v{_VERSION}"
 
 
 def cached_copy(
@@ -74,18 +76,6 @@ def cached_copy(
             except OSError as error:
                 raise _failure(folder, array, copy.tell(), error) from None
     return _used(path)
-
-
-def forget(folder: Path, array: Stored) -> None:
-    """Remove all copies of `array`."""
-    for path in folder.glob(f"{_prefix(array)}-*"):
-        with contextlib.suppress(OSError):
-            path.unlink()
-
-
-def _prefix(array: Stored) -> str:
-    """What all copies of an array share, so that those of its earlier contents can be found."""
-    return _digest(*(file.path.resolve() for file in array.files), array.path)
 
 
 def _failure(folder: Path, array: Stored, size: int | None, error: OSError) -> OSError:

@@ -1,13 +1,14 @@
 """A shard's index in a hidden file beside it, so that no other machine has to scan the shard.
 
-It is JSON in zlib's format. It holds for the very object that it was made of, by the ETag. One that
-was made on a disk has the ETags that S3 would give. Where a server's are of another kind, it holds
-for a copy whose size and both ends agree and that is older than it.
+It is JSON in zlib's format, and holds only for the very bytes that it was made of. One that was
+made on a server knows their ETag. One that was made on a disk knows the ETags that S3 would give,
+and the file's size and time, which a web server tells. No likeness counts, since a corrected label
+changes neither a shard's size nor its ends.
 """
 
 import hashlib
 import json
-import re
+import time
 import zlib
 from contextlib import suppress
 from functools import partial
@@ -19,7 +20,6 @@ from streams.formats.local import StoredFile
 from streams.formats.remote import Address
 
 _VERSION = 1
-_END_BYTES = 16 << 10
 _PART_BYTES = 8 << 20  # Those in which Amazon's tools upload.
 
 
@@ -31,10 +31,8 @@ def index_path(shard: Path) -> Path:
 def save_index(shard: StoredFile, index: str) -> None:
     """Write `index` beside `shard`, here or on a server."""
     path = index_path(shard.path)
-    mark = shard.path.version.mark if isinstance(shard.path, Address) else None
-    record = {"version": _VERSION, "mark": mark, "ends": _ends(shard), "index": index}
-    etags = [] if shard.is_remote else _etags(shard)
-    data = zlib.compress(json.dumps({**record, "etags": etags}).encode())
+    record = {"version": _VERSION, "index": index, **_signs(shard)}
+    data = zlib.compress(json.dumps(record).encode())
     if shard.is_remote:
         path.write_bytes(data)
         return
@@ -42,11 +40,8 @@ def save_index(shard: StoredFile, index: str) -> None:
         temporary.write_bytes(data)
 
 
-def saved_index(shard: StoredFile, *, by_etag: bool = False) -> str | None:
-    """The index beside a remote `shard`, unless it is damaged or may be another shard's.
-
-    With `by_etag`, nothing else shows that it holds.
-    """
+def saved_index(shard: StoredFile) -> str | None:
+    """The index beside a remote `shard`, unless it is damaged or may be another shard's."""
     path: Any = index_path(own := shard.path)
     if not isinstance(own, Address):
         return None
@@ -61,13 +56,24 @@ def saved_index(shard: StoredFile, *, by_etag: bool = False) -> str | None:
             f"{path} has format version {record['version']}, and this release reads {_VERSION}. "
             "Upgrade streams, or delete it."
         )
-    etag, etags = own.version.etag.strip('"'), record.get("etags", ())
-    holds = record["mark"] == own.version.mark or etag in etags
-    is_of_their_kind = any(re.fullmatch(f"[0-9a-f]{{32}}{known[32:]}", etag) for known in etags)
-    if not (holds or by_etag or is_of_their_kind):
-        is_later = int(path.version.modified) > int(own.version.modified)
-        holds = is_later and record["ends"] == _ends(shard)
+    holds = (
+        record.get("mark") == own.version.mark
+        or own.version.etag.strip('"') in record.get("etags", ())
+        or record.get("file") == [own.version.size, int(own.version.modified)]
+    )
     return str(record["index"]) if holds else None
+
+
+def _signs(shard: StoredFile) -> dict[str, Any]:
+    """What a server would say of these very bytes."""
+    if isinstance(shard.path, Address):
+        return {"mark": shard.path.version.mark}
+    etags, second = _etags(shard), shard.identity.modified_ns // 10**9
+    # Servers tell whole seconds, so let this one pass: any later writing then shows.
+    if 0 < (left := second + 1.05 - time.time()) < 2:
+        time.sleep(left)
+    shard.check_path()
+    return {"etags": etags, "file": [shard.identity.size, second]}
 
 
 def _etags(shard: StoredFile) -> list[str]:
@@ -80,10 +86,3 @@ def _etags(shard: StoredFile) -> list[str]:
             parts.update(md5(part).digest())
             count += 1
     return [whole.hexdigest(), f"{parts.hexdigest()}-{count}"]
-
-
-def _ends(shard: StoredFile) -> str:
-    size, digest = shard.identity.size, hashlib.sha256(str(shard.identity.size).encode())
-    for start in (0, max(0, size - _END_BYTES)):
-        digest.update(shard.read(start, min(size, _END_BYTES)))
-    return digest.hexdigest()

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from streams.errors import warn
-from streams.formats.disk_cache import cached_copy, forget
+from streams.formats.disk_cache import cached_copy
 from streams.formats.encoded import Codec
 from streams.formats.local import StoredFile
 from streams.formats.members import Member, spec_of
@@ -95,23 +95,18 @@ class Survey(NamedTuple):
 class ShardIndex:
     """The rows of the shard at `path`. The first scan also surveys the usual sources.
 
-    Each scan happens within a block of `scanning`. `afresh`, it forgets what the cache has, which
-    may have come from another shard's index, and takes a saved one only by its ETag.
+    Each scan happens within a block of `scanning`.
     """
 
     path = "index"
 
-    def __init__(
-        self, path: Path, scanning: Callable[[], Any] = nullcontext, afresh: bool = False
-    ) -> None:
-        self._scanning, self._afresh = scanning, afresh
+    def __init__(self, path: Path, scanning: Callable[[], Any] = nullcontext) -> None:
+        self._scanning = scanning
         self.title, self.file = str(path), StoredFile(path)
         self.files = [self.file]
         # Writing a copy lists its folder, so thousands are spread over several.
         digits = f"{zlib.crc32(bytes(self.file.path.resolve())) % 256:02x}"
         self._folder = cache_folder() / "shards" / digits
-        if afresh:
-            forget(self._folder, self)
         found = self._remembered("members", lambda: self._saved or self._scanned())
         self.length: int = found["length"]
         self.is_gzipped: bool = found["gzipped"]
@@ -163,7 +158,7 @@ class ShardIndex:
 
     @cached_property
     def _saved(self) -> Any:
-        text = saved_index(self.file, by_etag=self._afresh)
+        text = saved_index(self.file)
         return text and json.loads(text, object_hook=_restored)
 
     @contextmanager
@@ -264,7 +259,7 @@ def _unpacked(data: bytes) -> Any:
     return json.loads(zlib.decompress(data), object_hook=_restored)
 
 
-def indexes_of(paths: Sequence[Path], afresh: bool = False) -> list[ShardIndex]:
+def indexes_of(paths: Sequence[Path]) -> list[ShardIndex]:
     """Open shards. Ranks that start together share the scanning, since each goes its own way."""
     remote = [path for path in paths if isinstance(path, Address)]
     size, is_first = sum(path.version.size for path in remote), threading.Lock()
@@ -280,7 +275,7 @@ def indexes_of(paths: Sequence[Path], afresh: bool = False) -> list[ShardIndex]:
         return room
 
     def opened(path: Path) -> tuple[Path, ShardIndex]:
-        index = ShardIndex(path, scanning if path in is_remote else nullcontext, afresh)
+        index = ShardIndex(path, scanning if path in is_remote else nullcontext)
         bar.update()
         return path, index
 

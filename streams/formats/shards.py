@@ -33,13 +33,12 @@ class ShardStore(Store):
     """
 
     takes_lists = True
-    afresh = False  # As for `ShardIndex`. An argument would be an option of `open_dataset`.
 
     def __init__(
         self, paths: Sequence[Path], names: str | None = None, mode: str | None = None
     ) -> None:
         self.paths, self.title, self._names, self._mode = paths, title_of(paths), names, mode
-        self._shards = indexes_of(paths, self.afresh)
+        self._shards = indexes_of(paths)
         self._length = sum(shard.length for shard in self._shards)
         self._holders: dict[str, ShardIndex] = {}  # The first shard that has each extension.
         for shard in self._shards:

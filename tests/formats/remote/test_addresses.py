@@ -5,8 +5,8 @@ import os
 import re
 import shlex
 import shutil
-import time
 import zlib
+from urllib.request import urlopen
 
 import h5py
 import numpy as np
@@ -123,7 +123,7 @@ def test_the_index_of_a_replaced_shard_is_passed_over(bucket, tmp_path):
     assert bucket.open(address).whole("targets").tolist() == labels
 
 
-def test_an_index_that_was_made_on_a_disk_holds_for_an_earlier_upload(
+def test_an_index_that_was_made_on_a_disk_holds_for_a_file_of_that_time(
     bucket, tmp_path, recorded, all_is_large
 ):
     if not hasattr(server := bucket.proxy.server, "folder"):
@@ -218,18 +218,38 @@ def test_the_examples_in_the_manual_run(bucket, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("is_stale", [False, True])
-def test_a_stale_index_is_told_by_the_etag_or_mended_by_the_command(bucket, tmp_path, is_stale):
+def test_an_index_from_a_disk_is_never_taken_for_a_corrected_upload(bucket, tmp_path, is_stale):
     path = shard(tmp_path / "a.tar", labels := [0] * 40)
     assert not main(["index", str(path)])
     labels[20] = int(is_stale)  # Neither the size nor the ends show it.
     address = bucket.upload(shard(path, labels) if is_stale else path)
-    time.sleep(1.1)
     bucket.upload(tmp_path / ".a.tar.index")
-    found = bucket.open(address).whole("targets").tolist()
+    assert bucket.open(address).whole("targets").tolist() == labels
     if not hasattr(bucket.proxy.server, "folder"):  # Its ETags are S3's.
-        assert found == labels
         assert (bucket.proxy.nbytes > path.stat().st_size) == is_stale
+
+
+def test_an_index_in_a_web_servers_folder_holds_until_the_shard_is_corrected(bucket, tmp_path):
+    if not hasattr(server := bucket.proxy.server, "folder"):
+        pytest.skip("works in the server's folder")
+    bucket.upload(shard(tmp_path / "a.tar", labels := [0] * 40))
+    path = server.folder / bucket.prefix / "a.tar"
+    assert not main(["index", str(path)])
+    for is_stale in (False, True):
+        bucket.proxy.reset()
+        assert streams.open_dataset(f"{bucket.web}/a.tar").whole("targets").tolist() == labels
+        assert (bucket.proxy.nbytes > path.stat().st_size) == is_stale
+        labels[20] = 1
+        shard(path, labels)
+        path.with_name(".a.tar.index").touch()
+
+
+def test_an_index_from_a_server_is_not_taken_for_a_corrected_copy(bucket, tmp_path):
+    address = bucket.upload(shard(tmp_path / "a.tar", labels := [0] * 40))
     assert not main(["index", address, *bucket.flags])
-    for _ in range(2):
-        assert bucket.open(address).whole("targets").tolist() == labels
-        shutil.rmtree(cache_folder())
+    with urlopen(f"{bucket.web}/.a.tar.index") as reply:
+        (index := tmp_path / "index").write_bytes(reply.read())
+    labels[20] = 1
+    address = bucket.upload(shard(tmp_path / "a.tar", labels), "copy/a.tar")
+    bucket.upload(index, "copy/.a.tar.index")
+    assert bucket.open(address).whole("targets").tolist() == labels
