@@ -19,6 +19,7 @@ from streams.labels.classes import Classes, Labels
 from streams.labels.suspects import Suspects, suspect_classes
 from streams.labels.values import (
     AUTO,
+    among,
     as_text,
     column_blocks,
     encode,
@@ -270,7 +271,7 @@ def _marked(values: Array, names: tuple[str, ...], reading: Reading) -> Array:
         )
     by_name = np.array([name in words for name in names], bool)
     # NumPy 1.24's lookup table fails on uint64.
-    return np.isin(values, reading.numbers, kind="sort") | by_name
+    return among(values, reading.numbers) | by_name
 
 
 def _ambiguous() -> ValueError:
@@ -308,7 +309,7 @@ def _read_values(dataset: Dataset, reading: Reading) -> Labels:
         if data.dtype.kind == "U":
             markers = np.isin(data, reading.words)
         else:
-            markers = np.isin(data, reading.numbers, kind="sort")  # NumPy 1.24 fails on uint64.
+            markers = among(data, reading.numbers)
             absent = missing | markers
             rest = data[~absent]
             suspects.add(start, data, absent, rest)

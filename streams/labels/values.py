@@ -117,12 +117,17 @@ def marked(rows: Array, length: int) -> Array:
     return mask
 
 
+def among(values: Array, numbers: Sequence[float]) -> Array:
+    """Which `values` are one of `numbers`. NumPy 1.24's usual way fails on uint64."""
+    return np.isin(values, numbers, kind="sort")
+
+
 def hot_columns(rows: Array, markers: Sequence[float]) -> Array | None:
     """Return the column of each one-hot row, masked where it has none; `None` if not one-hot."""
     if rows.ndim != 2 or rows.dtype.kind not in "biuf" or not rows.shape[1]:
         return None
     data = np.ma.getdata(rows)
-    missing = np.ma.getmaskarray(rows) | (data != data) | np.isin(data, markers)
+    missing = np.ma.getmaskarray(rows) | (data != data) | among(data, markers)
     given = ~missing.all(axis=1)
     hot = (data == 1) & given[:, None]
     if (hot.sum(axis=1) > 1).any() or not (hot | (data == 0))[given].all():

@@ -10,7 +10,7 @@ from streams.datasets.computed import has_blanks
 from streams.errors import listed, many
 from streams.labels.classes import Labels, mistakable
 from streams.labels.reading import Reading, code_names, look_like_sentences, row_shape
-from streams.labels.values import column_blocks, marked
+from streams.labels.values import among, column_blocks, marked
 from streams.selection.overrides import Overrides
 from streams.selection.settings import LISTED
 from streams.spec import Array, Rows, is_ragged
@@ -135,7 +135,7 @@ def _missing_tags(
     for block in column_blocks(dataset, "targets"):
         if is_ragged(block):
             every |= _tags_in(block)
-        elif not np.isin(np.ma.compressed(block[block == block]), [0, 1, *markers]).all():
+        elif not among(np.ma.compressed(block[block == block]), [0, 1, *markers]).all():
             return []
         else:
             every = set(range(block.shape[1]))

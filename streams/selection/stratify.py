@@ -18,7 +18,7 @@ from streams.labels.reading import (
     read_labels,
     row_shape,
 )
-from streams.labels.values import AUTO, code_dtype, column_blocks
+from streams.labels.values import AUTO, among, code_dtype, column_blocks
 from streams.selection.strata import ByClass, ByLabel, ByQuantile, Strata
 from streams.selection.units import Units, source_of
 from streams.spec import Array, is_ragged
@@ -147,7 +147,7 @@ class Stratify:
             )
         rows, labels = np.nonzero(np.ma.filled(block == 1, False))
         odd = np.ma.compressed(block[np.ma.filled((block > 0) & (block != 1), False)])
-        if len(odd := odd[~np.isin(odd, self.reading.numbers)]):
+        if len(odd := odd[~among(odd, self.reading.numbers)]):
             raise NeedsOption(
                 _MULTILABEL,
                 " needs a 0 or 1 for each label, but the targets hold "

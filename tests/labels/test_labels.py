@@ -2,9 +2,8 @@ import h5py
 import numpy as np
 import pytest
 
-from streams import ArrayDataset, open_dataset, semi_supervised
+from streams import ArrayDataset, open_dataset, select, semi_supervised
 from streams.labels.classes import class_indices
-from streams.selection import select
 
 CODES = np.arange(30) % 3
 NAMES = np.array(["ant", "bee", "cöw"])
@@ -196,3 +195,11 @@ def test_the_nulls_of_pandas_and_arrow_are_no_label(values):
         pa.chunked_array([coded[:2], coded[2:]]),
     ):
         assert read(targets).indices.tolist() == [0, -1, 1, 1], type(targets)
+
+
+@pytest.mark.parametrize("stratify", ["class", "multilabel"])
+def test_zeros_and_ones_may_be_uint64(stratify):
+    targets = np.eye(3, dtype=np.uint64)[np.arange(60) % 3]
+    rows = {"features": np.ones((60, 2)), "targets": targets}
+    chosen = select(rows, labeled=12, stratify=stratify)
+    assert targets[chosen.labeled].sum(0).tolist() == [4, 4, 4]
