@@ -157,6 +157,9 @@ class FolderStore(Store):
     def files(self) -> Iterable[Path]:
         return [file for store in self._stores.values() for file in store.files()]
 
+    def unused(self, sources: SourceMap) -> list[str]:
+        return ListStore(list(self._stores.values()), None).unused(sources)
+
     def close(self) -> None:
         for store in self._stores.values():
             store.close()

@@ -111,7 +111,7 @@ class _Worker:
     """One process, as its parent sees it."""
 
     def __init__(self, stream: Stream, context: Any, count: int) -> None:
-        self._lender = Lender(count)
+        self._count, self._lender = count, Lender(count)
         self.slots = self._lender.slots
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(stream, theirs, self.slots))
@@ -135,7 +135,8 @@ class _Worker:
                 thread = threading.Thread(target=work, name="streams-worker", daemon=True)
                 thread.start()
                 self._threads.append(thread)
-        return collect(self._arrived)
+        with _explaining_the_limit(self._count):
+            return collect(self._arrived)
 
     def _ask(self) -> None:
         while asked := self._asked.get():

@@ -104,8 +104,8 @@ class Function(Recipe, Transform):
 
     def _given_a_dict(self, error: Exception, sources: Iterable[str]) -> str:
         return (
-            f"{str(error).rstrip('.')}. {self!r} gets a dict of NumPy arrays, {listed(sources)}, "
-            "and no image or bare array. For one row at a time, write "
+            f"{str(error).rstrip('.')}. Note that {self!r} gets a dict of NumPy arrays, "
+            f"{listed(sources)}. If it is written for a bare array, wrap it as in "
             "RowFunction(lambda row: {**row, 'features': f(row['features'])})."
         )
 

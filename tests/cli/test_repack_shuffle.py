@@ -91,3 +91,13 @@ def test_a_table_is_told_of_its_lost_columns_and_row_numbers(tmp_path, capsys):
     assert "Not copied as sources: 'id'\nThe rows have no names" in capsys.readouterr().out
     assert not main([*command, "--names", "id"])
     assert not re.search("Not copied|no names", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("train", "test")])
+def test_a_folder_of_tables_is_told_of_its_lost_columns(tmp_path, capsys, names):
+    (folder := tmp_path / "parts").mkdir()
+    rows = {"features": list(np.eye(6)), "label": [0, 1] * 3, "id": list("abcdef")}
+    for name in names:
+        pd.DataFrame(rows).to_parquet(folder / f"{name}.parquet")
+    assert not main(["repack", str(folder), f"--output={tmp_path / 'out.hdf5'}"])
+    assert "Not copied as sources: 'id'" in capsys.readouterr().out

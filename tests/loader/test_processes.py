@@ -1,5 +1,6 @@
 """Batches that come from another process are the user's own, whether they are lent or copied."""
 
+import errno
 import gc
 import itertools
 import multiprocessing
@@ -264,6 +265,15 @@ def test_too_many_workers_for_the_limit_on_open_files_are_told_the_way_out():
             list(loader_of(DENSE, workers=8))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_running_out_of_descriptors_for_a_batch_is_told_the_same(monkeypatch):
+    def read(lender, place):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    monkeypatch.setattr("streams.loader.lending.Lender.read", read)
+    with pytest.raises(OSError, match=r"workers=2.*ulimit -n"):
+        list(loader_of(DENSE, workers=2))
 
 
 def with_global_draws(batch):

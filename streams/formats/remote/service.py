@@ -6,6 +6,7 @@ import random
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -188,9 +189,10 @@ class Service(Recipe):
         kind, found = self._ask(key, "get", key, {"range": (0, 1)})
         if kind in ("missing", "beyond"):
             return None if kind == "missing" else Version(0, "", 0)
-        if kind and self.root.startswith("http") and self._is_folder(key):
-            return None  # A web server shows a folder as a page, or refuses to.
         if kind:
+            with suppress(RemoteError):  # The first failure says more.
+                if self.root.startswith("http") and self._is_folder(key):
+                    return None  # A web server shows a folder as a page, or refuses to.
             raise self._failure(key, kind, found)
         if not ((version := _version(found[0])).etag or version.modified):
             raise RemoteError(
