@@ -73,6 +73,12 @@ class ArrayStore(Catalog, Store):
             splits[split] = tuple(source for source in splits[split] if source != naming)
         return splits
 
+    def unused(self, sources: SourceMap) -> list[str]:
+        found = self.wanted(sources.in_a_file(), ())
+        used = {path for held in found.values() for at in sound(held).values() for path in at.paths}
+        used |= {self.names, f"obs/{self.names}"} if self.names else set()
+        return [entry.path for entry in self.entries if entry.path not in used]
+
     def meet(self, parts: Sequence[Store]) -> None:
         """Beside cells with labels, those whose columns have no name for labels have none."""
         cells = [p.found["train"] for p in parts if isinstance(p, ArrayStore) and p.is_anndata]

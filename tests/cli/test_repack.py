@@ -155,3 +155,9 @@ def test_splits_whose_classes_and_columns_differ_are_matched_by_name(tmp_path, o
     test = open_dataset(output, "test")
     assert [test.spec["targets"].class_names[c] for c in test.whole("targets")] == ["cat", "bee"]
     assert test.whole("features").tolist() == [[2, 1]] * 2
+
+
+def test_it_names_what_it_leaves_behind_in_an_npz(tmp_path, output, capsys):
+    np.savez(path := tmp_path / "in.npz", X=numbered(5, 3), mean=[1, 2, 3], id=list("abcde"))
+    assert repack(output, path, "--names", "id") == 0
+    assert "Not copied as sources: 'mean'\n" in capsys.readouterr().out
