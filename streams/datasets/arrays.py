@@ -10,6 +10,7 @@ import numpy as np
 from streams.compat import Recipe
 from streams.datasets.column import Column, Take
 from streams.datasets.columnar import ColumnDataset
+from streams.datasets.names import pandas_index
 from streams.datasets.sparse import MatrixColumn, is_sparse
 from streams.errors import listed, warn
 from streams.settings import memory_budget
@@ -196,7 +197,7 @@ def _warn_if_read_whole(values: Any, source: str) -> None:
 
 def _warn_of_other_orders(values: Mapping[str, Any]) -> None:
     """Rows pair by position, which pandas' indexes may contradict."""
-    indexes = [(s, v.index) for s, v in values.items() if hasattr(getattr(v, "index", 0), "equals")]
+    indexes = [(s, index) for s, v in values.items() if (index := pandas_index(v)) is not None]
     for (first, one), (second, other) in pairwise(indexes):
         if not one.equals(other) and one.is_unique and other.is_unique and one.isin(other).all():
             warn(

@@ -100,6 +100,17 @@ def spelled(values: Array, spec: Spec) -> list[Any]:
     return [names.get(code, "") for code in values.tolist()] if names else list(values.tolist())
 
 
+def pandas_index(values: object) -> Any:
+    """The index of a Series or a DataFrame, or else `None`."""
+    index = getattr(values, "index", None)
+    return index if hasattr(index, "equals") else None
+
+
+def are_reordered(one: list[Any], other: list[Any]) -> bool:
+    """Whether two lists have the same names, each once, in different orders."""
+    return one != other and len(one) == len(other) == len({*one}) and {*one} == {*other}
+
+
 def _picked(names: Sequence[str], rows: Rows) -> Sequence[str] | Array:
     return names[rows] if isinstance(names, Names) else [names[row] for row in rows.tolist()]
 

@@ -30,7 +30,8 @@ def told_apart(parts: Sequence[Dataset], files: Sequence[Path | None]) -> Names 
     """The names of the rows of `parts` in turn, if all have some. Reads none.
 
     If a name stands in two parts, all get their part's file in front, as in `day1.h5ad/AACG-1`,
-    without the folders that the `files` share. Unless each has its own, they get their number.
+    without the folders that the `files` share. Unless each has its own, they get their number,
+    as in `[0]/AACG-1`.
     """
     named = [part.names for part in parts if part.names is not None]
     if len(named) < len(parts):
@@ -48,5 +49,5 @@ def _told_apart(parts: Sequence[Sequence[str]], paths: Sequence[Path]) -> list[s
     shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     fronts = ["/".join(path.parts[shared:]) for path in paths]
     if len(set(fronts)) < len(parts):
-        fronts = list(map(str, range(len(parts))))
+        fronts = [f"[{number}]" for number in range(len(parts))]
     return [f"{front}/{name}" for front, part in zip(fronts, parts, strict=True) for name in part]

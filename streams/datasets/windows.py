@@ -162,6 +162,19 @@ def spans(column: Column, rows: Rows) -> Iterator[Spans]:
                 yield Spans(*stored.address(places), starts[among], windows.dataset.size or 1)
 
 
+def windows_behind(dataset: Dataset, source: object) -> list[Windows]:
+    """The windows whose parents `source` numbers, each from 0; none for any other source."""
+    if not isinstance(source, str) or source != PARENT or source not in dataset.spec:
+        return []
+    columns = dataset.stored_column(source).innermost()
+    return [column.dataset for column in columns if isinstance(column, WindowColumn)]
+
+
+def parent_name(window: str) -> str:
+    """The name of the recording in that of a window."""
+    return window.rpartition("[")[0]
+
+
 class WindowColumn(SourceColumn):
     """One source of some windows, by which the report finds where each lies."""
 

@@ -119,7 +119,8 @@ class LabelBook(Recipe, Book):
             names, targets = list(names), list(names.values())
         if isinstance(names, str | os.PathLike) and targets is None:
             return self._add_sheet(names)
-        names = checked_names(given := items_of(names, "names"))
+        container, names = names, checked_names(given := items_of(names, "names"))
+        entries.check_paired(container, names, targets, "targets")
         if targets is None:
             with self._ledger.changing() as change:
                 _label(change, dict.fromkeys(names, REVEALED), "revealed")
@@ -161,9 +162,11 @@ class LabelBook(Recipe, Book):
         Args:
             names: The rows' names, or numbers where they have none.
             probabilities: A row for each name that adds up to 1. Zeros take a guess back.
-            classes: The name of each column's class, as `data.classes` gives them.
+            classes: The name of each column's class, as `data.classes` gives them. A frame whose
+                columns are called so may have them in any order.
         """
-        names, classes = checked_names(names), checked_classes(classes)
+        container, names, classes = names, checked_names(names), checked_classes(classes)
+        entries.check_paired(container, names, probabilities, "probabilities")
         table = entries.checked_probabilities(probabilities, names, classes)
         with self._ledger.changing() as change:
             if names and classes:

@@ -135,6 +135,11 @@ class Opened(Wrapper):
         return {**self._call, "digests": self._digests.get(self._digested)}
 
 
+def is_named_on_request(dataset: Dataset) -> bool:
+    """Whether the user said where the rows' names are, with `names=`."""
+    return (opened := opened_in(dataset)) is not None and "names" in opened.options()
+
+
 def opened_in(dataset: Dataset) -> Opened | None:
     """The files that `dataset` is or wraps."""
     while isinstance(dataset, Wrapper) and not isinstance(dataset, Opened):

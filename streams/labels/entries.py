@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streams.datasets.matching import is_label, loosely
+from streams.datasets.matching import is_label, loosely, matched
+from streams.datasets.names import are_reordered, pandas_index
 from streams.errors import NeedsOption, Option, listed
 from streams.labels.values import as_text
 from streams.spec import Array, as_array
@@ -81,8 +82,28 @@ def checked_answers(names: Sequence[str], targets: Any) -> tuple[list[Answer], b
     return answers, any(isinstance(item, float | np.floating) for item in given)
 
 
+def check_paired(given: Any, names: list[str], values: Any, what: str) -> None:
+    """Refuse `values` whose pandas index contradicts the order of `names`, which were `given`."""
+    if (index := pandas_index(values)) is None:
+        return
+    if (other := pandas_index(given)) is not None:
+        is_shuffled = are_reordered(index.tolist(), other.tolist())
+    else:  # An index that only counts says nothing.
+        is_shuffled = not hasattr(index, "step") and are_reordered([*map(spelling, index)], names)
+    if is_shuffled:
+        raise ValueError(
+            f"The index of {what} has the rows in another order than names, so nothing was stored. "
+            f"Order one by the other, or pass {what}.to_numpy() if the order is right."
+        )
+
+
 def checked_probabilities(values: Any, names: Sequence[str], classes: Sequence[str]) -> Array:
     """Return guesses as float32, refusing whatever is not a row of probabilities for each name."""
+    headings = {spelling(heading): heading for heading in getattr(values, "columns", ())}
+    if not hasattr(getattr(values, "columns", None), "step"):  # Those that only count say nothing.
+        found = matched(classes, headings)
+        if len(found) == len(classes) == len(headings) > 0:
+            values = values[[headings[found[name]] for name in classes]]
     try:
         table = np.asarray(_detached(values), np.float32)
     except (ValueError, TypeError):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Container, Iterable, Sequence
 from functools import partial
 from itertools import chain, repeat
@@ -22,6 +23,8 @@ POOL = "pool:"
 
 _SAMPLE_ROWS, _SAMPLE_BYTES, _RAGGED_ROWS = 4096, 8 << 20, 32
 _IDS = frozenset([Met(0, "", "ids")])  # What a book has met whose whole numbers are names.
+# The first window of a recording without a name, or a row of a list's first part that has no file.
+_FIRST_BY_PLACE = re.compile(r"0\[[\d:]+\]$|\[0\]/")
 _ANEW = "export the labels, and add that file to a new book."
 
 
@@ -100,6 +103,27 @@ def meet(ledger: Ledger, dataset: Dataset, elsewhere: Container[str] = ()) -> No
         known = set(_IDS) if prefix is None else _with_numbers(ledger, dataset, set())
     if known != met:
         ledger.note_met(prefix or "", known)
+
+
+def meet_places(ledger: Ledger, dataset: Dataset, role: str) -> None:
+    """Where names only count rows, warn unless they count the rows that the book first met."""
+    names = dataset.names or ()
+    if isinstance(dataset, ByNumber) or not len(names):
+        return
+    is_count = names[0] == "0" and list(names) == _numbers("", len(names))
+    if not (is_count or _FIRST_BY_PLACE.match(names[0])):
+        return
+    met = ledger.met(key := f"places of {role}")
+    try:
+        if (known := _with_numbers(ledger, dataset, met)) != met:
+            ledger.note_met(key, known)
+    except NeedsOption:
+        warn(
+            f"The names of {role}, such as {names[0]!r}, only tell each row's place, and the label "
+            f"book {ledger.path} has met other rows in these places. So its labels may land on "
+            "other rows. Keep the earlier data in front, in its order and with its features, or "
+            f"give the rows names of their own. If these are the same rows, {_ANEW}"
+        )
 
 
 def _with_ids(ledger: Ledger, dataset: Dataset, met: set[Met]) -> set[Met]:

@@ -12,7 +12,7 @@ from streams.datasets.names import spelled
 from streams.datasets.tracing import holders
 from streams.datasets.windows import PARENT, Spans, spans
 from streams.formats.lists.names import stem_of
-from streams.formats.opened import opened_in
+from streams.formats.opened import is_named_on_request
 from streams.labels.reading import row_shape
 from streams.labels.values import BLOCK, as_text, marked
 from streams.progress import progress_bar
@@ -68,15 +68,11 @@ def _addresses(column: Column, rows: Rows) -> Iterator[tuple[Hashable, Rows]]:
 
 def _share_ids(*datasets: Dataset) -> bool:
     """Whether `names=` gave two datasets names that are no files, nor a count within each."""
-    if datasets[0] is datasets[1] or not all(map(_is_named_on_request, datasets)):
+    if datasets[0] is datasets[1] or not all(map(is_named_on_request, datasets)):
         return False
     names = [dataset.names or () for dataset in datasets]
     are_counts = all(not _FIRST_NUMBERS.isdisjoint(own) for own in names)
     return not are_counts and not any(_FILE.search(name) for own in names for name in own[:1])
-
-
-def _is_named_on_request(dataset: Dataset) -> bool:
-    return (opened := opened_in(dataset)) is not None and "names" in opened.options()
 
 
 def _sliced(trained: Side, held: Side) -> int:

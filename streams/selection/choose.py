@@ -110,7 +110,8 @@ def select(
 
 
 def _select(dataset: Dataset, settings: Settings, stratify: Stratify, groups: Any) -> Selection:
-    owners = None if groups is None else read_groups(dataset, groups)[1]
+    with hearing() as of_groups:
+        owners = None if groups is None else read_groups(dataset, groups)[1]
     labels, reading = stratify.labels(dataset)
     guessing = stratify.kind == "auto" and groups is None and settings.labeled is not None
     if labels.indices is None and (guessing or stratify.kind == "class"):
@@ -124,6 +125,7 @@ def _select(dataset: Dataset, settings: Settings, stratify: Stratify, groups: An
         recorded["groups"] = groups if isinstance(groups, str) else "<array>"
     # The order is as large as the pool's row numbers, so it goes before they come.
     del chooser
+    heard += of_groups
     return Selection._of(dataset, labels, reading, marks, recorded, group_counts, heard, owners)
 
 

@@ -4,7 +4,8 @@ It holds the rows themselves, so that it outlives any change to how they are cho
 of rows is a list; a long one is a bitmap, deflated and in base64. A checksum covers every value,
 but not the layout, so a file survives reformatting and other line ends.
 
-`dataset.set_aside`, where it is present, has the other rows of the held-out groups.
+`dataset.set_aside`, where it is present, has the other rows of the held-out groups, and
+`dataset.row_names` the hashes of `row_names.py`.
 
 Version 2 adds the part `test`, lists of groups and `label_by`. A selection that has none of these
 is written as version 1, which earlier releases read.
@@ -47,6 +48,7 @@ def write_selection(
     groups: Mapping[str, int],
     overrides: Overrides | None,
     aside: Rows,
+    names: Sequence[str],
 ) -> None:
     """Save the parts of a selection, with one field on each line."""
     is_newer = rows[3:] or "label_by" in settings or isinstance(settings.get("valid"), list)
@@ -55,6 +57,7 @@ def write_selection(
     extra = (
         {"set_aside": _packed(aside, basis.length, _LONGEST_LIST["valid"])} if len(aside) else {}
     )
+    extra |= {"row_names": names} if names else {}
     fields = {
         "fingerprint": fingerprint,
         "settings": settings,
@@ -93,7 +96,8 @@ def read_selection(path: PathLike, make: Callable[..., Any]) -> Any:
         parts = [_unpacked(document[part], basis.length, part) for part in names]
         parts[3:] = filter(len, parts[3:])
         aside = _unpacked(document["dataset"].get("set_aside", []), basis.length, "set_aside")
-        selection = make(parts, basis, document["settings"], document["groups"], overrides, aside)
+        how = document["settings"], document["groups"], overrides
+        selection = make(parts, basis, *how, aside, tuple(document["dataset"].get("row_names", ())))
         if selection.fingerprint != document["fingerprint"]:
             raise ValueError("its rows don't match its fingerprint")
     except (ValueError, TypeError, KeyError, RecursionError, zlib.error) as error:

@@ -11,12 +11,13 @@ from streams.datasets import Dataset
 from streams.datasets.matching import matched
 from streams.errors import listed, many, warn
 from streams.formats.folders.store import FolderClasses
+from streams.formats.opened import is_named_on_request
 from streams.labels.classes import Labels
 from streams.labels.coding import ClassForm, Form, form_for, refuse_guesses
 from streams.labels.entries import number_in, spelling, tidied
 from streams.labels.guesses import GuessTable
 from streams.labels.ledger import REVEALED, Ledger
-from streams.labels.naming import POOL, ByNumber, RowFinder, meet, roughly, with_names
+from streams.labels.naming import POOL, ByNumber, RowFinder, meet, meet_places, roughly, with_names
 from streams.labels.reading import Reading, read_labels, row_shape
 from streams.labels.values import column_blocks, marked
 from streams.labels.view import BookView
@@ -108,6 +109,9 @@ class Found:
         meet(ledger, self.first, set(self.finder.names[self.size :]) if is_named else ())
         if isinstance(self.pool, ByNumber):
             meet(ledger, self.pool)
+        for role, part in zip(("the dataset", "the pool"), self.parts, strict=False):
+            if not is_named_on_request(part):
+                meet_places(ledger, part, role)
         if self.strangers:
             self._doubt_strangers(has_entry)
         is_numbered = self.pool is not None and isinstance(self.first, ByNumber)

@@ -11,6 +11,7 @@ from streams.datasets import Dataset, Subset
 from streams.datasets.alignment import end_to_end
 from streams.datasets.base import doubts_about, joins_inner
 from streams.datasets.names import spelled
+from streams.datasets.windows import parent_name, windows_behind
 from streams.datasets.wrappers import Described
 from streams.errors import NeedsOption, Option, hearing, listed, many, warn
 from streams.labels.classes import Classes, Labels
@@ -129,8 +130,12 @@ class _Sides:
                     "With a label book, the second pool's rows need groups too, since they may be "
                     "labeled. Give groups= the name of a source that both datasets have."
                 )
-            values, own = read_groups(part, groups)
-            names = spelled(values, part.spec[groups]) if isinstance(groups, str) else values
+            names: Any
+            if windows_behind(part, groups):  # A parent's number changes as recordings arrive.
+                names, own = np.unique([*map(parent_name, part.names or ())], return_inverse=True)
+            else:
+                values, own = read_groups(part, groups)
+                names = spelled(values, part.spec[groups]) if isinstance(groups, str) else values
             table = [numbers.setdefault(n, len(numbers)) for n in tidied(map(spelling, names))]
             owners.append(np.array(table)[own])
         return np.concatenate(owners), list(numbers)

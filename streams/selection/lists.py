@@ -100,6 +100,8 @@ class _Finder:
 
     def rows(self, given: Any, where: str) -> Any:
         """The rows, or the groups, that the list or the file `given` stands for."""
+        # In a list or an array, ints are surely meant as rows. A file or pandas may hold ids.
+        may_be_ids = isinstance(given, str | os.PathLike) or hasattr(given, "equals")
         if isinstance(given, str | os.PathLike):
             if Path(given).suffix.lower() not in (".npy", ".json"):
                 entries = self.lines.of_file(read_text(given, "a list of rows"), where)
@@ -115,7 +117,8 @@ class _Finder:
                 return self._resolve(self.lines.of_list(texts), where, "entry")
         elif self.groups is not None and np.ndim(given) != 1:
             raise TypeError(f"{where} is not a list. With groups=, pass a list of groups.")
-        if self.asked and np.ndim(given) == 1 and not (isinstance(given, range) and 0 in given):
+        is_open = self.asked or (may_be_ids and self.dataset.names is not None)
+        if is_open and np.ndim(given) == 1 and not (isinstance(given, range) and 0 in given):
             self._doubt_ids(np.asarray(given[:100]).tolist(), where)
         return given
 
@@ -123,8 +126,11 @@ class _Finder:
         found = [self.lines.index.by_number(str(row)) for row in rows]
         if found != rows and 2 * found.count(None) <= len(rows):
             warn(
-                f"{where} holds ints, which count as row numbers, but names= has such numbers too. "
-                f"If they are ids, give them as text, as in {list(map(str, rows[:2]))}."
+                f"{where} holds ints, which count as row numbers, but "
+                + ("names= has" if self.asked else "the rows' names have")
+                + " such numbers too. If they are ids, give them as text, as in "
+                + f"{list(map(str, rows[:2]))}."
+                + " For row numbers without this warning, pass a list of ints." * (not self.asked)
             )
 
     def _resolve(self, entries: Entries, where: str, place: str) -> list[int]:
@@ -160,7 +166,9 @@ class _Finder:
         index, texts, numbers_first = self.lines.index, entries.texts, self.lines.numbers_first
         if not index.names or not texts:
             return True
-        named = [index.find(text) for text in texts]
+        # NumPy's savetxt writes 3 as 3.000e+00.
+        pairs = zip(texts, rows, strict=True)
+        named = [index.find(str(row) if "e" in text.lower() else text) for text, row in pairs]
         if named == rows:
             return True
         padded = any(len(text) > 1 and text[0] == "0" for text in texts)

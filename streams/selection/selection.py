@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from streams.selection.doubts import SECOND_POOL, label_doubts, look_unrelated
 from streams.selection.file import read_selection, write_selection
 from streams.selection.lists import distinct_rows, listed_rows
 from streams.selection.overrides import Overrides, Relabeled, keys_of
+from streams.selection.row_names import hashes_of, mixed_groups, moved_rows
 from streams.selection.stratify import Stratify
 from streams.selection.units import read_groups, with_their_groups
 from streams.spec import Array, Rows
@@ -37,11 +38,13 @@ class Selection(Recipe):
     rows and labels are, however they were made.
     """
 
-    _learned = ("_doubts", "_label_doubts", "_aside", "_second_pool")
+    _learned = ("_doubts", "_label_doubts", "_aside", "_second_pool", "_name_hashes")
     _doubts: tuple[str, ...] = ()  # Of the arguments that made it.
     _label_doubts: tuple[str, ...] | None = None  # Of its labels, once it has met them.
     _aside: Rows = _NO_ROWS  # The rows of held-out groups that cannot be scored.
     _second_pool = False
+    _names: Sequence[str] | None = None  # Those of its data, read only if it is saved.
+    _name_hashes: Sequence[str] = ()  # Those of its file.
 
     def __init__(
         self,
@@ -166,7 +169,10 @@ class Selection(Recipe):
 
     def save(self, path: PathLike) -> None:
         """Write the rows, the settings and the labels' fingerprint as JSON, atomically."""
-        write_selection(path, self.fingerprint, **self._arguments(), aside=self._aside)
+        hashes = self._name_hashes if self._names is None else hashes_of(self._names)
+        write_selection(
+            path, self.fingerprint, **self._arguments(), aside=self._aside, names=hashes
+        )
 
     @plainly()
     def with_labels(self, rows: ArrayLike, targets: Any = None) -> "Selection":
@@ -205,6 +211,7 @@ class Selection(Recipe):
         )
         grown._doubts = tuple(dict.fromkeys([*self._doubts, *heard]))
         grown._aside, grown._second_pool = self._set_aside(), self._second_pool
+        grown._names, grown._name_hashes = self._names, self._name_hashes
         if stored is not None:
             grown._last_read = self._last_read
             grown._overridden(stored)
@@ -223,7 +230,10 @@ class Selection(Recipe):
         stored = self._stored_labels(dataset)
         if self._label_doubts is None:
             self._check_groups(dataset)
-            self._review(dataset, stored)
+            source, held = self._settings.get("groups"), self._held_out
+            changes = [*moved_rows(dataset, self._name_hashes)]
+            changes += mixed_groups(dataset, source, self.labeled, held)
+            self._review(dataset, stored, changes)
         return self._overridden(stored)
 
     def apply(self, dataset: Any) -> Dataset:
@@ -255,7 +265,7 @@ class Selection(Recipe):
         rows = (np.flatnonzero(mask).astype(np.int64, copy=False) for mask in marks)
         selection = cls(rows, Basis.of(dataset, labels, reading), settings, groups)
         selection._last_read = weakref.ref(dataset), labels
-        selection._doubts = tuple(doubts)
+        selection._doubts, selection._names = tuple(doubts), dataset.names
         if owners is not None:
             held = np.flatnonzero(with_their_groups(selection._held_out, owners))
             selection._aside = np.setdiff1d(held, selection._held_out, assume_unique=True)
@@ -264,19 +274,19 @@ class Selection(Recipe):
 
     @classmethod
     def _loaded(cls, *arguments: Any) -> "Selection":
-        selection = cls(*arguments[:-1])
-        selection._aside = arguments[-1]
+        selection = cls(*arguments[:-2])
+        selection._aside, selection._name_hashes = arguments[-2:]
         return selection
 
     @property
     def _held_out(self) -> Rows:
         return np.concatenate(self._rows[2:])
 
-    def _review(self, dataset: Dataset, stored: Labels) -> None:
+    def _review(self, dataset: Dataset, stored: Labels, changes: Iterable[str] = ()) -> None:
         reading, settings = self._basis.reading, self._settings
         found = label_doubts(dataset, stored, reading, settings, self._rows, self._overrides)
         with hearing() as heard:
-            for doubt in found:
+            for doubt in (*changes, *found):
                 warn(doubt)
         self._label_doubts = tuple(heard)
 
@@ -325,7 +335,7 @@ class Selection(Recipe):
         return {"rows": self._rows, "basis": self._basis, **how}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_last_read": None}
+        return {**self.__dict__, "_last_read": None, "_names": None}
 
     def __repr__(self) -> str:
         labeled, pool, valid, *test = map(len, self._rows)

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from streams.datasets import ArrayDataset, Dataset
+from streams.datasets.names import are_reordered, pandas_index
+from streams.datasets.windows import windows_behind
 from streams.errors import many, unknown_name, warn
+from streams.formats.opened import is_named_on_request
 from streams.labels.reading import row_shape
 from streams.labels.values import column_blocks, encode, marked
 from streams.spec import Array
@@ -107,7 +110,19 @@ def source_of(dataset: Dataset, option: str, given: Any) -> tuple[Dataset, str]:
             f"{option}= has {len(column):,} values, but the dataset has {len(dataset):,} rows. "
             "Pass one value for each row, or a source's name."
         )
+    _warn_of_another_order(dataset, option, given)
     return column, option
+
+
+def _warn_of_another_order(dataset: Dataset, option: str, given: Any) -> None:
+    if (index := pandas_index(given)) is None or dataset.names is None:
+        return
+    if not is_named_on_request(dataset) and are_reordered([*map(str, index)], [*dataset.names]):
+        warn(
+            f"The index of {option}= names the dataset's rows in another order, and its values go "
+            "by position. Order it by the data, as in values.loc[frame.index], or pass "
+            "values.to_numpy() if the order is right."
+        )
 
 
 def read_groups(dataset: Dataset, groups: Any) -> tuple[Array, Array]:
@@ -117,6 +132,11 @@ def read_groups(dataset: Dataset, groups: Any) -> tuple[Array, Array]:
         raise ValueError(
             f"A row of groups= has shape {shape}. Give one value for each row, such as a "
             "patient's number."
+        )
+    if len({id(windows.base) for windows in windows_behind(dataset, source)}) > 1:
+        warn(
+            f"Each part of the dataset numbers its {source!r} from 0, so recordings of different "
+            "parts count as one group. Join first and then cut, as in windows([a, b], ...)."
         )
     values, owners = encode(column_blocks(dataset, source))
     if len(missing := np.flatnonzero(owners < 0)):
