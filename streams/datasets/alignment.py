@@ -15,6 +15,7 @@ import numpy as np
 from streams.datasets.base import Dataset
 from streams.datasets.blanks import blank_parts, kept_blank, unmasked, with_blanks
 from streams.datasets.concatenated import Concatenated
+from streams.datasets.dates import warn_of_dates
 from streams.datasets.headings import Headings
 from streams.datasets.matching import Coding, codes_in
 from streams.datasets.recoded import Recoded, Recoding
@@ -46,7 +47,14 @@ def aligned(
     for source in dict.fromkeys(source for dataset in datasets for source in dataset.spec):
         specs = {n: one.spec[source] for n, one in enumerate(datasets) if source in one.spec}
         first, *later = specs
-        if all(_same(spec, specs[first]) for spec in specs.values()) and _says_all(specs[first]):
+        if later and specs[first].columns:
+            warn_of_dates(source, {titles[n]: datasets[n] for n in specs})
+        blanks = {}
+        if source == "targets":
+            sides = {n: datasets[n] for n in specs if n != pool}
+            blanks = kept_blank(sides, [n for n in (specs if as_one else later) if n != pool])
+        is_same = all(_same(spec, specs[first]) for spec in specs.values())
+        if is_same and _says_all(specs[first]) and not blanks:
             continue
         _refuse_other_sounds(source, {titles[n]: spec for n, spec in specs.items()})
         coding, headings = Coding(source, datasets[first], titles[first], as_one), None
@@ -61,10 +69,7 @@ def aligned(
                     found[n] = headings.recoding(spec, titles[n], notes[n])
                 if n != first and not ((spec.columns and specs[first].columns) or _acts(found[n])):
                     found[n] = coding.recoding(datasets[n], titles[n], notes[n])
-        if source == "targets":
-            sides = {n: datasets[n] for n in specs if n != pool}
-            among = [n for n in (specs if as_one else later) if n != pool and not _acts(found[n])]
-            found |= kept_blank(sides, among)
+        found |= {n: recoding for n, recoding in blanks.items() if not _acts(found[n])}
         common = _common(source, [recoding.spec for recoding in found.values()]) if as_one else {}
         for n, recoding in found.items():
             own = replace(recoding.spec, **common)

@@ -70,23 +70,28 @@ def with_blanks(parts: Sequence[Dataset], source: str) -> list[Dataset]:
 
 
 def kept_blank(datasets: Mapping[int, Dataset], among: Sequence[int]) -> dict[int, Recoding]:
-    """Recode as NaN the -1 of integer targets, for those `among` datasets whose floats go below 0.
+    """Recode as NaN the -1 of integer targets, for those `among` datasets beside negative ones.
 
-    Beside such numbers -1 would be a measurement.
+    There -1 would be a measurement, or a class. Beside integers, only a table's gaps are recoded.
     """
     specs = {n: dataset.spec["targets"] for n, dataset in datasets.items()}
     bare = {n: spec for n, spec in specs.items() if _form(spec) == "numbers" and not spec.ragged}
     floats = [n for n, spec in bare.items() if spec.dtype.kind == "f"]
-    marked = [
-        n
-        for n in among
-        if floats and n in bare and bare[n].dtype.kind == "i"
-        if datasets[n].whole("targets").min(initial=0) == -1
-    ]
-    if not marked or not any(_goes_below_zero(datasets[n].whole("targets")) for n in floats):
+    whole = [n for n in among if n in bare and bare[n].dtype.kind == "i"]
+    marked = [n for n in whole if floats and datasets[n].whole("targets").min(initial=0) == -1]
+    if marked and any(_goes_below_zero(datasets[n].whole("targets")) for n in floats):
+        dtypes = {n: np.result_type(bare[n].dtype, bare[floats[0]].dtype) for n in marked}
+        return {n: Recoding(replace(bare[n], dtype=dtypes[n]), {-1: np.nan}) for n in marked}
+    gaps = {n for n in bare if _has_gaps(datasets[n])} if whole and len(bare) > 1 else set()
+    others = (distinct(datasets[n], "targets") for n in bare.keys() - gaps if gaps)
+    if not any(min(values, default=0) < -1 or values == [-1, 1] for values in others):
         return {}
-    dtypes = {n: np.result_type(bare[n].dtype, bare[floats[0]].dtype) for n in marked}
-    return {n: Recoding(replace(bare[n], dtype=dtypes[n]), {-1: np.nan}) for n in marked}
+    wide = np.dtype(np.float64)
+    return {n: Recoding(replace(bare[n], dtype=wide), {-1: np.nan}) for n in gaps & {*whole}}
+
+
+def _has_gaps(dataset: Dataset) -> bool:
+    return any(column.has_gaps for column in dataset.stored_column("targets").innermost())
 
 
 def _form(spec: Spec) -> str:

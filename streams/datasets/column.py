@@ -1,7 +1,7 @@
 """A column: the rows of one source, and what it knows of how they are stored."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,8 @@ class Column(ABC):
         storage: How it is read and why, in a phrase for the report.
         parts: The columns that it is made of, if any.
         heading: What a table calls it, where it is one of a table's columns alone.
+        kinds: For a table's numbers side by side, which columns were a "date" and which a "number".
+        has_gaps: Whether it is a table's labels in which -1 stands for empty cells, and only so.
         hint: Where labels for its rows may be found, for the refusal of a dataset without any.
     """
 
@@ -48,6 +50,8 @@ class Column(ABC):
     storage: str
     parts: tuple["Column", ...] = ()
     heading: str | None = None
+    kinds: Mapping[str, str] = {}
+    has_gaps = False
     hint: str = ""
 
     @abstractmethod

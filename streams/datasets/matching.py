@@ -203,7 +203,10 @@ class Coding:
         values = {v for v in distinct(dataset, self.source) if v in by_name or v >= 0}
         if all(by_name.get(value) == value for value in values):
             return Recoding(own)
-        if not values <= codes and values <= set(by_name):
+        # In a table, people write names. A 0 may still be a program's code.
+        columns = dataset.stored_column(self.source).innermost()
+        are_written = are_all and 0 not in values and any(column.heading for column in columns)
+        if (are_written or not values <= codes) and values <= set(by_name):
             notes.append(f"the numbers in {self.source!r} are matched to the classes' names")
             return Recoding(_holding(own, by_name.values()), by_name)
         if self.as_one and not are_all:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from streams.errors import NeedsOption, Option, UnknownNameError, listed, unknown_name
+from streams.errors import NeedsOption, Option, UnknownNameError, listed, unknown_name, warn
 from streams.formats.annotated import MATRICES, cell_splits
 from streams.formats.entries import SOURCES, Entry, Found, Location, Locations, sound
 from streams.formats.names import ROW_NAMES, SPLITS, parse, usual_split
@@ -72,6 +72,20 @@ class Catalog(ABC):
         """The sources that it declares or spells out."""
         return self._find()
 
+    @cached_property
+    def _unasked(self) -> Found:
+        """What is `found`, where no sources are named. Cells have no splits but in a column."""
+        for entry in self.members("obs") if self.is_anndata else ():
+            splits = {usual_split(name) for name in self.categories(entry)}
+            if "train" in splits and splits & {"valid", "test"}:
+                warn(
+                    f"All cells of {self.title} count as training rows, though {entry.path!r} "
+                    "marks a split. To hold some out, make it a source, and give select() that as "
+                    "groups= and lists of its values as valid= and test=. To accept this, name the "
+                    "sources with sources=."
+                )
+        return self.found
+
     def splits(self, sources: SourceMap) -> dict[str, tuple[str, ...]]:
         """Name each split that has any of `sources`, and those that it has."""
         if not sources.paths:
@@ -86,7 +100,7 @@ class Catalog(ABC):
     def wanted(self, sources: SourceMap, asked: Collection[str]) -> Found:
         """Return `sources` in every split. `asked` are the splits that are to be opened."""
         if not sources.paths:
-            return self.found
+            return self._unasked
         others = tuple(sorted(set(map(usual_split, asked)) - {"train"}))
         each, absent = {}, {}
         for source, path in sources.paths.items():

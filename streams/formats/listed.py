@@ -98,7 +98,9 @@ class ListedFiles(FileStore):
         if name in self.masks:
             return super().column(name, rows)
         cells = self._targets if name == "targets" else self._index.cells(name)
-        return Values(cells.values[self._lines[rows]], cells.classes)
+        column = Values(cells.values[self._lines[rows]], cells.classes)
+        column.heading = name
+        return column
 
     def hint(self) -> str:
         index = self._index

@@ -20,6 +20,7 @@ from streams.formats import (
     store_of_object,
 )
 from streams.formats.kept import Keeper, kept
+from streams.formats.left_out import warn_of_other_formats
 from streams.formats.local import StoredFile, spelled
 from streams.formats.names import SPLITS, parse, usual_split
 from streams.formats.opened import Opened
@@ -123,6 +124,7 @@ class FolderStore(Store):
                 f"The data files in {folder} all begin with '_', which marks files that are not "
                 f"parts. To read them, pass a pattern such as {folder / '_*'}."
             )
+        warn_of_other_formats(folder, files, kind)
         groups = defaultdict(list)
         for file in filter(kind.matches, files):
             groups[parse(file.relative_to(folder).as_posix()).split].append(file)

@@ -270,23 +270,29 @@ class Search:
             )
 
     def _attach_class_names(self, found: Found) -> None:
-        """Use a list of class names only where the targets can be nothing but places in it."""
+        """Use one list of class names, or each split's, where the targets must be places in it."""
         lists = [
             entry
             for entry in self._called(self.entries, CLASS_NAMES)
             if entry.is_text and entry.kind == "array" and len(entry.shape) == 1
         ]
-        if len(lists) != 1 or lists[0].shape[0] > _MOST_CLASS_NAMES or not self.has_rows:
-            return
         paths = {
             split: location.paths[0]
             for split, sources in found.items()
             if (location := sound(sources).get("targets"))
         }
-        targets = [self._by_path[path] for path in paths.values()]
-        if all(holds_codes(entry, self.blocks, lists[0].shape[0]) for entry in targets):
-            names = texts(name for block in self.blocks(lists[0]) for name in block)
+        own = {self.names[entry.path].split or "train": entry for entry in lists}
+        if len(lists) == 1:
+            own = dict.fromkeys(paths, lists[0])
+        elif len(own) < len(lists) or not paths.keys() <= own.keys():
+            return
+        if self.has_rows and all(
+            (count := own[split].shape[0]) <= _MOST_CLASS_NAMES
+            and holds_codes(self._by_path[path], self.blocks, count)
+            for split, path in paths.items()
+        ):
             for split, path in paths.items():
+                names = texts(name for block in self.blocks(own[split]) for name in block)
                 found[split]["targets"] = Location(path, class_names=names)
 
 

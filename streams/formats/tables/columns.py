@@ -64,6 +64,8 @@ class Columns:
                 convert = self._watched(column, convert, spec.dtype, "Store it as text")
         lone = self._scanned(spec, (column,), lambda block: convert(block[column]), _gap(spec))
         lone.heading = column
+        if is_truth and field.kind == "number" and spec.dtype.kind == "i":
+            lone.has_gaps = bool(self.survey.facts([column])[column].field.gaps)
         return lone
 
     def files(self, column: str, mode: str | None) -> EncodedColumn:
@@ -121,7 +123,9 @@ class Columns:
             column: self._watched(column, _measured, spec.dtype, way_out) if exact else _measured
             for column in columns
         }
-        return self._side_by_side(spec, converts, np.nan)
+        numbers = self._side_by_side(spec, converts, np.nan)
+        numbers.kinds = {column: self.survey.field(column).kind for column in columns}
+        return numbers
 
     def categories(self, columns: Sequence[str]) -> Column:
         """Text and categories as int32 codes, with -1 where one is missing."""
