@@ -84,7 +84,8 @@ def kept_blank(datasets: Mapping[int, Dataset], among: Sequence[int]) -> dict[in
         return {n: Recoding(replace(bare[n], dtype=dtypes[n]), {-1: np.nan}) for n in marked}
     gaps = {n for n in bare if _has_gaps(datasets[n])} if whole and len(bare) > 1 else set()
     others = (distinct(datasets[n], "targets") for n in bare.keys() - gaps if gaps)
-    if not any(min(values, default=0) < -1 or values == [-1, 1] for values in others):
+    # A lone negative number, such as -100, is likely a mark of no label.
+    if not any(sum(v < 0 for v in values) > 1 or values == [-1, 1] for values in others):
         return {}
     wide = np.dtype(np.float64)
     return {n: Recoding(replace(bare[n], dtype=wide), {-1: np.nan}) for n in gaps & {*whole}}

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from streams.datasets.base import Dataset
 from streams.datasets.matching import matched
+from streams.datasets.tables import has_values
 from streams.errors import warn
 
 
@@ -14,7 +15,10 @@ def warn_of_dates(source: str, datasets: Mapping[str, Dataset]) -> None:
         column: title for title, own in kinds.items() for column in own if own[column] == "date"
     }
     for title, own in kinds.items() if dated else ():
-        if odd := [c for c, name in matched(dated, own).items() if own[name] == "number"]:
+        numbers = {c: name for c, name in matched(dated, own).items() if own[name] == "number"}
+        dataset = datasets[title]
+        shown = {c: name for c, name in numbers.items() if name in dataset.spec[source].columns}
+        if odd := [c for c, name in shown.items() if has_values(dataset, source, name)]:
             warn(
                 f"The column {odd[0]!r} holds dates in {dated[odd[0]]}, which become days from "
                 f"1970, but numbers in {title}, which stay as they are. Store dates in both, as "

@@ -207,6 +207,12 @@ class Coding:
         columns = dataset.stored_column(self.source).innermost()
         are_written = are_all and 0 not in values and any(column.heading for column in columns)
         if (are_written or not values <= codes) and values <= set(by_name):
+            if values <= codes:
+                warn(
+                    f"The {self.source!r} of {title} are bare numbers, and the classes of "
+                    f"{self.title} are called {listed(self.codes, 5)}. The numbers are taken as "
+                    "such names. If they are codes from 0, write the names in their place."
+                )
             notes.append(f"the numbers in {self.source!r} are matched to the classes' names")
             return Recoding(_holding(own, by_name.values()), by_name)
         if self.as_one and not are_all:

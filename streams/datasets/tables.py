@@ -44,7 +44,7 @@ def laid_out_alike(
         filled = [
             n
             for n, source in having.items()
-            if not (n or as_one) or _has_values(datasets[n], source, spelled[n][column])
+            if not (n or as_one) or has_values(datasets[n], source, spelled[n][column])
         ]
         with_text = [n for n in filled if as_one and having[n] in coded]
         model = [*with_text, *filled, *having][0]
@@ -117,7 +117,8 @@ def _homes(dataset: Dataset) -> Mapping[str, str]:
     return {column: source for source, spec in specs[::-1] for column in spec.columns}
 
 
-def _has_values(dataset: Dataset, source: str, column: str) -> bool:
+def has_values(dataset: Dataset, source: str, column: str) -> bool:
+    """Whether any row has a value in that `column` of `source`."""
     spec = dataset.spec[source]
     place = spec.columns.index(column)
     if spec.categories:

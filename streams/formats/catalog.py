@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from streams.errors import NeedsOption, Option, UnknownNameError, listed, unknown_name, warn
 from streams.formats.annotated import MATRICES, cell_splits
 from streams.formats.entries import SOURCES, Entry, Found, Location, Locations, sound
@@ -76,11 +78,15 @@ class Catalog(ABC):
     def _unasked(self) -> Found:
         """What is `found`, where no sources are named. Cells have no splits but in a column."""
         for entry in self.members("obs") if self.is_anndata else ():
-            splits = {usual_split(name) for name in self.categories(entry)}
-            if "train" in splits and splits & {"valid", "test"}:
+            splits = dict(enumerate(map(usual_split, self.categories(entry))))
+            if "train" not in splits.values():
+                continue
+            blocks = self.blocks(self.entry(f"{entry.path}/codes") or entry)
+            given = {splits.get(code) for block in blocks for code in np.unique(block)}
+            if "train" in given and given & {"valid", "test"}:
                 warn(
-                    f"All cells of {self.title} count as training rows, though {entry.path!r} "
-                    "marks a split. To hold some out, make it a source, and give select() that as "
+                    f"All cells of {self.title} are read as one split, though {entry.path!r} "
+                    "marks several. To hold some out, make it a source, and give select() that as "
                     "groups= and lists of its values as valid= and test=. To accept this, name the "
                     "sources with sources=."
                 )

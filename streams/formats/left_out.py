@@ -12,7 +12,7 @@ _KIN = {"hdf5": (".zarr",), **dict.fromkeys(["csv", "parquet", "arrow", "jsonl"]
 # What goes beside data, and describes it.
 _BESIDE = re.compile(
     r"(?<![a-z])(meta(data)?|info|stat(istic)?s|submission|labels|classes|index|manifest|"
-    r"dictionary|schema)(?![a-z])"
+    r"dictionary|schema|pred(iction)?s|results|scores)(?![a-z])"
 )
 
 
@@ -20,6 +20,7 @@ def warn_of_other_formats(folder: Path, files: Sequence[Path], kind: Format) -> 
     """Name those `files` of `folder` that are akin to `kind`, and no copies of one that is read."""
     others = [file for file in files if not kind.matches(file)] if kind.name in _KIN else []
     read = {_bare(folder, file) for file in files if kind.matches(file)} if others else set()
+    read |= {bare.partition("-")[0] for bare in read}  # As train.csv is to train-00000.parquet.
     left = {}
     for file in others:
         parts = file.relative_to(folder).parts

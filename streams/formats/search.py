@@ -291,9 +291,13 @@ class Search:
             and holds_codes(self._by_path[path], self.blocks, count)
             for split, path in paths.items()
         ):
+            names = {
+                s: texts(name for block in self.blocks(own[s]) for name in block) for s in paths
+            }
+            if lists[1:] and any(len(set(each)) < len(each) for each in names.values()):
+                return  # They spell out each row's class.
             for split, path in paths.items():
-                names = texts(name for block in self.blocks(own[split]) for name in block)
-                found[split]["targets"] = Location(path, class_names=names)
+                found[split]["targets"] = Location(path, class_names=names[split])
 
 
 def holds_codes(targets: Entry, blocks: Blocks, classes: int) -> bool:

@@ -88,8 +88,9 @@ def check_paired(given: Any, names: list[str], values: Any, what: str) -> None:
         return
     if (other := pandas_index(given)) is not None:
         is_shuffled = are_reordered(index.tolist(), other.tolist())
-    else:  # An index that only counts says nothing.
-        is_shuffled = not hasattr(index, "step") and are_reordered([*map(spelling, index)], names)
+    else:  # An index that once only counted says nothing.
+        counted = set(index) == set(range(len(index)))
+        is_shuffled = not counted and are_reordered([*map(spelling, index)], names)
     if is_shuffled:
         raise ValueError(
             f"The index of {what} has the rows in another order than names, so nothing was stored. "
@@ -99,11 +100,6 @@ def check_paired(given: Any, names: list[str], values: Any, what: str) -> None:
 
 def checked_probabilities(values: Any, names: Sequence[str], classes: Sequence[str]) -> Array:
     """Return guesses as float32, refusing whatever is not a row of probabilities for each name."""
-    headings = {spelling(heading): heading for heading in getattr(values, "columns", ())}
-    if not hasattr(getattr(values, "columns", None), "step"):  # Those that only count say nothing.
-        found = matched(classes, headings)
-        if len(found) == len(classes) == len(headings) > 0:
-            values = values[[headings[found[name]] for name in classes]]
     try:
         table = np.asarray(_detached(values), np.float32)
     except (ValueError, TypeError):
@@ -117,6 +113,8 @@ def checked_probabilities(values: Any, names: Sequence[str], classes: Sequence[s
             "classes. Give each name a row, with a probability for each class."
         )
     table = table.reshape(len(names), len(classes))
+    if places := _places_of(classes, list(getattr(values, "columns", ()))):
+        table = table[:, places]
     sums = table @ np.ones(len(classes), np.float32)
     fit = (abs(sums - 1) <= _SLACK) | (sums == 0)
     if not fit.all() or table.min(initial=0) < 0:
@@ -127,6 +125,13 @@ def checked_probabilities(values: Any, names: Sequence[str], classes: Sequence[s
             "Pass the softmax of a model's scores. Nothing was stored."
         )
     return table
+
+
+def _places_of(classes: Sequence[str], headings: list[Any]) -> list[int]:
+    """Where a frame's `headings` have each class, if they name all. Numbers may be indices."""
+    words = [one for one in headings if isinstance(one, str)]
+    found = {} if words == list(map(str, range(len(words)))) else matched(classes, words)
+    return [headings.index(found[name]) for name in classes] if len(found) == len(classes) else []
 
 
 def spelling(value: object) -> str:

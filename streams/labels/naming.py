@@ -105,7 +105,7 @@ def meet(ledger: Ledger, dataset: Dataset, elsewhere: Container[str] = ()) -> No
         ledger.note_met(prefix or "", known)
 
 
-def meet_places(ledger: Ledger, dataset: Dataset, role: str) -> None:
+def meet_places(ledger: Ledger, dataset: Dataset, role: str, has_entries: bool) -> None:
     """Where names only count rows, warn unless they count the rows that the book first met."""
     names = dataset.names or ()
     if isinstance(dataset, ByNumber) or not len(names):
@@ -113,9 +113,10 @@ def meet_places(ledger: Ledger, dataset: Dataset, role: str) -> None:
     is_count = names[0] == "0" and list(names) == _numbers("", len(names))
     if not (is_count or _FIRST_BY_PLACE.match(names[0])):
         return
-    met = ledger.met(key := f"places of {role}")
+    # Windows of another size or stride are other rows, which the first names tell.
+    met = ledger.met(key := f"places of {role}" + f" {names[:2]}" * names[0].endswith("]"))
     try:
-        if (known := _with_numbers(ledger, dataset, met)) != met:
+        if (known := _with_numbers(ledger, dataset, met if has_entries else set())) != met:
             ledger.note_met(key, known)
     except NeedsOption:
         warn(

@@ -9,6 +9,7 @@ import numpy as np
 
 from streams.datasets import Dataset
 from streams.datasets.matching import matched
+from streams.datasets.windows import PARENT, windows_behind
 from streams.errors import listed, many, warn
 from streams.formats.folders.store import FolderClasses
 from streams.formats.opened import is_named_on_request
@@ -109,9 +110,11 @@ class Found:
         meet(ledger, self.first, set(self.finder.names[self.size :]) if is_named else ())
         if isinstance(self.pool, ByNumber):
             meet(ledger, self.pool)
-        for role, part in zip(("the dataset", "the pool"), self.parts, strict=False):
-            if not is_named_on_request(part):
-                meet_places(ledger, part, role)
+        shares = {"the dataset": has_entry[: self.size], "the pool": has_entry[self.size :]}
+        for (role, entries), part in zip(shares.items(), self.parts, strict=False):
+            named = [windows.base for windows in windows_behind(part, PARENT)] or [part]
+            if not all(map(is_named_on_request, named)):
+                meet_places(ledger, part, role, bool(entries.any()))
         if self.strangers:
             self._doubt_strangers(has_entry)
         is_numbered = self.pool is not None and isinstance(self.first, ByNumber)

@@ -131,7 +131,8 @@ class _Sides:
                     "labeled. Give groups= the name of a source that both datasets have."
                 )
             names: Any
-            if windows_behind(part, groups):  # A parent's number changes as recordings arrive.
+            # A parent's number changes as recordings arrive.
+            if windows_behind(part, groups) and part.names and parent_name(part.names[0]):
                 names, own = np.unique([*map(parent_name, part.names or ())], return_inverse=True)
             else:
                 values, own = read_groups(part, groups)

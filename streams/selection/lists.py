@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
@@ -117,7 +117,7 @@ class _Finder:
                 return self._resolve(self.lines.of_list(texts), where, "entry")
         elif self.groups is not None and np.ndim(given) != 1:
             raise TypeError(f"{where} is not a list. With groups=, pass a list of groups.")
-        is_open = self.asked or (may_be_ids and self.dataset.names is not None)
+        is_open = self.asked or (may_be_ids and _are_numbered(self.dataset.names))
         if is_open and np.ndim(given) == 1 and not (isinstance(given, range) and 0 in given):
             self._doubt_ids(np.asarray(given[:100]).tolist(), where)
         return given
@@ -226,6 +226,10 @@ class _Finder:
             + " For a list of patients, pass groups=."
             * (self.groups is None and stem_of(entry) == entry)
         )
+
+
+def _are_numbered(names: Sequence[str] | None) -> bool:
+    return bool(names and NUMBER.fullmatch(stem_of(names[0]).rpartition("/")[2]))
 
 
 def _read_array(path: PathLike) -> Any:

@@ -6,11 +6,15 @@ data is named in the same way at all. The names themselves may be private, and s
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from streams.datasets import Dataset
 from streams.labels.values import BLOCK
 from streams.selection.units import read_groups, with_their_groups
 from streams.spec import Rows
+
+HASHED_AT_ONCE = 100_000
+"""More rows' names would slow down selecting, and are hashed only if a selection is saved."""
 
 _WITNESSES = 4
 _WAY_OUT = (
@@ -19,10 +23,13 @@ _WAY_OUT = (
 )
 
 
-def hashes_of(names: Sequence[str]) -> tuple[str, ...]:
-    """What to keep of `names`."""
-    places = sorted({step * (len(names) - 1) // (_WITNESSES - 1) for step in range(_WITNESSES)})
-    return _hash(names), *(_hash([names[place]]) for place in places)
+def hashes_of(dataset: Dataset | None) -> tuple[str, ...]:
+    """What to keep of the names of `dataset`: nothing, if it has none that can still be read."""
+    if dataset is not None and (names := dataset.names):
+        places = sorted({step * (len(names) - 1) // (_WITNESSES - 1) for step in range(_WITNESSES)})
+        with suppress(OSError, ValueError):
+            return _hash(names), *(_hash([names[place]]) for place in places)
+    return ()
 
 
 def moved_rows(dataset: Dataset, hashes: Sequence[str]) -> Iterator[str]:
@@ -40,7 +47,10 @@ def mixed_groups(dataset: Dataset, source: object, labeled: Rows, held: Rows) ->
     """Warn where the groups in `source`, which a selection kept apart, are no longer so."""
     if not (isinstance(source, str) and source in dataset.spec and len(held)):
         return
-    if count := int(with_their_groups(held, read_groups(dataset, source)[1])[labeled].sum()):
+    count = 0
+    with suppress(ValueError):  # The source has changed so that it gives no groups.
+        count = int(with_their_groups(held, read_groups(dataset, source)[1])[labeled].sum())
+    if count:
         yield (
             f"The selection kept the groups of {source!r} apart, but here held-out groups have "
             f"{count:,} of the labeled rows. The rows may be in another order. {_WAY_OUT}"

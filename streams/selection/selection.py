@@ -22,7 +22,7 @@ from streams.selection.doubts import SECOND_POOL, label_doubts, look_unrelated
 from streams.selection.file import read_selection, write_selection
 from streams.selection.lists import distinct_rows, listed_rows
 from streams.selection.overrides import Overrides, Relabeled, keys_of
-from streams.selection.row_names import hashes_of, mixed_groups, moved_rows
+from streams.selection.row_names import HASHED_AT_ONCE, hashes_of, mixed_groups, moved_rows
 from streams.selection.stratify import Stratify
 from streams.selection.units import read_groups, with_their_groups
 from streams.spec import Array, Rows
@@ -43,8 +43,7 @@ class Selection(Recipe):
     _label_doubts: tuple[str, ...] | None = None  # Of its labels, once it has met them.
     _aside: Rows = _NO_ROWS  # The rows of held-out groups that cannot be scored.
     _second_pool = False
-    _names: Sequence[str] | None = None  # Those of its data, read only if it is saved.
-    _name_hashes: Sequence[str] = ()  # Those of its file.
+    _name_hashes: Sequence[str] = ()  # Of the rows that it was made for.
 
     def __init__(
         self,
@@ -169,7 +168,7 @@ class Selection(Recipe):
 
     def save(self, path: PathLike) -> None:
         """Write the rows, the settings and the labels' fingerprint as JSON, atomically."""
-        hashes = self._name_hashes if self._names is None else hashes_of(self._names)
+        hashes = self._name_hashes or hashes_of(self._last_read and self._last_read[0]())
         write_selection(
             path, self.fingerprint, **self._arguments(), aside=self._aside, names=hashes
         )
@@ -211,7 +210,7 @@ class Selection(Recipe):
         )
         grown._doubts = tuple(dict.fromkeys([*self._doubts, *heard]))
         grown._aside, grown._second_pool = self._set_aside(), self._second_pool
-        grown._names, grown._name_hashes = self._names, self._name_hashes
+        grown._name_hashes = self._name_hashes
         if stored is not None:
             grown._last_read = self._last_read
             grown._overridden(stored)
@@ -265,7 +264,9 @@ class Selection(Recipe):
         rows = (np.flatnonzero(mask).astype(np.int64, copy=False) for mask in marks)
         selection = cls(rows, Basis.of(dataset, labels, reading), settings, groups)
         selection._last_read = weakref.ref(dataset), labels
-        selection._doubts, selection._names = tuple(doubts), dataset.names
+        selection._doubts = tuple(doubts)
+        if len(dataset) <= HASHED_AT_ONCE:
+            selection._name_hashes = hashes_of(dataset)
         if owners is not None:
             held = np.flatnonzero(with_their_groups(selection._held_out, owners))
             selection._aside = np.setdiff1d(held, selection._held_out, assume_unique=True)
@@ -335,7 +336,7 @@ class Selection(Recipe):
         return {"rows": self._rows, "basis": self._basis, **how}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_last_read": None, "_names": None}
+        return {**self.__dict__, "_last_read": None}
 
     def __repr__(self) -> str:
         labeled, pool, valid, *test = map(len, self._rows)

@@ -1,5 +1,9 @@
 """Selections and label books on data that has changed since, and lists that pandas labels."""
 
+import gc
+import pickle
+import weakref
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -148,3 +152,46 @@ def test_a_frame_of_guesses_goes_by_its_columns_where_they_are_the_classes(
     book.guess(["a"], pd.DataFrame([[0.75, 0.25]], columns=columns), classes=["cat", "dog"])
     book.export(tmp_path / "a.csv", guesses=True)
     assert pd.read_csv(tmp_path / "a.csv").guess.tolist() == [guess]
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_columns_of_guesses_that_count_are_class_indices(kind, tmp_path):
+    book, classes = LabelBook(tmp_path / "a.sqlite"), sorted(map(str, range(12)))
+    guesses = pd.DataFrame(np.eye(12)[[2]], columns=np.arange(12).astype(kind))
+    book.guess(["a"], guesses, classes=classes)
+    book.export(tmp_path / "a.csv", guesses=True)
+    assert pd.read_csv(tmp_path / "a.csv").guess.tolist() == [10]
+
+
+def test_a_sorted_sheet_of_row_numbers_is_taken(tmp_path):
+    sheet = pd.DataFrame({"row": [2, 0, 1], "label": list("cab")}).sort_values("row")
+    (book := LabelBook(tmp_path / "a.sqlite")).add(sheet.row.to_numpy(), sheet.label)
+    assert book.labels() == {"0": "a", "1": "b", "2": "c"}
+
+
+@pytest.mark.parametrize("limit", [0, 100])
+def test_a_selection_needs_neither_its_dataset_nor_its_file(limit, tmp_path, monkeypatch):
+    monkeypatch.setattr("streams.selection.selection.HASHED_AT_ONCE", limit)
+    VISITS.to_parquet(path := tmp_path / "a.parquet")
+    select(dataset := visits(path), labeled=4).save(saved := tmp_path / "a.json")
+    assert "row_names" in saved.read_text()
+    chosen = select(dataset := visits(path), labeled=4)
+    path.unlink()
+    chosen.save(saved)
+    alive = weakref.ref(dataset)
+    del dataset
+    gc.collect()
+    assert alive() is None
+    pickle.loads(pickle.dumps(chosen)).save(saved)
+    assert ("row_names" in saved.read_text()) == bool(limit)
+
+
+def test_a_book_takes_another_stride_and_a_new_pool_that_it_has_no_entry_for(tmp_path):
+    rows = {"features": np.random.default_rng(0).random((2, 16, 3))}
+    (book := LabelBook(tmp_path / "a.sqlite")).add(["0[0:4]", "1[0:4]"], ["a", "b"])
+    for stride in (4, 2, 4):
+        assert len(select(windows(rows, 4, stride), labeled=book).labeled) == 2
+    named = open_dataset({"features": np.ones((2, 1), "f4"), "id": ["p", "q"]}, names="id")
+    (book := LabelBook(tmp_path / "b.sqlite")).add(["p", "q"], ["a", "b"])
+    for values in ([1, 2], [3, 4]):
+        assert len(select(named, labeled=book, unlabeled=counted_cells(values)).labeled) == 2

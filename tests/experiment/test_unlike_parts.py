@@ -54,13 +54,17 @@ def test_a_folder_of_h5ad_files_names_a_zarr_store(tmp_path):
 
 def test_a_column_of_cells_that_marks_a_split_warns():
     cells(subset=["train", "train", "Test", "Test"]).write_h5ad("a.h5ad")
-    with pytest.warns(UserWarning, match="'obs/subset' marks a split"):
-        open_dataset("a.h5ad")
+    (stored := anndata.read_h5ad("a.h5ad")).write_zarr("a.zarr")
+    for data in ("a.h5ad", "a.zarr", stored):
+        with pytest.warns(UserWarning, match="'obs/subset' marks several"):
+            open_dataset(data)
     assert len(open_dataset("a.h5ad", sources={"features": "X", "targets": "obs/label"})) == 4
+    cells(subset=pd.Categorical(["train"] * 4, ["train", "test"])).write_h5ad("b.h5ad")
+    assert len(open_dataset("b.h5ad")) == 4
 
 
 @pytest.mark.parametrize(
-    ("trained", "gap"), [([-40, 5, 80, 2], np.nan), ([-1, 1, -1, 1], np.nan), ([0, 1, 0, 1], -1)]
+    ("trained", "gap"), [([-40, 5, 80, -2], np.nan), ([-1, 1, -1, 1], np.nan), ([0, 1, 0, 1], -1)]
 )
 def test_an_empty_label_stays_none_beside_negative_ones(trained, gap, tmp_path):
     (tmp_path / "test.csv").write_text("u,target\n1,1\n2,\n")
@@ -82,6 +86,9 @@ def test_dates_beside_numbers_warn():
         semi_supervised("train.parquet", test="numbers.csv")
     data = semi_supervised("train.parquet", test="iso.jsonl")
     assert data.test.batch_at(0)["features_labeled"][0, -1] == 19723
+    frame.assign(seen=np.nan).to_parquet("empty.parquet")
+    data = semi_supervised("train.parquet", test="empty.parquet")
+    assert np.isnan(data.test.batch_at(0)["features_labeled"][0, -1])
 
 
 def test_numbers_in_an_index_name_numbered_folders(tmp_path):
@@ -90,7 +97,8 @@ def test_numbers_in_an_index_name_numbered_folders(tmp_path):
         Image.new("RGB", (8, 8)).save(name)
     (tmp_path / "test.csv").write_text("file,label\na.png,2\nb.png,7\n")
     test = open_dataset("test", index="test.csv")
-    data = semi_supervised(open_dataset("train"), test=test, transform=ClassIndex())
+    with pytest.warns(UserWarning, match="taken as such names"):
+        data = semi_supervised(open_dataset("train"), test=test, transform=ClassIndex())
     assert [data.class_names[index] for index in held_targets(data)] == ["2", "7"]
 
 
@@ -105,3 +113,19 @@ def test_each_split_may_have_its_own_class_names(name):
     for path in (name, "packed.hdf5"):
         data = semi_supervised(path)
         assert [data.class_names[code] for code in held_targets(data)] == ["bee", "cat"]
+
+
+def test_names_for_each_row_are_no_list_of_classes():
+    arrays, names = {}, np.array(["ant", "bee", "cat"])
+    for split, codes in {"train": [0, 0, 1, 2], "test": [2, 1, 1, 0]}.items():
+        arrays |= {f"X_{split}": np.eye(4), f"y_{split}": codes, f"classes_{split}": names[codes]}
+    np.savez("a.npz", **arrays)
+    assert held_targets(semi_supervised("a.npz")).tolist() == [2, 1, 1, 0]
+
+
+def test_an_empty_label_stays_an_integer_beside_a_mark_of_none(tmp_path):
+    (tmp_path / "test.csv").write_text("u,target\n1,1\n2,\n")
+    train = open_dataset(pd.DataFrame({"u": 1.0, "target": [0, 1, -100]}))
+    chosen = select(train, labeled=2, no_label=-100)
+    targets = held_targets(semi_supervised(train, selection=chosen, test="test.csv"))
+    assert (targets.dtype.kind, targets.tolist()) == ("i", [1, -1])

@@ -85,9 +85,10 @@ class _Reader:
     def __init__(self, stream: Any, epoch: Iterator[Any] | None) -> None:
         self.pipe, theirs = multiprocessing.Pipe()
         # Fuel's users map lambdas, which only a fork can pass on. Python 3.14 no longer picks one.
-        # Its new default gets fixed by any use of a lock, so only "spawn" is surely the user's.
+        # Any use of a lock fixes the default, so only another method is surely the user's choice.
         method = multiprocessing.get_start_method(allow_none=True)
-        forks = sys.platform == "linux" and method != "spawn"
+        default = multiprocessing.get_all_start_methods()[0]
+        forks = sys.platform == "linux" and method in (None, default)
         context: Any = multiprocessing.get_context("fork" if forks else method)
         self.process = context.Process(target=_serve, args=(stream, epoch, theirs), daemon=True)
         with theirs:
