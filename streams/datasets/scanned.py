@@ -60,9 +60,11 @@ class ScannedColumn(Column):
 
     Attributes:
         remote: Whether a scan reads from a server.
+        locate: Gives the rows' numbers in `place`, where those aren't their own.
     """
 
     remote = False
+    locate: Callable[[Rows], Rows] | None = None
 
     def __init__(
         self,
@@ -84,7 +86,7 @@ class ScannedColumn(Column):
         return self.length
 
     def address(self, rows: Rows) -> tuple[Hashable, Rows]:
-        return self.place or id(self), rows
+        return self.place or id(self), self.locate(rows) if self.locate else rows
 
     def open(self) -> Take:
         return self._take

@@ -264,7 +264,9 @@ class Columns:
         def column(keeps: bool) -> ScannedColumn:
             facts = spec, table.length, scan, table.reason, (table.place, columns)
             if table.bounds is None:
-                return ScannedColumn(*facts)
+                whole = ScannedColumn(*facts)
+                whole.locate = partial(table.located, stored[0]) if stored else None
+                return whole
             return ScannedColumn(*facts, groups, lambda a, b: scan(table.within(a, b, keeps)))
 
         return Ranged(column(False), column(True)) if table.is_remote else column(False)

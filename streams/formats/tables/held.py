@@ -53,6 +53,24 @@ class HeldTable(BatchTable):
             yield from pa.Table.from_batches(parts).take(np.argsort(order)).to_batches()
 
 
+class SharedTable(HeldTable):
+    """Hugging Face's, whose splits and slices share one table. A row is known by its memory."""
+
+    @property
+    def place(self) -> Hashable:
+        return "memory"
+
+    def located(self, column: str, rows: Rows) -> Rows:
+        chunks = [chunk for chunk in self.table[column].chunks if len(chunk)]
+        # Any buffer but that of the gaps has a bit at least for each row.
+        buffers = (next(b for b in chunk.buffers()[1:] if b is not None) for chunk in chunks)
+        firsts = [8 * own.address + one.offset for own, one in zip(buffers, chunks, strict=True)]
+        starts = np.cumsum([0, *map(len, chunks)])
+        rows = rows if self.rows is None else self.rows[rows]
+        owners = starts.searchsorted(rows, "right") - 1
+        return np.array(firsts, np.int64)[owners] + rows - starts[owners]
+
+
 class PolarsTable(BatchTable):
     """A polars frame, of which a block at a time becomes Arrow."""
 

@@ -34,7 +34,7 @@ def _table(title: str, given: Any) -> Table:
             "A LazyFrame may give its rows in another order each time. Pass frame.collect(), or "
             "if that is too large, the file that frame.sink_parquet(path) writes."
         )
-    from streams.formats.tables.held import HeldTable, PolarsTable
+    from streams.formats.tables.held import HeldTable, PolarsTable, SharedTable
     from streams.formats.tables.types import pa
 
     if ("polars", "DataFrame") in kinds:
@@ -50,4 +50,4 @@ def _table(title: str, given: Any) -> Table:
     table = given.data.table.replace_schema_metadata(given.features.arrow_schema.metadata)
     # `select`, `shuffle` and `filter` leave the table as it is, and list its rows here.
     rows = None if given._indices is None else given._indices.column(0).to_numpy().astype(np.int64)
-    return HeldTable(title, table.select([c for c in given.column_names if c in shown]), rows)
+    return SharedTable(title, table.select([c for c in given.column_names if c in shown]), rows)

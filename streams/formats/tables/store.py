@@ -6,7 +6,7 @@ from pathlib import Path
 from streams.datasets import Column, Dataset
 from streams.datasets.alignment import end_to_end
 from streams.datasets.columnar import ColumnDataset
-from streams.errors import unknown_name
+from streams.errors import listed, unknown_name
 from streams.formats.encoded import in_mode
 from streams.formats.names import usual_split
 from streams.formats.ranges import as_source
@@ -109,7 +109,7 @@ def _dataset(choice: Choice, mode: str | None) -> Dataset:
             if table.fields[own].what == IMAGES and (is_mask or source in ("targets", "mask")):
                 columns[source] = make.masks(own, choice.columns.get("features"))
             else:
-                columns[source] = make.files(own, mode)
+                columns[source] = make.files(own, mode or table.fields[own].mode)
         elif source != "targets":
             columns[source] = make.lone(own, exact=True)
         else:
@@ -119,5 +119,7 @@ def _dataset(choice: Choice, mode: str | None) -> Dataset:
             maker = Columns(table, Survey([table])) if is_own else make
             columns[source] = maker.lone(own, is_truth=True)
     columns = {source: as_source(column, source) for source, column in columns.items()}
+    if "features" in columns and "targets" not in columns and (others := choice.unnamed()):
+        columns["features"].hint = f" Its table also has the columns {listed(others, 40)}."
     names = make.names(choice.index) if choice.index else None
     return ColumnDataset(columns, table.title, on_disk=True, names=names)

@@ -32,6 +32,7 @@ class Field:
         shape: Of a list's rows, with `None` for a size that varies.
         what: What messages call an "other", such as "records", or a "file".
         rate: The samples in a second that a sound is declared to have.
+        mode: The mode that an image is declared to have.
     """
 
     kind: Kind
@@ -41,6 +42,7 @@ class Field:
     shape: tuple[int | None, ...] | None = None
     what: str = ""
     rate: int | None = None
+    mode: str | None = None
 
 
 class Coded(NamedTuple):
@@ -108,6 +110,10 @@ class Table(ABC):
     def place(self) -> Hashable:
         """The same for two tables that read the same stored rows."""
         return self.title
+
+    def located(self, column: str, rows: Array) -> Array:
+        """The numbers of `rows` within `place`."""
+        return rows
 
 
 def coded(values: Values) -> Coded:

@@ -37,7 +37,8 @@ def field_of(kind: Any, feature: Any = None) -> Field:
     if noted == "ClassLabel" and pa.types.is_integer(kind) and feature.get("names"):
         return Field("category", classes=tuple(map(str, feature["names"])))
     if noted in _FILES and pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0:
-        return Field("file", rate=feature.get("sampling_rate"), what=_FILES[noted])
+        rate, mode = feature.get("sampling_rate"), feature.get("mode")
+        return Field("file", rate=rate, mode=mode, what=_FILES[noted])
     if isinstance(kind, _LISTS):
         return _list_of(kind, feature.get("feature"))
     if pa.types.is_null(kind):

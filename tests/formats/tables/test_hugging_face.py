@@ -185,3 +185,29 @@ def test_sounds_that_would_need_resampling_are_refused(hf, stored):
 def test_a_sound_of_another_rate_is_refused_by_its_row(hf, stored):
     with pytest.raises(ValueError, match=r"Row 1 of 'audio'.*16,000"):
         open_dataset(stored(clips(hf, [8000, 16000, 8000, 8000]))).read([1])
+
+
+def test_the_report_knows_the_views_of_one_table(hf):
+    rows = hf.Dataset.from_dict({"text": [f"a b {n}" for n in range(60)], "label": [0, 1] * 30})
+    rows = hf.concatenate_datasets([rows.select(range(25)), rows.select(range(25, 60))])
+    for shuffle in (True, False):
+        splits = rows.train_test_split(12, shuffle=shuffle, seed=0)
+        assert not streams.semi_supervised(splits, labeled=4).report().warnings
+        [warning] = streams.semi_supervised(splits, labeled=4, unlabeled=rows).report().warnings
+        assert "12 are also in the pool" in warning
+
+
+def test_images_get_the_mode_that_their_column_declares(hf):
+    from PIL import Image
+
+    rows = hf.Dataset.from_dict({"image": [Image.new("RGB", (8, 8), (200, 10, 10))]})
+    rows = rows.cast_column("image", hf.Image(mode="L"))
+    assert np.array_equal(open_dataset(rows).read([0])["features"][0][0], rows[0]["image"])
+
+
+def test_columns_that_may_be_the_labels_are_named(hf):
+    from PIL import Image
+
+    rows = hf.Dataset.from_dict({"img": [Image.new("L", (8, 8))], "fine_label": [0]})
+    with pytest.raises(ValueError, match="also has the columns 'fine_label'"):
+        streams.semi_supervised(rows)
