@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streams.errors import listed, warn
 from streams.spec import Array, Spec, as_array
 
 _SEARCHED = 1000  # Items, for the first that has a label.
@@ -97,6 +98,17 @@ def _named_codes(items: Any) -> Iterator[tuple[tuple[str, ...], Array]]:
     elif hasattr(items, "dataset") and hasattr(items, "indices"):  # PyTorch's Subset.
         for names, codes in _named_codes(items.dataset):
             yield names, codes[np.asarray(items.indices)]
+    elif hasattr(items, "datasets") and hasattr(items, "cumulative_sizes"):  # Its ConcatDataset.
+        parts = [own for part in items.datasets for own in islice(_named_codes(part), 1)]
+        lists = list(dict.fromkeys(names for names, _ in parts))
+        if lists[1:]:
+            warn(
+                f"The parts of this ConcatDataset have the classes {listed(lists[0], 5)} and "
+                f"{listed(lists[1], 5)}, and each keeps its own codes. To match them by name, pass "
+                "a list with a dataset() of each part."
+            )
+        elif len(parts) == len(items.datasets):
+            yield lists[0], np.concatenate([codes for _, codes in parts])
     elif isinstance(classes := getattr(items, "classes", None), list | tuple):
         # ImageNet has several words for each class.
         names = tuple(", ".join(name) if isinstance(name, tuple) else str(name) for name in classes)

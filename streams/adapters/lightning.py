@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from streams.errors import require
+from streams.errors import require, warn
 from streams.experiment import SemiSupervised
 from streams.loader import Loader
 
@@ -42,6 +42,12 @@ class DataModule(lightning.LightningDataModule):
 
     def train_dataloader(self) -> DataLoader:
         """Return `data.train` as tensors."""
+        if self.trainer is not None and self.trainer.overfit_batches:
+            warn(
+                "overfit_batches cannot turn this loader's shuffling off, so each epoch has other "
+                "batches. To train on one again and again, give fit() PyTorch's "
+                "DataLoader([data.train.batch_at(0)], batch_size=None)."
+            )
         return self._train
 
     def val_dataloader(self) -> list[DataLoader]:

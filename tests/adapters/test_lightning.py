@@ -290,3 +290,15 @@ def test_ddp_shards_once_and_resumes_on_any_number_of_ranks(tmp_path):
     assert results[1]["valid"] == epochs(data.valid, EPOCHS)
     trainer().fit(alone, module(data), ckpt_path=tmp_path / "step=6-step.ckpt")
     assert alone.seen == expected[6:]
+
+
+def test_overfitting_is_told_how_to_repeat_a_batch():
+    import torch
+
+    rows = {"features": torch.eye(3).repeat(4, 1).numpy(), "targets": [0, 1] * 6}
+    data = streams.semi_supervised(rows, labeled=4, batch_size=2)
+    with pytest.warns(UserWarning, match="overfit_batches cannot"):
+        trainer(overfit_batches=1).fit(recorder(), module(data))
+    one = torch.utils.data.DataLoader([data.train.batch_at(0)], batch_size=None)
+    trainer(overfit_batches=1).fit(model := recorder(), one)
+    assert model.seen == model.seen[:1] * EPOCHS
