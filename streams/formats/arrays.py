@@ -19,7 +19,7 @@ from streams.formats.annotated import NoLabelsError
 from streams.formats.axes import has_labels_in_one_row
 from streams.formats.catalog import Catalog
 from streams.formats.entries import SOURCES, Entry, Found, Location, Order, settled, sound
-from streams.formats.headings import column_lists, side_by_side, text_list
+from streams.formats.headings import column_lists, noted_classes, side_by_side, text_list
 from streams.formats.matrices import Matrices, whole
 from streams.formats.ranges import as_source
 from streams.formats.search import holds_codes
@@ -117,6 +117,7 @@ class ArrayStore(Catalog, Store):
         column = as_source(column, name)
         classes = location.class_names or self.categories(entry)
         own = texts(text_list(self.attributes(entry.path).get("class_names")))
+        own = own or (() if classes else noted_classes(self, name, entry.path))
         if own and holds_codes(entry, self.blocks, len(own)):  # Labels may count from 1.
             classes = own
         headings = self._headings(name, entry, column.spec)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
 
-from streams.errors import NeedsOption, Option
+from streams.errors import NeedsOption, Option, warn
 from streams.formats.catalog import Catalog
 from streams.formats.entries import Entry, Location, Order, listing
 
@@ -55,6 +55,8 @@ def orders(
     if vectors:
         guide = vectors.get("targets") or next(iter(vectors.values()))
         count, usually_first = max(guide), guide[0] >= guide[1]
+        if stated is None and "targets" not in shapes:
+            _warn_if_turned(shapes.get("features", ()), count, next(iter(vectors)), where)
     elif matrices:
         firsts_agree = len({shape[0] for shape in matrices}) == 1
         lasts_agree = len({shape[-1] for shape in matrices}) == 1
@@ -96,6 +98,15 @@ def checked_row_axis(row_axis: RowAxis | None) -> RowAxis | None:
     if row_axis not in (None, "first", "last"):
         raise ValueError(f"row_axis={row_axis!r} is no axis. Pass 'first' or 'last'.")
     return row_axis
+
+
+def _warn_if_turned(shape: tuple[int, ...], count: int, guide: str, where: str) -> None:
+    if len(shape) == 2 and shape[0] > shape[1] == count > 1:
+        warn(
+            f"The {shape[0]:,} x {count:,} features of {where} are read as {count:,} examples, "
+            f"since {guide!r} has that many values. If it describes the columns, pass "
+            "sources=['features']. To accept this, pass row_axis='last'."
+        )
 
 
 def _ambiguous(entries: Mapping[str, Entry], where: str) -> NeedsOption:

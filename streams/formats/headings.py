@@ -13,7 +13,7 @@ from streams.formats.annotated import gene_table
 from streams.formats.catalog import Catalog
 from streams.formats.csv.numerals import is_number
 from streams.formats.entries import Entry
-from streams.formats.names import COLUMN_NAMES, FEATURES, parse
+from streams.formats.names import CLASS_NAMES, COLUMN_NAMES, FEATURES, parse
 from streams.spec import Array, Spec, known, texts
 
 
@@ -35,6 +35,16 @@ def column_lists(catalog: Catalog, source: str, path: str) -> Iterator[str | Arr
         for split in dict.fromkeys([name.split or "train", None]):
             fitting = (entry for entry in lists if parse(entry.path).split == split)
             yield from (entry.path for entry in fitting if entry.is_text and not entry.problem)
+
+
+def noted_classes(catalog: Catalog, source: str, path: str) -> tuple[str, ...]:
+    """The class names in an attribute of the targets at `path`, or of a group above them."""
+    holders = [path, posixpath.dirname(path), ""] if source == "targets" else []
+    for attributes in map(catalog.attributes, dict.fromkeys(holders)):
+        for key in attributes:
+            if str(key).lower() in CLASS_NAMES and (names := text_list(attributes[key])).size:
+                return texts(names)
+    return ()
 
 
 def text_list(attribute: object) -> Array:

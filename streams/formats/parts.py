@@ -127,7 +127,9 @@ class FolderStore(Store):
         warn_of_other_formats(folder, files, kind)
         groups = defaultdict(list)
         for file in filter(kind.matches, files):
-            groups[parse(file.relative_to(folder).as_posix()).split].append(file)
+            # Hugging Face's IMDB calls its pool so.
+            name = file.relative_to(folder).as_posix().replace("unsupervised-", "unlabeled-")
+            groups[parse(name).split].append(file)
         if None in groups and "train" in groups:
             raise ValueError(
                 f"{folder} has {groups['train'][0].name} for training, and {groups[None][0].name}, "

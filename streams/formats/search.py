@@ -164,11 +164,16 @@ class Search:
                 sources[role] = self._unsettled(cause, max(features, key=_size).path, targets)
         taken = {entry.target for entry in features + targets}
         group = self.names[features[0].path].group
-        for entry in self._aligned(_distinct(members), features[:1]):
+        beside = self._aligned(_distinct(members), features[:1])
+        if features[0].matlab and len(targets) == 1 and self.has_rows:
+            # Either end of the features may count the rows, and the labels tell which.
+            counts = _lengths(features[0]) & _lengths(targets[0])
+            beside = [entry for entry in beside if not counts or _lengths(entry) & counts]
+        for entry in beside:
             name = self.names[entry.path]
             is_known = name.word in self.never_inputs or entry.target in taken
             if name.word in COLUMN_NAMES and entry.is_text:  # Of a table that happens to be square.
-                is_known = is_known or entry.shape == features[0].shape[1:]
+                is_known = is_known or entry.shape == features[0].shape[1:] or features[0].matlab
             is_beside = name.leaf and name.group == group
             if is_beside and not (is_known or entry.problem or entry.is_scale):
                 sources.setdefault(name.leaf, Location(entry.path))

@@ -166,7 +166,8 @@ class ShardStore(Store):
 
     def _no_features(self, members: Sequence[Member]) -> ValueError:
         extensions = [str(member) for member in members] or list(self._holders)
-        first = next((extension for extension in extensions if extension != "cls"), "cls")
+        # Beside `png`, `mask.png` is less likely the image.
+        first = min(extensions, key=lambda one: (one == "cls", "." in one), default="cls")
         example = {"features": first} | ({"targets": "cls"} if "cls" in self._holders else {})
         cause = (
             "Any of these could be the features"

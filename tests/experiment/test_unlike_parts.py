@@ -5,9 +5,14 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
+import torch
+import webdataset
+import zarr
 from PIL import Image
 
 from streams import open_dataset, select, semi_supervised
+from streams.adapters import map_style
 from streams.cli import main
 from streams.transforms import ClassIndex
 
@@ -129,3 +134,81 @@ def test_an_empty_label_stays_an_integer_beside_a_mark_of_none(tmp_path):
     chosen = select(train, labeled=2, no_label=-100)
     targets = held_targets(semi_supervised(train, selection=chosen, test="test.csv"))
     assert (targets.dtype.kind, targets.tolist()) == ("i", [1, -1])
+
+
+@pytest.mark.parametrize("name", ["wavelengths", "feature_names"])
+def test_a_matlab_vector_for_each_column_is_no_source(name):
+    vector = np.array(list("abc"), object) if "names" in name else np.arange(3.0)
+    scipy.io.savemat("a.mat", {"X": np.ones((8, 3)), "y": np.arange(8) % 2, name: vector})
+    dataset = open_dataset("a.mat")
+    assert (len(dataset), dataset.sources) == (8, ("features", "targets"))
+    assert dataset.spec["features"].columns == tuple("abc" * ("names" in name))
+
+
+def test_a_matlab_vector_that_turns_a_tall_matrix_warns():
+    scipy.io.savemat("a.mat", {"X": np.ones((8, 3)), "wavelengths": np.arange(3.0)})
+    with pytest.warns(UserWarning, match=r"8 x 3 features .* read as 3 examples"):
+        open_dataset("a.mat")
+    assert len(open_dataset("a.mat", sources=["features"])) == 8
+    assert len(open_dataset("a.mat", row_axis="last")) == 3
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".zarr"])
+@pytest.mark.parametrize(("holder", "key"), [("", "class_names"), ("y", "classes")])
+def test_class_names_may_be_an_attribute(suffix, holder, key):
+    for name, classes in {"train": ["ant", "bee"], "test": ["bee", "ant"]}.items():
+        group = (h5py.File if suffix == ".h5" else zarr.open_group)(name + suffix, mode="w")
+        group["X"], group["y"] = np.eye(2), np.arange(2)
+        (group[holder] if holder else group).attrs[key] = classes
+        del group
+    assert held_targets(semi_supervised("train" + suffix, test="test" + suffix)).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_masks_whose_palettes_differ_warn(is_shared, tmp_path):
+    colours = np.array([[0, 0, 0], [255, 0, 0], [0, 255, 0]], np.uint8)
+    for folder in ("images", "masks"):
+        (tmp_path / folder).mkdir()
+    for code in (1, 2):
+        mask = Image.fromarray(classes := np.eye(8, dtype=np.uint8) * code)
+        mask.putpalette(colours[: code + 1].tobytes())
+        mask = mask if is_shared else Image.fromarray(colours[classes]).quantize(4)
+        mask.save(f"masks/{code}.png")
+        Image.new("RGB", (8, 8)).save(f"images/{code}.png")
+    if is_shared:
+        assert [mask.max() for mask in open_dataset(tmp_path).whole("targets")] == [1, 2]
+    else:
+        with pytest.warns(UserWarning, match=r"palette of .*2\.png.* differs"):
+            open_dataset(tmp_path)
+
+
+class Folder(torch.utils.data.Dataset):
+    def __init__(self, classes):
+        self.classes, self.targets = classes, list(range(len(classes)))
+
+    def __len__(self):
+        return len(self.targets)
+
+    def __getitem__(self, row):
+        return np.zeros(2), self.targets[row]
+
+
+def test_the_parts_of_a_concat_dataset_keep_their_class_names_or_warn():
+    joined = map_style.dataset(Folder(["ant", "bee"]) + Folder(["ant", "bee"]))
+    assert joined.spec["targets"].class_names == ("ant", "bee")
+    with pytest.warns(UserWarning, match="parts of this ConcatDataset have the classes"):
+        map_style.dataset(Folder(["ant", "bee"]) + Folder(["bee"]))
+
+
+def test_imdbs_unsupervised_files_are_the_unlabeled_split(tmp_path):
+    for split in ("train", "unsupervised"):
+        ROWS.to_parquet(f"{split}-00000-of-00001.parquet")
+    assert len(open_dataset(tmp_path, "unlabeled")) == 10
+
+
+def test_a_shard_with_masks_is_advised_to_take_the_image():
+    with webdataset.TarWriter("a.tar") as writer:
+        image = Image.new("L", (8, 8))
+        writer.write({"__key__": "0", "png": image, "mask.png": image})
+    with pytest.raises(ValueError, match="'features': 'png'"):
+        open_dataset("a.tar")

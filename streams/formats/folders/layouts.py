@@ -158,7 +158,7 @@ def _splits(
         if found[a][:2] == found[b][:2] and not all(usual_split(f) in SPLITS for f in (a, b)):
             raise ValueError(
                 f"In {where}, both {a!r} and {b!r} could be the split {found[a].split!r}. Keep one "
-                "folder for each split, with the classes inside it."
+                "folder for each split, with the classes inside it, or pass the two as a list."
             )
     if outer.split not in (None, "train") and any(n.split != outer.split for n in found.values()):
         raise ValueError(

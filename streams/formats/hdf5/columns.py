@@ -30,12 +30,12 @@ from streams.formats.hdf5.packed import BYTES, Packed
 from streams.formats.hdf5.readers.choice import Room, reader_for, transposed_reader_for
 from streams.formats.hdf5.readers.mapped import MappedColumn
 from streams.formats.hdf5.stored import StoredArray
-from streams.formats.headings import column_lists, side_by_side
+from streams.formats.headings import column_lists, noted_classes, side_by_side
 from streams.formats.local import StoredFile
 from streams.formats.ranges import as_source, holding
 from streams.formats.search import holds_codes
 from streams.formats.sparse import StoredSparse
-from streams.spec import Spec, texts
+from streams.spec import Spec, enum_names, texts
 
 
 class ColumnMaker:
@@ -97,6 +97,11 @@ class ColumnMaker:
             ):
                 names = stored
             axes = fuel.axis_labels(array)[1:]
+        is_plain = entry.kind == "array" and not entry.matlab
+        if is_plain and not (names or enum_names(column.spec.dtype)):
+            noted = noted_classes(self.catalog, source, entry.path)
+            if noted and holds_codes(entry, partial(blocks_of, self.file), len(noted)):
+                names = noted
         spec, shape = column.spec, column.spec.shape
         axes = spec.axes or (axes if any(axes) and len(axes) == len(shape) else ())
         headings = self._headings(source, entry, shape[-1]) if shape and shape[-1] else ()

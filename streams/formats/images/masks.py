@@ -52,6 +52,16 @@ def mask_spec(file: BinaryIO) -> Spec:
         return spec_with(_DTYPES.get(mask.mode, "u1"))
 
 
+def palette_in(file: BinaryIO) -> dict[int, bytes]:
+    """The colour of each index of a mask's palette, without the black that pads one."""
+    from streams.formats.images import pillow
+
+    with pillow.opened(file) as mask:
+        layout, data = mask.palette.getdata() if mask.mode == "P" else ("", b"")
+    colours = [bytes(data[at : at + 3]) for at in range(0, len(data), 3)] if layout == "RGB" else []
+    return {index: colour for index, colour in enumerate(colours) if any(colour) or not index}
+
+
 def decode_mask(dtype: str, data: bytes) -> tuple[Array, None]:
     """Return the row of what `framed` or `blank` gave."""
     from streams.formats.images import depths, pillow

@@ -1,6 +1,7 @@
 """The columns that lie over a column of images, and are checked against each one's header."""
 
 import io
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,8 @@ from streams.formats.images import jpeg, masks
 from streams.formats.images.decoding import frame_in
 from streams.formats.images.frames import Frame, turned_boxes
 from streams.spec import Array, Spec, ragged
+
+_PALETTES = 16  # So many masks' are compared.
 
 
 def masks_over(images: EncodedColumn, labeled: Array, files: EncodedColumn) -> EncodedColumn:
@@ -29,6 +32,7 @@ def masks_over(images: EncodedColumn, labeled: Array, files: EncodedColumn) -> E
                 f"Masks such as {files.name(first)} are JPEGs, which blur the classes' edges into "
                 "other values. Save them as PNG, or round them in transform=."
             )
+        _warn_of_palettes(files, places[labeled][:_PALETTES].tolist(), data)
 
     def name(row: int) -> str:
         return files.name(places.item(row)) if labeled[row] else images.name(row)
@@ -43,6 +47,22 @@ def masks_over(images: EncodedColumn, labeled: Array, files: EncodedColumn) -> E
     column = EncodedColumn(codec, len(images), framed, name, labeled=labeled)
     column.parts = (*files.parts, *images.parts)
     return column
+
+
+def _warn_of_palettes(files: EncodedColumn, places: list[int], first: bytes) -> None:
+    """Compare the palettes at `places`, if the `first` of those files has one."""
+    with suppress(OSError, ValueError, EOFError):  # Damage is told when the row is read.
+        if not (colours := masks.palette_in(io.BytesIO(first))):
+            return
+        for place in places[1:]:
+            own = masks.palette_in(io.BytesIO(files.fetch(place)))
+            if any(colours.setdefault(index, colour) != colour for index, colour in own.items()):
+                warn(
+                    f"The palette of {files.name(place)} differs from that of an earlier mask. A "
+                    "class is a palette's index and never its colour, so the classes may be mixed "
+                    "up. Save all masks with one palette, or as grey PNGs."
+                )
+                return
 
 
 class Pieces(Column):

@@ -99,8 +99,9 @@ def _listed_in(path: Path, images: Files) -> list[bool]:
 def refuse_several(root: Path, kinds: Collection[str], sources: SourceMap) -> None:
     """Refuse to choose among several `kinds` of masks."""
     if "targets" not in kinds and (not sources.paths or "targets" in sources.paths.values()):
+        likeliest = min(kinds, key=lambda kind: ("label" not in kind.lower(), kind))
         raise NeedsOption(
             f"The images in {root} have several masks each: {listed(kinds)}. Say which, as in ",
-            Option("sources", {"features": "features", "targets": min(kinds)}),
+            Option("sources", {"features": "features", "targets": likeliest}),
             ".",
         )
