@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-import torch
 import webdataset
 import zarr
 from PIL import Image
@@ -182,7 +181,7 @@ def test_masks_whose_palettes_differ_warn(is_shared, tmp_path):
             open_dataset(tmp_path)
 
 
-class Folder(torch.utils.data.Dataset):
+class Folder:
     def __init__(self, classes):
         self.classes, self.targets = classes, list(range(len(classes)))
 
@@ -194,10 +193,11 @@ class Folder(torch.utils.data.Dataset):
 
 
 def test_the_parts_of_a_concat_dataset_keep_their_class_names_or_warn():
-    joined = map_style.dataset(Folder(["ant", "bee"]) + Folder(["ant", "bee"]))
+    join = pytest.importorskip("torch").utils.data.ConcatDataset
+    joined = map_style.dataset(join([Folder(["ant", "bee"]), Folder(["ant", "bee"])]))
     assert joined.spec["targets"].class_names == ("ant", "bee")
     with pytest.warns(UserWarning, match="parts of this ConcatDataset have the classes"):
-        map_style.dataset(Folder(["ant", "bee"]) + Folder(["bee"]))
+        map_style.dataset(join([Folder(["ant", "bee"]), Folder(["bee"])]))
 
 
 def test_imdbs_unsupervised_files_are_the_unlabeled_split(tmp_path):
