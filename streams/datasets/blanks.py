@@ -72,23 +72,38 @@ def with_blanks(parts: Sequence[Dataset], source: str) -> list[Dataset]:
 def kept_blank(datasets: Mapping[int, Dataset], among: Sequence[int]) -> dict[int, Recoding]:
     """Recode as NaN the -1 of integer targets, for those `among` datasets beside negative ones.
 
-    There -1 would be a measurement, or a class. Beside integers, only a table's gaps are recoded.
+    There -1 would be a measurement, or a class.
     """
     specs = {n: dataset.spec["targets"] for n, dataset in datasets.items()}
     bare = {n: spec for n, spec in specs.items() if _form(spec) == "numbers" and not spec.ragged}
-    floats = [n for n, spec in bare.items() if spec.dtype.kind == "f"]
     whole = [n for n in among if n in bare and bare[n].dtype.kind == "i"]
+    if not whole or len(bare) == 1:
+        return {}
+    numbers = {n: datasets[n] for n in bare}
+    dtypes = _beside_floats(numbers, whole) or _beside_integers(numbers, whole)
+    return {n: Recoding(replace(bare[n], dtype=dtypes[n]), {-1: np.nan}) for n in dtypes}
+
+
+def _beside_floats(datasets: Mapping[int, Dataset], whole: Sequence[int]) -> dict[int, Any]:
+    """A dtype for those of `whole` that hold -1, if any floats go below 0."""
+    dtypes = {n: dataset.spec["targets"].dtype for n, dataset in datasets.items()}
+    floats = [n for n in dtypes if dtypes[n].kind == "f"]
     marked = [n for n in whole if floats and datasets[n].whole("targets").min(initial=0) == -1]
-    if marked and any(_goes_below_zero(datasets[n].whole("targets")) for n in floats):
-        dtypes = {n: np.result_type(bare[n].dtype, bare[floats[0]].dtype) for n in marked}
-        return {n: Recoding(replace(bare[n], dtype=dtypes[n]), {-1: np.nan}) for n in marked}
-    gaps = {n for n in bare if _has_gaps(datasets[n])} if whole and len(bare) > 1 else set()
-    others = (distinct(datasets[n], "targets") for n in bare.keys() - gaps if gaps)
+    if not marked or not any(_goes_below_zero(datasets[n].whole("targets")) for n in floats):
+        return {}
+    return {n: np.result_type(dtypes[n], dtypes[floats[0]]) for n in marked}
+
+
+def _beside_integers(datasets: Mapping[int, Dataset], whole: Sequence[int]) -> dict[int, Any]:
+    """A dtype for those of `whole` that are tables with gaps, if others have negative labels."""
+    gaps = {n for n, dataset in datasets.items() if _has_gaps(dataset)}
+    if gaps.isdisjoint(whole):
+        return {}
+    others = (distinct(dataset, "targets") for n, dataset in datasets.items() if n not in gaps)
     # A lone negative number, such as -100, is likely a mark of no label.
     if not any(sum(v < 0 for v in values) > 1 or values == [-1, 1] for values in others):
         return {}
-    wide = np.dtype(np.float64)
-    return {n: Recoding(replace(bare[n], dtype=wide), {-1: np.nan}) for n in gaps & {*whole}}
+    return dict.fromkeys(gaps.intersection(whole), np.dtype(np.float64))
 
 
 def _has_gaps(dataset: Dataset) -> bool:

@@ -296,13 +296,15 @@ class Search:
             and holds_codes(self._by_path[path], self.blocks, count)
             for split, path in paths.items()
         ):
+            used = {own[split].path: own[split] for split in paths}
             names = {
-                s: texts(name for block in self.blocks(own[s]) for name in block) for s in paths
+                path: texts(name for block in self.blocks(entry) for name in block)
+                for path, entry in used.items()
             }
             if lists[1:] and any(len(set(each)) < len(each) for each in names.values()):
                 return  # They spell out each row's class.
             for split, path in paths.items():
-                found[split]["targets"] = Location(path, class_names=names[split])
+                found[split]["targets"] = Location(path, class_names=names[own[split].path])
 
 
 def holds_codes(targets: Entry, blocks: Blocks, classes: int) -> bool:

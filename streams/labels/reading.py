@@ -270,7 +270,6 @@ def _marked(values: Array, names: tuple[str, ...], reading: Reading) -> Array:
             f"name. Pass the number that marks a row without a label, or one of {listed(names)}."
         )
     by_name = np.array([name in words for name in names], bool)
-    # NumPy 1.24's lookup table fails on uint64.
     return among(values, reading.numbers) | by_name
 
 

@@ -7,6 +7,11 @@ from streams.datasets import Dataset
 from streams.labels.classes import Classes, Labels
 from streams.labels.reading import Reading, read_labels, row_shape
 
+WAY_OUT = (
+    "Use the data that it was made for, or select again. Labels that are to outlive changes to "
+    "the data belong in a label book, streams.LabelBook."
+)
+
 
 @dataclass(frozen=True)
 class Basis(Recipe):
@@ -31,25 +36,21 @@ class Basis(Recipe):
 
     def read(self, dataset: Dataset) -> Labels:
         """Read the labels of `dataset`, and refuse them unless they are the remembered ones."""
-        way_out = (
-            "Use the data that it was made for, or select again. Labels that are to outlive "
-            "changes to the data belong in a label book, streams.LabelBook."
-        )
         if len(dataset) != self.length:
             raise ValueError(
                 f"The selection was made for a dataset of {self.length:,} rows, but this one has "
-                f"{len(dataset):,}. It may be another split or another release. {way_out}"
+                f"{len(dataset):,}. It may be another split or another release. {WAY_OUT}"
             )
         try:
             labels = read_labels(dataset, self.reading)[0]
         except ValueError as error:
             raise ValueError(
-                f"The selection was made for other labels: these cannot be read its way. {way_out}"
+                f"The selection was made for other labels: these cannot be read its way. {WAY_OUT}"
             ) from error
         if labels.fingerprint != self.fingerprint:
             raise ValueError(
                 f"The selection was made for other labels: their fingerprint was "
                 f"{self.fingerprint[:12]}, and this dataset's is {labels.fingerprint[:12]}. Its "
-                f"rows may be in another order, or labeled anew. {way_out}"
+                f"rows may be in another order, or labeled anew. {WAY_OUT}"
             )
         return labels

@@ -97,7 +97,8 @@ def read_selection(path: PathLike, make: Callable[..., Any]) -> Any:
         parts[3:] = filter(len, parts[3:])
         aside = _unpacked(document["dataset"].get("set_aside", []), basis.length, "set_aside")
         how = document["settings"], document["groups"], overrides
-        selection = make(parts, basis, *how, aside, tuple(document["dataset"].get("row_names", ())))
+        hashes = tuple(document["dataset"].get("row_names", ()))
+        selection = make(parts, basis, *how, aside=aside, names=hashes)
         if selection.fingerprint != document["fingerprint"]:
             raise ValueError("its rows don't match its fingerprint")
     except (ValueError, TypeError, KeyError, RecursionError, zlib.error) as error:

@@ -10,17 +10,12 @@ from contextlib import suppress
 
 from streams.datasets import Dataset
 from streams.labels.values import BLOCK
-from streams.selection.units import read_groups, with_their_groups
-from streams.spec import Rows
+from streams.selection.basis import WAY_OUT
 
 HASHED_AT_ONCE = 100_000
 """More rows' names would slow down selecting, and are hashed only if a selection is saved."""
 
 _WITNESSES = 4
-_WAY_OUT = (
-    "Use the data that it was made for, or select again. Labels that are to outlive changes to "
-    "the data belong in a label book, streams.LabelBook."
-)
 
 
 def hashes_of(dataset: Dataset | None) -> tuple[str, ...]:
@@ -39,21 +34,7 @@ def moved_rows(dataset: Dataset, hashes: Sequence[str]) -> Iterator[str]:
     if any(_hash([name]) in hashes[1:] for name in names):
         yield (
             "The selection goes by row number, and was saved when the rows had other names or "
-            f"another order. So it may now stand for other rows. {_WAY_OUT}"
-        )
-
-
-def mixed_groups(dataset: Dataset, source: object, labeled: Rows, held: Rows) -> Iterator[str]:
-    """Warn where the groups in `source`, which a selection kept apart, are no longer so."""
-    if not (isinstance(source, str) and source in dataset.spec and len(held)):
-        return
-    count = 0
-    with suppress(ValueError):  # The source has changed so that it gives no groups.
-        count = int(with_their_groups(held, read_groups(dataset, source)[1])[labeled].sum())
-    if count:
-        yield (
-            f"The selection kept the groups of {source!r} apart, but here held-out groups have "
-            f"{count:,} of the labeled rows. The rows may be in another order. {_WAY_OUT}"
+            f"another order. So it may now stand for other rows. {WAY_OUT}"
         )
 
 

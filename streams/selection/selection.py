@@ -17,12 +17,12 @@ from streams.files import PathLike
 from streams.labels.classes import Labels
 from streams.labels.reading import Reading, as_dataset
 from streams.labels.values import AUTO, marked
-from streams.selection.basis import Basis
+from streams.selection.basis import WAY_OUT, Basis
 from streams.selection.doubts import SECOND_POOL, label_doubts, look_unrelated
 from streams.selection.file import read_selection, write_selection
 from streams.selection.lists import distinct_rows, listed_rows
 from streams.selection.overrides import Overrides, Relabeled, keys_of
-from streams.selection.row_names import HASHED_AT_ONCE, hashes_of, mixed_groups, moved_rows
+from streams.selection.row_names import HASHED_AT_ONCE, hashes_of, moved_rows
 from streams.selection.stratify import Stratify
 from streams.selection.units import read_groups, with_their_groups
 from streams.spec import Array, Rows
@@ -228,11 +228,8 @@ class Selection(Recipe):
         dataset = self._unwrapped(dataset)
         stored = self._stored_labels(dataset)
         if self._label_doubts is None:
-            self._check_groups(dataset)
-            source, held = self._settings.get("groups"), self._held_out
-            changes = [*moved_rows(dataset, self._name_hashes)]
-            changes += mixed_groups(dataset, source, self.labeled, held)
-            self._review(dataset, stored, changes)
+            of_groups = self._check_groups(dataset)
+            self._review(dataset, stored, [*moved_rows(dataset, self._name_hashes), *of_groups])
         return self._overridden(stored)
 
     def apply(self, dataset: Any) -> Dataset:
@@ -274,9 +271,9 @@ class Selection(Recipe):
         return selection
 
     @classmethod
-    def _loaded(cls, *arguments: Any) -> "Selection":
-        selection = cls(*arguments[:-2])
-        selection._aside, selection._name_hashes = arguments[-2:]
+    def _loaded(cls, *arguments: Any, aside: Rows, names: Sequence[str]) -> "Selection":
+        selection = cls(*arguments)
+        selection._aside, selection._name_hashes = aside, names
         return selection
 
     @property
@@ -318,12 +315,27 @@ class Selection(Recipe):
             return self._aside
         return np.flatnonzero(~marked(np.concatenate(self._rows), self._basis.length))
 
-    def _check_groups(self, dataset: Dataset) -> None:
-        """Beside a cut pool, only the data can tell an older file which rows those are."""
+    def _check_groups(self, dataset: Dataset) -> list[str]:
+        """Refuse labels that were added to a held-out group. Return a warning for other ones."""
         source = self._settings.get("groups")
-        if self._settings.get("added") and source in dataset.spec and not len(self._aside):
+        # Beside a cut pool, only the data can tell an older file which rows those are.
+        may_be_added = self._settings.get("added") and not len(self._aside)
+        if source not in dataset.spec or not (may_be_added or len(self._held_out)):
+            return []
+        try:
             held = with_their_groups(self._held_out, read_groups(dataset, source)[1])
-            _check_groups_apart(self.labeled[held[self.labeled]])
+        except ValueError:  # The source has changed so that it gives no groups.
+            if may_be_added:
+                raise
+            return []
+        if not len(both := self.labeled[held[self.labeled]]):
+            return []
+        if may_be_added:
+            _check_groups_apart(both)
+        return [
+            f"The selection kept the groups of {source!r} apart, but here held-out groups have "
+            f"{len(both):,} of the labeled rows. The rows may be in another order. {WAY_OUT}"
+        ]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Selection) and self.fingerprint == other.fingerprint

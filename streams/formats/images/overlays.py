@@ -24,7 +24,8 @@ def masks_over(images: EncodedColumn, labeled: Array, files: EncodedColumn) -> E
     """
     places = np.arange(len(files)) if len(files) == len(images) else labeled.cumsum() - 1
     codec = plain = MASKS["uint8"]
-    for first in places[labeled][:1].tolist():
+    sample = places[labeled][:_PALETTES].tolist()
+    for first in sample[:1]:
         file = io.BytesIO(data := files.fetch(first))
         codec = MASKS[parsed(plain, partial(files.name, first), plain.header, file).dtype.name]
         if jpeg.is_one(data):
@@ -32,7 +33,7 @@ def masks_over(images: EncodedColumn, labeled: Array, files: EncodedColumn) -> E
                 f"Masks such as {files.name(first)} are JPEGs, which blur the classes' edges into "
                 "other values. Save them as PNG, or round them in transform=."
             )
-        _warn_of_palettes(files, places[labeled][:_PALETTES].tolist(), data)
+        _warn_of_palettes(files, sample, data)
 
     def name(row: int) -> str:
         return files.name(places.item(row)) if labeled[row] else images.name(row)
